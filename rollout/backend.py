@@ -1,0 +1,89 @@
+"""What the environment needs of a browser or a device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from typing import Any, ClassVar
+
+from rollout.actions import Actions, ActionSet, Chat
+from rollout.errors import FailureKind
+from rollout.owner import OwnerThread
+from rollout.task import ChatMessages, Goal, Verdict
+
+
+class Backend(ABC):
+    """One browser or device, kept between episodes.
+
+    Every method but `abort` runs on `owner`. After a failure a back end is closed, never reused.
+    """
+
+    name: ClassVar[str]
+    failure_kind: ClassVar[FailureKind]
+    #: The observation keys that each kind adds; those under "always" come with any.
+    observation_keys: ClassVar[dict[str, tuple[str, ...]]]
+    action_set: ActionSet
+    launch_s: float
+
+    def __init__(self) -> None:
+        self.owner = OwnerThread(self.idle)
+
+    def idle(self) -> None:  # noqa: B027
+        """Called now and then between jobs."""
+
+    @abstractmethod
+    def prepare(self, task: Any) -> None:
+        """Launch if need be, and get to a clean state for `task`."""
+
+    @property
+    @abstractmethod
+    def handle(self) -> Any:
+        """What the task's hooks are given: the page or the device."""
+
+    @abstractmethod
+    def actions(self, chat: Chat) -> Actions: ...
+
+    @abstractmethod
+    def setup(self, task: Any) -> tuple[Goal, dict[str, Any]]: ...
+
+    @abstractmethod
+    def perform(self, actions: Actions, name: str, arguments: dict[str, Any]) -> None:
+        """Carry out one call. Raises ActionError for what is the agent's doing."""
+
+    @abstractmethod
+    def settle(self) -> str:
+        """Wait for what the last actions set off. Returns an action error found meanwhile."""
+
+    def validate(self, task: Any, messages: ChatMessages) -> Verdict:
+        return task.validate(self.handle, messages)  # type: ignore[no-any-return]
+
+    @abstractmethod
+    def observe(self, kinds: Collection[str]) -> dict[str, Any]:
+        """The keys of `observation_keys`, with the screenshot as a `Screenshot`."""
+
+    @abstractmethod
+    def screen_text(self) -> str: ...
+
+    @abstractmethod
+    def step_facts(self) -> dict[str, Any]:
+        """This back end's entries for the step's `info` and for the rewards' `state`."""
+
+    @abstractmethod
+    def now(self) -> float:
+        """Seconds, on the clock that time-based rewards read."""
+
+    def truncation(self) -> str | None:
+        """Why the episode has to stop short, if it does."""
+        return None
+
+    @abstractmethod
+    def fault(self) -> str | None:
+        """What is wrong with the browser or device itself, if anything."""
+
+    def finish(self) -> None:  # noqa: B027
+        """The episode is over and torn down."""
+
+    @abstractmethod
+    def abort(self) -> None:
+        """From any thread: end the processes, so that whatever waits on them raises."""
+
+    @abstractmethod
+    def close(self) -> None: ...

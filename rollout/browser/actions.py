@@ -1,0 +1,317 @@
+"""BrowserGym's 33 actions.
+
+Playwright carries them out. A plain click or fill, on an element that is ready for it, goes
+straight to DevTools instead, at a fraction of the cost.
+"""
+
+import contextlib
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from playwright.sync_api import FrameLocator, Locator, Page
+
+from rollout.actions import Actions, Chat, Number, action
+from rollout.browser.devtools import ProtocolError
+from rollout.browser.window import Window
+from rollout.errors import ActionError
+
+Button = Literal["left", "middle", "right"]
+Modifiers = list[Literal["Alt", "Control", "ControlOrMeta", "Meta", "Shift"]]
+ELEMENT_TIMEOUT_MS = 500
+MAX_TABS = 32
+_BID = re.compile(r"((?:[a-z][A-Z]*)*)([0-9]*)")
+_SECONDS_A_KEY = 0.01
+
+
+class BrowserActions(Actions):
+    def __init__(self, chat: Chat, window: Window, task: Any, fast: bool) -> None:
+        super().__init__(chat)
+        self._window = window
+        self._task = task
+        self._fast = fast
+        self.scale = 1.0
+        #: Playwright was used, so the page may have scrolled and should be painted.
+        self.needs_paint = False
+        # Playwright does not know where a click of ours, or an earlier episode, left the mouse.
+        self._unshared_pointer: tuple[float, float] | None = (0, 0)
+
+    @property
+    def _page(self) -> Page:
+        self.needs_paint = True
+        return self._window.page
+
+    def wait(self, seconds: float) -> None:
+        self.check_time_left(seconds)
+        self._window.devtools.wait_until(lambda: False, time.monotonic() + seconds)
+
+    @action("bid", "click('12')")
+    def click(self, bid: str, button: Button = "left", modifiers: Modifiers = []) -> None:  # noqa: B006
+        """Click an element."""
+        if button == "left" and not modifiers and (point := self._ready("clickPoint", bid)):
+            self._press_mouse(*point)
+        else:
+            self._pointed(bid).click(button=button, modifiers=modifiers, timeout=ELEMENT_TIMEOUT_MS)
+
+    @action("bid", "dblclick('12')")
+    def dblclick(self, bid: str, button: Button = "left", modifiers: Modifiers = []) -> None:  # noqa: B006
+        """Double-click an element."""
+        self._pointed(bid).dblclick(button=button, modifiers=modifiers, timeout=ELEMENT_TIMEOUT_MS)
+
+    @action("bid", "fill('7', 'Paris')")
+    def fill(self, bid: str, value: str, enable_autocomplete_menu: bool = False) -> None:
+        """Replace the text of a field. With the menu enabled, the last letter is a key press."""
+        if enable_autocomplete_menu and value:
+            field = self._element(bid)
+            field.fill(value[:-1], timeout=ELEMENT_TIMEOUT_MS)
+            self._page.keyboard.type(value[-1])
+        elif value and self._ready("selectField", bid):
+            self._window.tab.call("Input.insertText", {"text": value})
+        else:
+            self._element(bid).fill(value, timeout=ELEMENT_TIMEOUT_MS)
+
+    @action("bid", "select_option('5', 'blue')")
+    def select_option(self, bid: str, options: str | list[str]) -> None:
+        """Choose one or more options of a list, by label or value."""
+        self._element(bid).select_option(options, timeout=ELEMENT_TIMEOUT_MS)
+
+    @action("bid", "hover('12')")
+    def hover(self, bid: str) -> None:
+        """Move the mouse over an element."""
+        self._pointed(bid).hover(timeout=ELEMENT_TIMEOUT_MS)
+
+    @action("bid", "focus('7')")
+    def focus(self, bid: str) -> None:
+        """Give an element the keyboard's focus."""
+        self._element(bid).focus(timeout=ELEMENT_TIMEOUT_MS)
+
+    @action("bid", "clear('7')")
+    def clear(self, bid: str) -> None:
+        """Empty a field."""
+        self._element(bid).clear(timeout=ELEMENT_TIMEOUT_MS)
+
+    @action("bid", "press('7', 'Enter')")
+    def press(self, bid: str, key_comb: str) -> None:
+        """Focus an element and press a key or a combination, such as 'Control+a'."""
+        self._note_keys(key_comb)
+        self._element(bid).press(key_comb, timeout=ELEMENT_TIMEOUT_MS)
+
+    @action("bid", "drag_and_drop('3', '9')")
+    def drag_and_drop(self, from_bid: str, to_bid: str) -> None:
+        """Drag one element onto another."""
+        target = self._element(to_bid)
+        self.hover(from_bid)
+        self._page.mouse.down()
+        try:
+            target.hover(timeout=ELEMENT_TIMEOUT_MS)
+        finally:
+            self._page.mouse.up()
+
+    @action("bid", "upload_file('4', 'receipt.pdf')")
+    def upload_file(self, bid: str, file: str | list[str]) -> None:
+        """Click an element that asks for files, and choose among those that the task offers."""
+        paths, element = self._offered(file), self._pointed(bid)
+        with self._page.expect_file_chooser(timeout=4 * ELEMENT_TIMEOUT_MS) as chooser:
+            element.click(timeout=ELEMENT_TIMEOUT_MS)
+        chooser.value.set_files(paths)
+
+    @action("bid coord", "scroll(0, 300)")
+    def scroll(self, delta_x: Number, delta_y: Number) -> None:
+        """Turn the mouse wheel where the mouse is. Positive is right and down, in pixels."""
+        if self._unshared_pointer:
+            self.mouse_move(*(self.scale * each for each in self._unshared_pointer))
+        self._page.mouse.wheel(delta_x / self.scale, delta_y / self.scale)
+
+    @action("coord", "scroll_at(200, 150, 0, 300)")
+    def scroll_at(self, x: Number, y: Number, dx: Number, dy: Number) -> None:
+        """Turn the mouse wheel at a point."""
+        self.mouse_move(x, y)
+        self.scroll(dx, dy)
+
+    @action("coord", "mouse_move(200, 150)")
+    def mouse_move(self, x: Number, y: Number) -> None:
+        """Move the mouse to a point of the screenshot."""
+        self._page.mouse.move(*self._point(x, y))
+
+    @action("coord", "mouse_down(200, 150)")
+    def mouse_down(self, x: Number, y: Number, button: Button = "left") -> None:
+        """Press a mouse button at a point, and hold it."""
+        self._hold()
+        self.mouse_move(x, y)
+        self._page.mouse.down(button=button)
+
+    @action("coord", "mouse_up(200, 150)")
+    def mouse_up(self, x: Number, y: Number, button: Button = "left") -> None:
+        """Release a mouse button at a point."""
+        self.mouse_move(x, y)
+        self._page.mouse.up(button=button)
+
+    @action("coord", "mouse_click(200, 150)")
+    def mouse_click(self, x: Number, y: Number, button: Button = "left") -> None:
+        """Click at a point."""
+        self._page.mouse.click(*self._point(x, y), button=button)
+
+    @action("coord", "mouse_dblclick(200, 150)")
+    def mouse_dblclick(self, x: Number, y: Number, button: Button = "left") -> None:
+        """Double-click at a point."""
+        self._page.mouse.dblclick(*self._point(x, y), button=button)
+
+    @action("coord", "mouse_drag_and_drop(20, 30, 200, 150)")
+    def mouse_drag_and_drop(
+        self, from_x: Number, from_y: Number, to_x: Number, to_y: Number
+    ) -> None:
+        """Drag from one point to another."""
+        self.mouse_move(from_x, from_y)
+        self._page.mouse.down()
+        self.mouse_up(to_x, to_y)
+
+    @action("coord", "mouse_upload_file(200, 150, 'receipt.pdf')")
+    def mouse_upload_file(self, x: Number, y: Number, file: str | list[str]) -> None:
+        """Click a point that asks for files, and choose among those that the task offers."""
+        paths = self._offered(file)
+        with self._page.expect_file_chooser(timeout=4 * ELEMENT_TIMEOUT_MS) as chooser:
+            self.mouse_click(x, y)
+        chooser.value.set_files(paths)
+
+    @action("coord", "keyboard_down('Shift')")
+    def keyboard_down(self, key: str) -> None:
+        """Press a key and hold it."""
+        self._hold()
+        self._page.keyboard.down(key)
+
+    @action("coord", "keyboard_up('Shift')")
+    def keyboard_up(self, key: str) -> None:
+        """Release a key."""
+        self._page.keyboard.up(key)
+
+    @action("coord", "keyboard_press('Enter')")
+    def keyboard_press(self, key: str) -> None:
+        """Press a key or a combination, such as 'Control+a'."""
+        self._note_keys(key)
+        self._page.keyboard.press(key)
+
+    @action("coord", "keyboard_type('Paris')")
+    def keyboard_type(self, text: str) -> None:
+        """Type text key by key."""
+        self.check_time_left(_SECONDS_A_KEY * len(text))
+        self._page.keyboard.type(text)
+
+    @action("coord", "keyboard_insert_text('Paris')")
+    def keyboard_insert_text(self, text: str) -> None:
+        """Insert text at once, with no key events."""
+        self._page.keyboard.insert_text(text)
+
+    @action("nav", "goto('https://example.com')")
+    def goto(self, url: str) -> None:
+        """Open an address in this tab."""
+        self._window.chromium.guard.check_goto(url)
+        # Through the class, since what is passed to `page.goto` counts as the task's own.
+        Page.goto(self._page, url, **self._navigation_options())
+
+    @action("nav", "go_back()")
+    def go_back(self) -> None:
+        """Go to the previous page."""
+        self._page.go_back(**self._navigation_options())
+
+    @action("nav", "go_forward()")
+    def go_forward(self) -> None:
+        """Go to the next page."""
+        self._page.go_forward(**self._navigation_options())
+
+    @action("tab", "new_tab()")
+    def new_tab(self) -> None:
+        """Open an empty tab and switch to it."""
+        if len(self._window.tabs) >= MAX_TABS:
+            raise ActionError(f"At most {MAX_TABS} tabs can be open. Close one first.")
+        self._window.activate(self._window.context.new_page())
+
+    @action("tab", "tab_close()")
+    def tab_close(self) -> None:
+        """Close this tab."""
+        tab = self._window.tab
+        self._page.close()
+        tab.devtools.wait_until(lambda: tab.closed)
+        self._window.sync_tabs(self.deadline)
+        self.tab_focus(-1)
+
+    @action("tab", "tab_focus(0)")
+    def tab_focus(self, index: int) -> None:
+        """Switch to a tab. The first is 0."""
+        pages = [tab.page for tab in self._window.tabs if tab.page]
+        if not -len(pages) <= index < len(pages):
+            raise ActionError(f"There is no tab {index}. The last is {len(pages) - 1}.")
+        pages[index].bring_to_front()
+
+    def _ready(self, check: str, bid: str) -> list[float] | None:
+        """The centre of an element of the main frame that needs none of Playwright's waiting."""
+        tab = self._window.tab
+        if self._fast and bid.isdecimal() and not tab.navigating:
+            with contextlib.suppress(ProtocolError):
+                if box := tab.answer(tab.ask(check, bid)):
+                    self.target_box = [self.scale * each for each in box]
+                    return [box[0] + box[2] / 2, box[1] + box[3] / 2]
+        return None
+
+    def _press_mouse(self, x: float, y: float) -> None:
+        tab, at = self._window.tab, {"x": x, "y": y}
+        button = {**at, "button": "left", "clickCount": 1}
+        tab.post("Input.dispatchMouseEvent", {"type": "mouseMoved", **at})
+        pressed = {"type": "mousePressed", "buttons": 1, "force": 0.5}
+        tab.post("Input.dispatchMouseEvent", pressed | button)
+        with contextlib.suppress(ProtocolError):  # the click closed the tab
+            tab.call("Input.dispatchMouseEvent", {"type": "mouseReleased", **button})
+        self._unshared_pointer = (x, y)
+
+    def _element(self, bid: str) -> Locator:
+        missing = ActionError(f'Could not find element with bid "{bid:.80}".')
+        parts = _BID.fullmatch(bid) if 0 < len(bid) < 80 else None
+        if parts is None:
+            raise missing
+        scope: Page | FrameLocator = self._page
+        for frame in re.finditer("[a-z][A-Z]*", parts[1]):
+            if frame.end() < len(bid):
+                holder = scope.locator(f'[bid="{bid[: frame.end()]}"]')
+                if not holder.count():
+                    raise missing
+                scope = holder.first.content_frame
+        element = scope.locator(f'[bid="{bid}"]').first
+        if not element.count():
+            raise missing
+        if box := element.bounding_box(timeout=ELEMENT_TIMEOUT_MS):
+            self.target_box = [self.scale * x for x in (box["x"], box["y"], box["width"], box["height"])]
+        return element
+
+    def _pointed(self, bid: str) -> Locator:
+        element = self._element(bid)
+        self._unshared_pointer = None
+        return element
+
+    def _point(self, x: float, y: float) -> tuple[float, float]:
+        self._unshared_pointer = None
+        self.target_box = [x, y, 0, 0]
+        return x / self.scale, y / self.scale
+
+    def _hold(self) -> None:
+        """Only Playwright knows what is held down, and a reload would not release it."""
+        self._fast = False
+        self._window.spoiled = self._window.used_clipboard = True
+
+    def _note_keys(self, combination: str) -> None:
+        # A combination may copy text, or break off with a modifier still down.
+        if "+" in combination[:-1]:
+            self._hold()
+
+    def _navigation_options(self) -> dict[str, Any]:
+        return {"wait_until": "commit", "timeout": max(1, 1000 * (self.deadline - time.monotonic()))}
+
+    def _offered(self, names: str | Sequence[str]) -> list[Path]:
+        files = [Path(each) for each in getattr(self._task, "upload_files", ())]
+        offered = {key: path for path in files for key in (path.name, str(path))}
+        wanted = [names] if isinstance(names, str) else names
+        for name in wanted:
+            if name not in offered:
+                choices = ", ".join(repr(path.name) for path in files) or "no files"
+                raise ActionError(f"{name!r:.200} cannot be uploaded. The task offers {choices}.")
+        return [offered[name] for name in wanted]

@@ -1,0 +1,219 @@
+"""Chromium as a back end."""
+
+import contextlib
+import time
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any, TypeVar
+
+from playwright.sync_api import Error as PlaywrightError
+from playwright.sync_api import Page
+
+from rollout.actions import Actions, ActionSet, Chat
+from rollout.backend import Backend
+from rollout.browser.actions import BrowserActions
+from rollout.browser.chromium import Chromium
+from rollout.browser.devtools import ProtocolError
+from rollout.browser.observe import Observer
+from rollout.browser.settle import settle
+from rollout.browser.window import Window
+from rollout.config.schema import BrowserConfig, Limits
+from rollout.errors import ActionError, EpisodeFailure, FailureKind
+from rollout.task import ChatMessages, Goal, Verdict
+
+_Result = TypeVar("_Result")
+_READ_ATTEMPTS = 10
+
+
+class BrowserBackend(Backend):
+    name = "browser"
+    failure_kind = FailureKind.BROWSER
+    launch_s = 120.0
+    observation_keys = {
+        "always": (
+            "url",
+            "open_pages_urls",
+            "open_pages_titles",
+            "active_page_index",
+            "focused_element_bid",
+        ),
+        "axtree": ("axtree_object", "axtree_txt"),
+        "dom": ("dom_object", "extra_element_properties"),
+        "screenshot": ("screenshot",),
+    }
+
+    def __init__(self, config: BrowserConfig, limits: Limits) -> None:
+        self.action_set = ActionSet(BrowserActions, config.action_subsets)
+        self._config = config
+        self._limits = limits
+        self._chromium: Chromium | None = None
+        self._window: Window | None = None
+        self._episodes = 0
+        self._reusable = False
+        self._acted = False
+        super().__init__()
+
+    @property
+    def window(self) -> Window:
+        assert self._window, "no episode"
+        return self._window
+
+    @property
+    def handle(self) -> Page:
+        return self.window.page
+
+    def idle(self) -> None:
+        if self._chromium:
+            self._chromium.pump()
+
+    def prepare(self, task: Any) -> None:
+        config = self._config
+        if self._chromium and (
+            self._episodes >= config.recycle_episodes or self._chromium.devtools.fault
+        ):
+            self.close()
+        if self._chromium is None:
+            self._chromium, self._episodes = Chromium(config), 0
+            self._chromium.launch()
+        self._episodes += 1
+        self._task = task
+        self._reusable = (
+            config.reuse_pages
+            and not config.record_video_dir
+            and getattr(task, "reusable_page", False)
+        )
+        options = self._context_options(task)
+        sites = dict(getattr(task, "static_sites", {}))
+        window = self._window
+        if window and not (self._reusable and (window.options, self._sites) == (options, sites)):
+            self._close_window()
+        self._sites: dict[str, Any] = sites
+        self._chromium.guard.begin_episode(getattr(task, "allowed_hosts", ()), sites)
+        self._window = self._window or Window(self._chromium, options, config.dialogs == "accept")
+        timeout = getattr(task, "timeout", 5000) if config.timeout is None else config.timeout
+        self._window.context.set_default_timeout(timeout)
+
+    def actions(self, chat: Chat) -> Actions:
+        self._actions = BrowserActions(chat, self.window, self._task, fast=not self._config.slow_mo)
+        return self._actions
+
+    def setup(self, task: Any) -> tuple[Goal, dict[str, Any]]:
+        window, page = self.window, self.handle
+        window.tab.forget_pending()
+        outcome = task.setup(page)
+        self._settle(paint=False)
+        if self._reusable:
+            with contextlib.suppress(ProtocolError):
+                window.tab.call("Page.resetNavigationHistory")
+        window.chromium.guard.learning = self._acted = False
+        # BrowserGym's tasks ask for a scale by setting it on the page.
+        scale = vars(page).pop("_bgym_scale_factor", getattr(task, "scale_factor", 1.0))
+        self._actions.scale = scale
+        self._observer = Observer(window, self._config.tags_to_mark == "all", scale)
+        return outcome  # type: ignore[no-any-return]
+
+    def perform(self, actions: Actions, name: str, arguments: dict[str, Any]) -> None:
+        window = self.window
+        if self._acted and (error := self._settle(self._actions.needs_paint)):
+            raise ActionError(error)
+        window.sync_tabs(0)
+        if not self._acted:
+            self._begin_step()
+        try:
+            getattr(actions, name)(**arguments)
+        except (PlaywrightError, ProtocolError) as error:
+            if fault := self.fault():
+                raise EpisodeFailure(FailureKind.BROWSER, fault) from error
+            if not window.tab.closed:  # as when a click closes its own pop-up
+                raise ActionError(f"{type(error).__name__}: {error!s:.1500}") from None
+
+    def settle(self) -> str:
+        if not self._acted:
+            self._actions.needs_paint = True
+        self._acted = False
+        if self._config.pre_observation_delay:
+            delay_end = time.monotonic() + self._config.pre_observation_delay
+            self.window.devtools.wait_until(lambda: False, delay_end)
+        error = self._settle(self._actions.needs_paint)
+        guard = self.window.chromium.guard
+        for tab in self.window.tabs:
+            for url, cause in tab.unreachable:
+                if guard.is_own(url):
+                    raise EpisodeFailure(FailureKind.SITE, f"the task's {url} is down: {cause}")
+        return guard.take_blocked() or error
+
+    def validate(self, task: Any, messages: ChatMessages) -> Verdict:
+        window = self.window
+        if not self._reusable or window.page.url != window.tab.url:
+            # A round trip brings Playwright's view, and the task's listeners, up to date.
+            with contextlib.suppress(PlaywrightError):
+                window.page.evaluate("0")
+        with window.keeping_active_tab():
+            return super().validate(task, messages)
+
+    def observe(self, kinds: Collection[str]) -> dict[str, Any]:
+        return self._read(lambda: self._observer.observe(kinds))
+
+    def screen_text(self) -> str:
+        return self._read(self._observer.screen_text)
+
+    def step_facts(self) -> dict[str, Any]:
+        dialogs = [dialog for tab in self.window.tabs for dialog in tab.take_dialogs()]
+        return {"dialogs": dialogs}
+
+    def now(self) -> float:
+        return time.monotonic()
+
+    def fault(self) -> str | None:
+        return self._chromium.fault() if self._chromium else None
+
+    def finish(self) -> None:
+        if self._window:
+            self._window.clear_clipboard()
+            if not (self._reusable and self._window.wipe()):
+                self._close_window()
+
+    def abort(self) -> None:
+        if chromium := self._chromium:
+            chromium.abort()
+
+    def close(self) -> None:
+        chromium, self._chromium, self._window = self._chromium, None, None
+        if chromium:
+            chromium.close()
+
+    def _begin_step(self) -> None:
+        self._acted, self._actions.needs_paint = True, False
+        self.window.chromium.guard.take_blocked()
+        for tab in self.window.tabs:
+            tab.forget_pending()
+
+    def _settle(self, paint: bool) -> str:
+        cap_s = min(self._config.settle_s, self._limits.step_s / 4)
+        return settle(self.window, cap_s, self._limits.step_s / 3, paint)
+
+    def _read(self, read: Callable[[], _Result]) -> _Result:
+        for _ in range(_READ_ATTEMPTS):
+            try:
+                return read()
+            except ProtocolError as error:
+                cause = f"the page could not be read: {error}"
+                self._settle(paint=False)
+        raise EpisodeFailure(FailureKind.BROWSER, cause)
+
+    def _close_window(self) -> None:
+        self.window.close()
+        self._window = None
+
+    def _context_options(self, task: Any) -> dict[str, Any]:
+        config = self._config
+        viewport = config.viewport.model_dump() if config.viewport else task.viewport
+        options = {
+            "viewport": viewport,
+            "locale": config.locale or getattr(task, "locale", None),
+            "timezone_id": config.timezone_id or getattr(task, "timezone_id", None),
+        }
+        if config.record_video_dir:
+            folder = Path(config.record_video_dir) / "task_video"
+            options.update(record_video_dir=folder, record_video_size=viewport)
+        return options | config.pw_context_kwargs

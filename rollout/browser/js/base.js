@@ -1,0 +1,22 @@
+// The page script. Its files are joined into one function that runs in every frame, before the
+// page's own code. Python calls what they add to `api`.
+
+const api = {};
+Object.defineProperty(window, '__rollout', { value: api });
+
+// Taken now, since pages replace them.
+const { Promise, Map, Set, WeakSet } = window;
+const now = performance.now.bind(performance);
+const apply = Reflect.apply;
+
+// Call `note` before each use of a method or constructor. A proxy keeps its name and prototype.
+function watch(owner, name, note) {
+  if (typeof owner[name] !== 'function') return;
+  owner[name] = new Proxy(owner[name], {
+    apply: (target, self, args) => (note(), apply(target, self, args)),
+    construct: (target, args, newTarget) => (note(), Reflect.construct(target, args, newTarget)),
+  });
+}
+
+// The document and its open shadow roots, as of the last marking.
+let roots = [document];

@@ -1,0 +1,45 @@
+// A tab is used again only if its episode left no trace. This reports any use of storage, and
+// keeps a finished episode's document from leaving one while the next is loading.
+
+let retired = false;
+let reported = false;
+
+function touchStorage() {
+  if (retired) throw new DOMException('The episode is over.', 'SecurityError');
+  if (!reported) window.__rolloutUsedStorage?.('');
+  reported = true;
+}
+
+function watchProperty(owner, name, accessor) {
+  const descriptor = Object.getOwnPropertyDescriptor(owner, name);
+  if (!descriptor?.[accessor]) return;
+  watch(descriptor, accessor, touchStorage);
+  Object.defineProperty(owner, name, descriptor);
+}
+
+for (const name of ['localStorage', 'sessionStorage', 'indexedDB', 'caches', 'cookieStore']) {
+  watchProperty(window, name, 'get');
+}
+for (const name of ['serviceWorker', 'storage', 'storageBuckets']) {
+  watchProperty(Navigator.prototype, name, 'get');
+}
+watchProperty(Document.prototype, 'cookie', 'set');
+for (const name of ['Worker', 'SharedWorker']) watch(window, name, touchStorage);
+
+api.retire = () => {
+  retired = true;
+  window.name = '';
+  // From another address, the next load is a plain navigation: no reload, no restored scroll.
+  history.replaceState(null, '', '?retired');
+  return true;
+};
+
+// The clipboard belongs to the browser, so even a new context would find it filled.
+api.clearClipboard = () => {
+  addEventListener('copy', (event) => {
+    event.clipboardData.setData('text/plain', '');
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  }, { capture: true, once: true });
+  document.execCommand('copy');
+};

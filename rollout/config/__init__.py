@@ -1,0 +1,1 @@
+"""What a run is asked to do: `schema` has the keys, `load` merges files and overrides."""

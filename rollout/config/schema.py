@@ -1,0 +1,150 @@
+"""Every configuration key, with its default."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
+
+from rollout.validation import StrictModel
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _not_a_bool(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, not {value}.")
+    return value
+
+
+OneOrMany = BeforeValidator(_as_list)
+Numeric = BeforeValidator(_not_a_bool)
+Count = Annotated[int, Field(ge=1), Numeric]
+Seconds = Annotated[float, Field(gt=0, le=1e6), Numeric]
+Seed = Annotated[int, Field(ge=0, lt=2**32), Numeric]
+Names = Annotated[list[str], OneOrMany]
+ActorCount = Count | Literal["auto"]
+ObservationKind = Literal["axtree", "screenshot", "dom"]
+Observations = Annotated[list[ObservationKind], OneOrMany]
+
+
+class TaskChoice(StrictModel):
+    id: str
+    kwargs: dict[str, JsonValue] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_id(cls, data: Any) -> Any:
+        return {"id": data} if isinstance(data, str) else data
+
+
+class PolicyConfig(StrictModel):
+    type: Literal["heuristic", "python", "random", "oracle"] = "heuristic"
+    target: str | Callable[..., Any] | None = None
+    options: dict[str, Any] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _infer_type(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            return {"type": data}
+        if isinstance(data, dict) and data.get("target") is not None:
+            return {"type": "python", **data}
+        return data
+
+
+class RewardComponentConfig(StrictModel):
+    type: str
+    weight: Annotated[float, Numeric] = 1.0
+    name: str | None = None
+    options: dict[str, Any] = {}
+
+
+class RewardConfig(StrictModel):
+    reward_components: list[RewardComponentConfig] = Field(
+        default_factory=lambda: [RewardComponentConfig(type="task")]
+    )
+
+
+class Viewport(StrictModel):
+    width: Annotated[Count, Field(le=16384)]
+    height: Annotated[Count, Field(le=16384)]
+
+
+class BrowserConfig(StrictModel):
+    actors: ActorCount = "auto"
+    clock: Literal["real"] = "real"
+    executable: str | None = None
+    headless: bool = True
+    allowed_hosts: Names | None = None
+    action_subsets: Names | None = None
+    dialogs: Literal["dismiss", "accept"] = "dismiss"
+    settle_s: Seconds = 3.0
+    reuse_pages: bool = True
+    recycle_episodes: Count = 500
+    viewport: Viewport | None = None
+    slow_mo: Annotated[float, Field(ge=0)] | None = None
+    timeout: Annotated[float, Field(ge=0)] | None = None
+    locale: str | None = None
+    timezone_id: str | None = None
+    tags_to_mark: Literal["standard_html", "all"] = "standard_html"
+    pre_observation_delay: Annotated[float, Field(ge=0)] = 0.0
+    record_video_dir: str | None = None
+    pw_chromium_kwargs: dict[str, Any] = {}
+    pw_context_kwargs: dict[str, Any] = {}
+
+
+class Limits(StrictModel):
+    step_s: Seconds = 30.0
+    reset_s: Seconds | None = None
+    episode_s: Seconds = 600.0
+    retries: Annotated[int, Field(ge=0), Numeric] = 2
+
+    @property
+    def reset_deadline_s(self) -> float:
+        return self.reset_s or 4 * self.step_s
+
+
+class RayConfig(StrictModel):
+    address: str | None = None
+
+
+class EnvConfig(StrictModel):
+    """The keys that shape one environment, wherever it runs."""
+
+    max_steps: Count | None = None
+    observation: Observations = ["axtree", "screenshot", "dom"]
+    terminate_on_infeasible: bool = True
+    reward_function: RewardConfig = Field(default_factory=RewardConfig)
+    browser: BrowserConfig = Field(default_factory=BrowserConfig)
+    limits: Limits = Field(default_factory=Limits)
+
+
+def _starter_tasks() -> list[TaskChoice]:
+    return [TaskChoice(id=f"miniwob.{each}") for each in ("click-link", "enter-text", "login-user")]
+
+
+class RunConfig(EnvConfig):
+    imports: Names = []
+    tasks: Annotated[list[TaskChoice], OneOrMany, Field(min_length=1)] = Field(
+        default_factory=_starter_tasks
+    )
+    seeds: Annotated[Count, Field(le=2**32)] | Annotated[list[Seed], Field(min_length=1)] = 3
+    group_size: Count = 1
+    max_steps: Count | None = 30
+    observation: Observations = ["axtree", "screenshot"]
+    policy: PolicyConfig = Field(default_factory=PolicyConfig)
+    ray: RayConfig = Field(default_factory=RayConfig)
+    output: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = "auto"
+
+    @field_validator("seeds")
+    @classmethod
+    def _distinct(cls, seeds: int | list[int]) -> int | list[int]:
+        if isinstance(seeds, list) and len(set(seeds)) < len(seeds):
+            raise ValueError("a seed is listed twice. To repeat episodes, set group_size.")
+        return seeds
+
+    @property
+    def seed_list(self) -> Sequence[int]:
+        return range(self.seeds) if isinstance(self.seeds, int) else self.seeds

@@ -1,0 +1,130 @@
+"""Plays episodes on a back end, with a deadline on every call and a cause for every failure."""
+
+import contextlib
+import traceback
+from collections.abc import Callable, Mapping
+from concurrent import futures
+from typing import Any, TypeVar
+
+from rollout.backend import Backend
+from rollout.config.schema import EnvConfig
+from rollout.errors import ConfigError, EpisodeFailure, FailureKind, describe
+from rollout.game import Game, Transition
+from rollout.registry import TaskEntry
+
+_Result = TypeVar("_Result")
+_GRACE_S = 3.0
+
+
+class Engine:
+    """Keeps one back end between episodes, and replaces it after a failure."""
+
+    def __init__(self, build_backend: Callable[[], Backend]) -> None:
+        self._build_backend = build_backend
+        self._backend: Backend | None = None
+        self.game: Game | None = None
+        #: Task code is still running on a thread that was given up on.
+        self.leaked_thread = False
+
+    @property
+    def backend(self) -> Backend:
+        self._backend = self._backend or self._build_backend()
+        return self._backend
+
+    def reset(
+        self, entry: TaskEntry, seed: int | None, task_kwargs: Mapping[str, Any], config: EnvConfig
+    ) -> Transition:
+        self.finish()
+        backend = self.backend
+
+        def prepare() -> Game:
+            task = entry.build(seed, task_kwargs)
+            try:
+                backend.prepare(task)
+            except (EpisodeFailure, ConfigError):
+                raise
+            except Exception as error:
+                raise EpisodeFailure(backend.failure_kind, describe(error)) from error
+            return Game(entry.id, task, backend, config)
+
+        self.game = self._guarded(f"starting the {backend.name}", prepare, backend.launch_s)
+        return self._guarded("setup", self.game.begin, config.limits.reset_deadline_s)
+
+    def step(self, action: object) -> Transition:
+        game = self.game
+        if game is None:
+            raise RuntimeError("there is no episode: call reset() first")
+        return self._guarded("the step", lambda: game.step(action), game.config.limits.step_s)
+
+    def finish(self) -> None:
+        """Tear the episode down, if there is one."""
+        game = self.game
+        if game is None:
+            return
+
+        def end() -> None:
+            game.end()
+            game.backend.finish()
+
+        self._guarded("teardown", end, game.config.limits.step_s)
+        self.game = None
+
+    def close(self) -> None:
+        try:
+            self.finish()
+        finally:
+            self._discard(stuck=False)
+
+    def _guarded(self, what: str, job: Callable[[], _Result], deadline_s: float) -> _Result:
+        backend = self.backend
+
+        def classified() -> _Result:
+            try:
+                return job()
+            except ConfigError:
+                raise
+            except (Exception, SystemExit) as error:
+                # Task or reward code often is the first to meet a dead browser.
+                if fault := backend.fault():
+                    raise EpisodeFailure(backend.failure_kind, fault) from error
+                if isinstance(error, EpisodeFailure):
+                    raise
+                raise EpisodeFailure(FailureKind.TASK, f"{what}: {locate(error)}") from error
+
+        future = backend.owner.submit(classified)
+        try:
+            if not futures.wait([future], deadline_s).done:
+                cause = f"{what} took more than {deadline_s:g} s"
+                raise EpisodeFailure(FailureKind.TIMEOUT, cause)
+            return future.result()
+        except BaseException:
+            self._discard(stuck=not future.done())
+            raise
+
+    def _discard(self, stuck: bool) -> None:
+        backend, game, self._backend, self.game = self._backend, self.game, None, None
+        if backend is None:
+            return
+        if stuck:
+            backend.abort()
+        elif game:
+            # First, while the page still works: a task may clean up through it.
+            futures.wait([backend.owner.submit(game.end)], game.config.limits.step_s)
+
+        def clean_up() -> None:
+            with contextlib.suppress(Exception):
+                if game:
+                    game.end()
+            backend.close()
+
+        futures.wait([backend.owner.submit(clean_up)], _GRACE_S if stuck else 5 * _GRACE_S)
+        backend.abort()
+        if not backend.owner.stop(0.5):
+            self.leaked_thread = True
+
+
+def locate(error: BaseException) -> str:
+    """The error with the innermost place in users' code that it passed through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [each for each in frames if "site-packages" not in each.filename] or frames
+    return describe(error) + (f" ({own[-1].filename}:{own[-1].lineno})" if own else "")

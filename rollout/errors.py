@@ -1,0 +1,62 @@
+"""What can go wrong, sorted by who has to act on it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from enum import StrEnum
+
+
+class ConfigError(ValueError):
+    """Bad input, or a fault that no retry can mend. The command line exits with 2."""
+
+
+class ActionError(Exception):
+    """The agent's own mistake: it shows in `last_action_error` and the episode goes on."""
+
+
+class FailureKind(StrEnum):
+    BROWSER = "browser"
+    DEVICE = "device"
+    SITE = "site"
+    TASK = "task"
+    REWARD = "reward"
+    POLICY = "policy"
+    MODEL = "model"
+    TIMEOUT = "timeout"
+    ACTOR = "actor"
+    NODE = "node"
+
+
+class EpisodeFailure(RuntimeError):
+    """Something other than the agent broke the episode, so it has no reward."""
+
+    def __init__(self, kind: FailureKind, message: str) -> None:
+        super().__init__(kind, message)
+        self.kind = kind
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.message}"
+
+
+class RunAborted(RuntimeError):
+    """A run stopped before its last episode. What it stored can be resumed."""
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest of `known`, or lists them if none is near."""
+    names = sorted(known)
+    if nearest := get_close_matches(name, names, n=1, cutoff=0.5):
+        return f"Did you mean '{nearest[0]}'?"
+    if not names:
+        return "None is accepted here."
+    return f"Known: {', '.join(names[:25])}{', ...' if len(names) > 25 else ''}."
+
+
+def missing_extra(extra: str, purpose: str) -> ConfigError:
+    return ConfigError(
+        f"{purpose} needs the '{extra}' extra: pip install '.[{extra}]' in a gui-rollout checkout."
+    )

@@ -1,0 +1,89 @@
+"""The contract that reward authors subclass."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from rollout.errors import ConfigError, suggest
+from rollout.validation import StrictModel, dotted, validate
+
+
+class ActionResponse(BaseModel):
+    status: Literal["success", "failure"] = "success"
+    data: dict[str, Any] = {}
+
+
+class AgentHistoryItem(BaseModel):
+    """What the agent did in one step, and how that went."""
+
+    timestep: int
+    action: str
+    parameters: dict[str, Any] = {}
+    response: ActionResponse = Field(default_factory=ActionResponse)
+    reward: float | None = None
+    reward_info: dict[str, Any] = {}
+
+
+class AbstractReward(BaseModel):
+    """One component of a reward. It is built afresh for each episode, so fields may hold state.
+
+    Register a subclass with `class Mine(AbstractReward, discriminator="mine")`.
+    """
+
+    model_config = ConfigDict(arbitrary_types_allowed=True, defer_build=True)
+
+    class ConfigSchema(StrictModel):
+        type: str = ""
+
+    config: "AbstractReward.ConfigSchema"
+
+    _registry: ClassVar[dict[str, type["AbstractReward"]]] = {}
+
+    def __init_subclass__(cls, discriminator: str | None = None, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if discriminator is None:
+            return
+        if taken := cls._registry.get(discriminator):
+            raise ConfigError(
+                f"the reward type '{discriminator}' already belongs to {taken.__module__}."
+                f"{taken.__name__}. Give {cls.__name__} another discriminator."
+            )
+        cls._registry[discriminator] = cls
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "AbstractReward":
+        """Build the component that `config["type"]` names, with the other keys as options."""
+        name = config.get("type") or cls.ConfigSchema.model_fields["type"].default
+        component = reward_class(name)
+        options = validate(
+            component.ConfigSchema,
+            {**config, "type": name},
+            lambda key: f"reward '{name}'" + (f", option {dotted(key)}" if key else ""),
+        )
+        return component(config=options)
+
+    @abstractmethod
+    def calculate(self, state: dict[str, Any], last_action_response: AgentHistoryItem) -> float:
+        """This step's reward, before weighting."""
+
+    @property
+    def ends_episode(self) -> bool:
+        """True once this component has seen the goal reached: the episode ends as a success."""
+        return False
+
+
+def reward_class(name: str) -> type[AbstractReward]:
+    known = AbstractReward._registry
+    if name not in known:
+        raise ConfigError(
+            f"unknown reward type '{name}'. {suggest(str(name), known)} "
+            "Rewards of your own are loaded through `imports`."
+        )
+    return known[name]
+
+
+def adopt(classes: Mapping[str, type[AbstractReward]]) -> None:
+    """Register classes that arrived by pickle, which drops the `discriminator` keyword."""
+    AbstractReward._registry.update(classes)
