@@ -1,6 +1,7 @@
 """A rollout engine on Ray for browser and Android agents. Importing it loads neither Ray nor torch."""
 
 from rollout import miniwob as _miniwob  # noqa: F401
+from rollout.api import run
 from rollout.episode import Episode, Step
 from rollout.errors import ConfigError, EpisodeFailure, RunAborted
 from rollout.registry import register_task
@@ -19,4 +20,5 @@ __all__ = [
     "RunAborted",
     "Step",
     "register_task",
+    "run",
 ]

@@ -30,8 +30,12 @@ class Backend(ABC):
         """Called now and then between jobs."""
 
     @abstractmethod
+    def launch(self) -> None:
+        """Start the browser or device, unless it is running and fit for another episode."""
+
+    @abstractmethod
     def prepare(self, task: Any) -> None:
-        """Launch if need be, and get to a clean state for `task`."""
+        """Get to a clean state for `task`."""
 
     @property
     @abstractmethod

@@ -2,7 +2,7 @@
 
 import contextlib
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent import futures
 from typing import Any, TypeVar
 
@@ -35,20 +35,26 @@ class Engine:
         self, entry: TaskEntry, seed: int | None, task_kwargs: Mapping[str, Any], config: EnvConfig
     ) -> Transition:
         self.finish()
+        self.launch()
         backend = self.backend
 
-        def prepare() -> Game:
+        def begin() -> Transition:
             task = entry.build(seed, task_kwargs)
-            try:
+            with _blaming(backend):
                 backend.prepare(task)
-            except (EpisodeFailure, ConfigError):
-                raise
-            except Exception as error:
-                raise EpisodeFailure(backend.failure_kind, describe(error)) from error
-            return Game(entry.id, task, backend, config)
+            game = Game(entry.id, task, backend, config)
+            if self._backend is backend:  # else the deadline has passed
+                self.game = game
+            return game.begin()
 
-        self.game = self._guarded(f"starting the {backend.name}", prepare, backend.launch_s)
-        return self._guarded("setup", self.game.begin, config.limits.reset_deadline_s)
+        limits = config.limits
+        return self._guarded("setup", begin, min(limits.reset_deadline_s, limits.episode_s))
+
+    def launch(self) -> None:
+        backend = self.backend
+        self._guarded(
+            f"starting the {backend.name}", _blaming(backend)(backend.launch), backend.launch_s
+        )
 
     def step(self, action: object) -> Transition:
         game = self.game
@@ -121,6 +127,17 @@ class Engine:
         backend.abort()
         if not backend.owner.stop(0.5):
             self.leaked_thread = True
+
+
+@contextlib.contextmanager
+def _blaming(backend: Backend) -> Iterator[None]:
+    """No task code runs here, so an error is the back end's."""
+    try:
+        yield
+    except (EpisodeFailure, ConfigError):
+        raise
+    except Exception as error:
+        raise EpisodeFailure(backend.failure_kind, describe(error)) from error
 
 
 def locate(error: BaseException) -> str:

@@ -52,10 +52,15 @@ def make_backend(name: BackendName, config: EnvConfig) -> Backend:
     return BrowserBackend(config.browser, config.limits)
 
 
+def check_task(entry: TaskEntry, task_kwargs: Mapping[str, Any], config: EnvConfig) -> None:
+    """Refuse now what would otherwise fail every episode."""
+    entry.check(task_kwargs)
+
+
 def make_env(entry: TaskEntry, render_mode: None = None, **arguments: Any) -> RolloutEnv:
     """Gymnasium's entry point for every task."""
     config, task_kwargs = with_arguments(EnvConfig(), {**entry.env_kwargs, **arguments})
-    entry.check(task_kwargs)
+    check_task(entry, task_kwargs, config)
     RewardFunction.from_config(config.reward_function)
     engine = Engine(partial(make_backend, entry.backend, config))
     return RolloutEnv(entry, task_kwargs, config, engine)

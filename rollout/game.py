@@ -89,7 +89,9 @@ class Game:
                 self.chat.add_message("user", part["text"])
             else:
                 image = part["image_url"]
-                self.chat.add_message("user_image", image if isinstance(image, str) else image["url"])
+                self.chat.add_message(
+                    "user_image", image if isinstance(image, str) else image["url"]
+                )
         self._started = self.backend.now()
         return Transition(self._observe("", ""), {"task_info": task_info})
 

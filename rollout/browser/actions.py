@@ -280,7 +280,9 @@ class BrowserActions(Actions):
         if not element.count():
             raise missing
         if box := element.bounding_box(timeout=ELEMENT_TIMEOUT_MS):
-            self.target_box = [self.scale * x for x in (box["x"], box["y"], box["width"], box["height"])]
+            self.target_box = [
+                self.scale * x for x in (box["x"], box["y"], box["width"], box["height"])
+            ]
         return element
 
     def _pointed(self, bid: str) -> Locator:
@@ -304,7 +306,10 @@ class BrowserActions(Actions):
             self._hold()
 
     def _navigation_options(self) -> dict[str, Any]:
-        return {"wait_until": "commit", "timeout": max(1, 1000 * (self.deadline - time.monotonic()))}
+        return {
+            "wait_until": "commit",
+            "timeout": max(1, 1000 * (self.deadline - time.monotonic())),
+        }
 
     def _offered(self, names: str | Sequence[str]) -> list[Path]:
         files = [Path(each) for each in getattr(self._task, "upload_files", ())]

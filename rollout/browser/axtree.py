@@ -7,6 +7,7 @@ from rollout.browser.devtools import Json
 _UNPRINTED_PROPERTIES = frozenset(
     ("editable", "focusable", "invalid", "level", "multiline", "readonly", "settable")
 )
+_DATE_ROLES = frozenset(("Date", "DateTime", "InputTime"))
 _FLAG_PROPERTIES = frozenset(("atomic", "focused", "required"))
 
 
@@ -25,10 +26,21 @@ def merge_frames(
             if not node["ignored"] and (inner := trees.get(owners.get(backend_id, ""))):
                 node.setdefault("childIds", []).append(inner[0]["nodeId"])
             merged.append(node)
-    kept = {node["nodeId"] for node in merged}
+    kept = {node["nodeId"]: node for node in merged}
     for node in merged:
         node["childIds"] = [child for child in node.get("childIds", ()) if child in kept]
+        if "browsergym_id" in node and node["role"]["value"] in _DATE_ROLES:
+            _share_bid(node, node["browsergym_id"], kept)
     return {"nodes": merged}
+
+
+def _share_bid(node: Json, bid: str, nodes: Mapping[str, Json]) -> None:
+    """The parts of a date or time field are not elements, and go by the field's bid."""
+    if node["role"]["value"] == "spinbutton":
+        node["browsergym_id"] = bid
+    for child in node.get("childIds", ()):
+        if child in nodes:
+            _share_bid(nodes[child], bid, nodes)
 
 
 def to_text(tree: Json) -> str:

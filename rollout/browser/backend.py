@@ -66,7 +66,7 @@ class BrowserBackend(Backend):
         if self._chromium:
             self._chromium.pump()
 
-    def prepare(self, task: Any) -> None:
+    def launch(self) -> None:
         config = self._config
         if self._chromium and (
             self._episodes >= config.recycle_episodes or self._chromium.devtools.fault
@@ -75,6 +75,10 @@ class BrowserBackend(Backend):
         if self._chromium is None:
             self._chromium, self._episodes = Chromium(config), 0
             self._chromium.launch()
+
+    def prepare(self, task: Any) -> None:
+        assert self._chromium, "not launched"
+        config = self._config
         self._episodes += 1
         self._task = task
         self._reusable = (

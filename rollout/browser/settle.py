@@ -62,5 +62,7 @@ def _stop_loading(window: Window, waited_s: float) -> str:
         window.devtools.post("Target.closeTarget", {"targetId": popup.id})
     tab = window.tab
     tab.post("Page.stopLoading")
-    tab.devtools.wait_until(lambda: not tab.navigating and not window.arriving, time.monotonic() + 1)
+    tab.devtools.wait_until(
+        lambda: not tab.navigating and not window.arriving, time.monotonic() + 1
+    )
     return f"The page was still loading after {waited_s:g} s, and was stopped."

@@ -152,7 +152,9 @@ class Tab:
                 self.activity += 1
                 return
             case "frameStartedNavigating":
-                self.navigating |= frame == self.id and "ameDocument" not in params["navigationType"]
+                self.navigating |= (
+                    frame == self.id and "ameDocument" not in params["navigationType"]
+                )
             case "frameStartedLoading":
                 self._loading.add(frame)
             case "frameNavigated":

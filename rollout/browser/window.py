@@ -100,7 +100,9 @@ class Window:
         if self.spoiled or tab.closed or tab.busy or self.arriving:
             return False
         try:
-            cookies = self.devtools.post("Storage.getCookies", {"browserContextId": self._context_id})
+            cookies = self.devtools.post(
+                "Storage.getCookies", {"browserContextId": self._context_id}
+            )
             tab.post("Input.dispatchMouseEvent", {"type": "mouseMoved", "x": -1, "y": -1})
             retired = tab.answer(tab.ask("retire"))
             return retired and not tab.used_storage and not self.devtools.result(cookies)["cookies"]

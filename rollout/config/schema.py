@@ -1,7 +1,7 @@
 """Every configuration key, with its default."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
@@ -29,6 +29,9 @@ ObservationKind = Literal["axtree", "screenshot", "dom"]
 Observations = Annotated[list[ObservationKind], OneOrMany]
 
 
+FORMAT_VERSION = 1
+
+
 class TaskChoice(StrictModel):
     id: str
     kwargs: dict[str, JsonValue] = {}
@@ -53,6 +56,12 @@ class PolicyConfig(StrictModel):
             return {"type": "python", **data}
         return data
 
+    @model_validator(mode="after")
+    def _no_idle_keys(self) -> Self:
+        if self.type != "python" and (self.target or self.options):
+            raise ValueError(f"target and options belong to type 'python', not '{self.type}'.")
+        return self
+
 
 class RewardComponentConfig(StrictModel):
     type: str
@@ -74,6 +83,7 @@ class Viewport(StrictModel):
 
 class BrowserConfig(StrictModel):
     actors: ActorCount = "auto"
+    cpus_per_actor: Annotated[float, Field(ge=0.01)] = 0.66
     clock: Literal["real"] = "real"
     executable: str | None = None
     headless: bool = True
@@ -100,6 +110,7 @@ class Limits(StrictModel):
     reset_s: Seconds | None = None
     episode_s: Seconds = 600.0
     retries: Annotated[int, Field(ge=0), Numeric] = 2
+    commit_s: Seconds = 10.0
 
     @property
     def reset_deadline_s(self) -> float:
@@ -108,6 +119,7 @@ class Limits(StrictModel):
 
 class RayConfig(StrictModel):
     address: str | None = None
+    autoscaling: bool | Literal["auto"] = "auto"
 
 
 class EnvConfig(StrictModel):
@@ -122,10 +134,13 @@ class EnvConfig(StrictModel):
 
 
 def _starter_tasks() -> list[TaskChoice]:
-    return [TaskChoice(id=f"miniwob.{each}") for each in ("click-link", "enter-text", "login-user")]
+    return [
+        TaskChoice(id=f"miniwob.{each}") for each in ("click-button", "enter-text", "login-user")
+    ]
 
 
 class RunConfig(EnvConfig):
+    format_version: Annotated[int, Field(ge=1, le=FORMAT_VERSION)] = FORMAT_VERSION
     imports: Names = []
     tasks: Annotated[list[TaskChoice], OneOrMany, Field(min_length=1)] = Field(
         default_factory=_starter_tasks
@@ -137,6 +152,8 @@ class RunConfig(EnvConfig):
     policy: PolicyConfig = Field(default_factory=PolicyConfig)
     ray: RayConfig = Field(default_factory=RayConfig)
     output: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = "auto"
+    retry_failed: bool = False
+    sweep: dict[str, Any] = {}
 
     @field_validator("seeds")
     @classmethod

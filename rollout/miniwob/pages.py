@@ -72,5 +72,7 @@ def _pip(scratch: str) -> list[str]:
     if importlib.util.find_spec("pip"):
         return [sys.executable, "-m", "pip"]
     # An environment made by uv has no pip, but Python can lend one.
-    subprocess.run([sys.executable, "-m", "venv", f"{scratch}/pip"], capture_output=True, timeout=120)
+    subprocess.run(
+        [sys.executable, "-m", "venv", f"{scratch}/pip"], capture_output=True, timeout=120
+    )
     return [f"{scratch}/pip/bin/python", "-m", "pip"]

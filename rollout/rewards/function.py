@@ -62,5 +62,7 @@ class RewardFunction:
 
 def finite_reward(value: object, source: str) -> float:
     if not isinstance(value, SupportsFloat) or not math.isfinite(value):
-        raise EpisodeFailure(FailureKind.REWARD, f"{source} gave {value!r:.80}, not a finite number")
+        raise EpisodeFailure(
+            FailureKind.REWARD, f"{source} gave {value!r:.80}, not a finite number"
+        )
     return float(value)

@@ -1,0 +1,32 @@
+"""`rollout.run`."""
+
+import contextlib
+from collections.abc import Generator
+from typing import TYPE_CHECKING
+
+from rollout.episode import Episode
+
+if TYPE_CHECKING:
+    from rollout.config.load import ConfigSource
+    from rollout.plan import Plan
+
+
+def run(config: "ConfigSource | None" = None, *overrides: str) -> Generator[Episode, None, None]:
+    """Play the episodes that `config` asks for, and yield each once it has ended and is stored.
+
+    `config` is a path, a dict or a DictConfig, and overrides are `key=value`. A bad config raises
+    ConfigError at once; the run starts with the first `next`. Episodes that `output` already
+    holds are neither played nor yielded again.
+    """
+    # Imported here so that `import rollout` stays light.
+    from rollout.plan import load_plan
+
+    return _stream(load_plan([config, *overrides]))
+
+
+def _stream(plan: "Plan") -> Generator[Episode, None, None]:
+    from rollout.service.driver import stream
+    from rollout.store.ledger import Ledger
+
+    with contextlib.closing(Ledger(plan)) as ledger:
+        yield from stream([ledger])

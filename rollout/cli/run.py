@@ -1,0 +1,96 @@
+"""`rollout run`."""
+
+import contextlib
+import signal
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NoReturn
+
+from rollout.cli.display import Meter, figure, print_table, printable
+from rollout.errors import ConfigError, RunAborted
+from rollout.plan import load_plan
+from rollout.tally import Tally, Totals
+
+if TYPE_CHECKING:
+    from rollout.service.fleet import Fleet
+    from rollout.store.ledger import Ledger
+
+INTERRUPTED = 130
+
+
+def run_command(settings: Sequence[str]) -> int:
+    plan = load_plan(settings)
+    if plan.config.sweep:
+        raise ConfigError("this config has a `sweep`. Use `rollout sweep`.")
+    from rollout.store.ledger import Ledger
+
+    with contextlib.closing(Ledger(plan, eager=False)) as ledger:
+        before = {task: totals.episodes for task, totals in ledger.tally.by_task.items()}
+        status, seconds = play([ledger])
+        print_by_task(ledger.tally, before, seconds)
+        print_causes(ledger.tally)
+        if ledger.writer:
+            print(f"Stored in {ledger.writer.location.label}")
+    return status
+
+
+def play(ledgers: Sequence["Ledger"]) -> tuple[int, float]:
+    """Run to the end with progress. Gives the exit status, and the seconds spent on episodes."""
+    from rollout.service.driver import stream
+
+    requested = sum(ledger.requested for ledger in ledgers)
+    resumed = sum(ledger.resumed for ledger in ledgers)
+    print(f"{requested} episodes" + (f", {resumed} already stored" if resumed else ""), flush=True)
+    meter = Meter(requested, resumed, "episodes")
+
+    def show(fleet: "Fleet") -> None:
+        # Here, since Ray installs a handler of its own as it starts.
+        if signal.getsignal(signal.SIGTERM) is not _interrupt:
+            signal.signal(signal.SIGTERM, _interrupt)
+        totals = [ledger.tally.overall for ledger in ledgers]
+        solved, failed = sum(x.successes for x in totals), sum(x.failed for x in totals)
+        note = f"{solved} solved, {failed} failed, {fleet.ready} actors"
+        meter.update(sum(each.episodes for each in totals), note, working=fleet.ready > 0)
+
+    try:
+        with meter, contextlib.closing(stream(ledgers, show)) as episodes:
+            for _ in episodes:
+                pass
+    except (KeyboardInterrupt, RunAborted) as error:
+        aborted = isinstance(error, RunAborted)
+        print(f"Stopped: {printable(error)}" if aborted else "Interrupted.")
+        if ledgers[0].writer:
+            named = ledgers[0].plan.config.output != "auto"
+            extra = "" if named else f" with output={ledgers[0].writer.location.label}"
+            print(f"The same command{extra} resumes the run.")
+        return 1 if aborted else INTERRUPTED, meter.seconds
+    return int(any(ledger.tally.overall.failed for ledger in ledgers)), meter.seconds
+
+
+def _interrupt(number: int, frame: object) -> NoReturn:
+    raise KeyboardInterrupt
+
+
+def print_by_task(tally: Tally, before: dict[str, int], seconds: float) -> None:
+    def row(label: str, totals: Totals, earlier: int) -> list[str]:
+        return [
+            label,
+            str(totals.episodes),
+            figure(totals.mean(totals.successes), ".0%"),
+            figure(totals.mean(totals.reward), ".3f"),
+            figure(totals.mean(totals.steps), ".1f"),
+            str(totals.failed),
+            figure((totals.episodes - earlier) / seconds if seconds else None, ".2f"),
+        ]
+
+    rows = [row(task, each, before.get(task, 0)) for task, each in sorted(tally.by_task.items())]
+    rows.append(row("all", tally.overall, sum(before.values())))
+    print_table(["task", "episodes", "success", "reward", "steps", "failed", "episodes/s"], rows)
+
+
+def print_causes(tally: Tally) -> None:
+    if tally.overall.retries:
+        print(f"{tally.overall.retries} broken attempts were retried.")
+    for cause, count in tally.causes.most_common(5):
+        print(f"{count} failed with {printable(cause):.500}")
+    if tally.overall.failed:
+        print("Failed episodes have no reward. Add retry_failed=true to play them again.")

@@ -1,0 +1,85 @@
+"""How many actors of each kind go on each node. Pure arithmetic, no Ray."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+GIB = 2**30
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    cpus: float
+    memory: float
+    kvm: int = 0
+
+
+@dataclass(frozen=True)
+class Demand:
+    """`count` actors, or as many as fit if it is None; never more than there is `work` for."""
+
+    count: int | None
+    work: int
+    cpus: float
+    memory: float
+    needs_kvm: bool = False
+
+    @property
+    def wanted(self) -> int:
+        return min(self.work, self.count or self.work)
+
+
+@dataclass(frozen=True)
+class Share:
+    actors: int
+    cpus_each: float
+
+
+def allocate(
+    nodes: Sequence[Node], demands: dict[str, Demand], can_grow: bool
+) -> dict[str, dict[str, Share]]:
+    """For each kind, its share of each node. Emulators choose first, as few nodes can host them."""
+    free = {node.id: node for node in nodes}
+    shares = {}
+    for kind in sorted(demands, key=lambda kind: not demands[kind].needs_kvm):
+        demand = demands[kind]
+        counts = _spread(demand.wanted, _room(list(free.values()), demand, can_grow))
+        shares[kind] = {}
+        for node_id, count in counts.items():
+            node = free[node_id]
+            # Rounded down, so that the shares of a node never add up to more than it has.
+            cpus = math.floor(1000 * min(demand.cpus, node.cpus / count)) / 1000
+            shares[kind][node_id] = Share(count, cpus)
+            cpus_left, memory_left = node.cpus - count * cpus, node.memory - count * demand.memory
+            free[node_id] = Node(node_id, max(0.0, cpus_left), max(0.0, memory_left), node.kvm)
+    return shares
+
+
+def _room(nodes: list[Node], demand: Demand, can_grow: bool) -> dict[str, int]:
+    if demand.needs_kvm:
+        return {node.id: node.kvm for node in nodes}
+    room = {
+        node.id: int(min(node.cpus / demand.cpus, node.memory / demand.memory) + 1e-6)
+        for node in nodes
+    }
+    at_least = demand.wanted if demand.count else min(1, demand.wanted)
+    if can_grow or sum(room.values()) >= at_least or not nodes:
+        return room
+    # A stated count, or the one actor without which nothing would run, squeezes in.
+    total = sum(node.cpus for node in nodes)
+    if total < 0.01:
+        return dict.fromkeys(room, at_least)
+    return {node.id: math.ceil(at_least * node.cpus / total) for node in nodes}
+
+
+def _spread(wanted: int, room: dict[str, int]) -> dict[str, int]:
+    """Share out `wanted` actors in proportion to each node's room."""
+    total = sum(room.values())
+    if total <= wanted:
+        return {node: size for node, size in room.items() if size}
+    counts = {node: wanted * size // total for node, size in room.items()}
+    by_remainder = sorted(room, key=lambda node: (-(wanted * room[node] % total), node))
+    for node in by_remainder[: wanted - sum(counts.values())]:
+        counts[node] += 1
+    return {node: count for node, count in counts.items() if count}

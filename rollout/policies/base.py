@@ -1,0 +1,28 @@
+"""What the runner needs of a policy."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from rollout.actions import ActionSet
+from rollout.episode import EpisodeSpec, Step
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What a policy is told as its episode starts."""
+
+    spec: EpisodeSpec
+    action_set: ActionSet
+
+
+class Policy(ABC):
+    """Built for each episode."""
+
+    @abstractmethod
+    def act(self, observation: dict[str, Any], record: Step) -> object:
+        """The next action. The screenshot is still encoded; `record` is the row to be stored."""
+
+
+PolicyFactory = Callable[[Briefing], Policy]

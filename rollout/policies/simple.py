@@ -1,0 +1,64 @@
+"""The `python`, `oracle` and `random` policies."""
+
+import inspect
+import random
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from rollout.action_text import Call
+from rollout.actions import CHEAT
+from rollout.env import decoded
+from rollout.episode import Step
+from rollout.policies.base import Briefing, Policy
+from rollout.tree import parse_tree
+
+
+class PythonPolicy(Policy):
+    def __init__(
+        self, target: Callable[..., Any], options: dict[str, Any], briefing: Briefing
+    ) -> None:
+        if inspect.isclass(target):
+            agent = target(**options)
+            self._act = getattr(agent, "act", agent)
+        else:
+            self._act = partial(target, **options)
+
+    def act(self, observation: dict[str, Any], record: Step) -> object:
+        return self._act(decoded(observation))
+
+
+class OraclePolicy(Policy):
+    def __init__(self, briefing: Briefing) -> None:
+        pass
+
+    def act(self, observation: dict[str, Any], record: Step) -> object:
+        return CHEAT
+
+
+class RandomPolicy(Policy):
+    """Picks evenly among the elements on show, and does what each is for."""
+
+    _NOT_CLICKABLE = frozenset(("Iframe", "MenuListPopup", "RootWebArea", "group", "none"))
+
+    def __init__(self, briefing: Briefing) -> None:
+        self._random = random.Random(briefing.spec.episode_id)
+        self._offered = briefing.action_set.types
+
+    def act(self, observation: dict[str, Any], record: Step) -> object:
+        words = re.findall(r"\w+", observation["goal"]) or ["text"]
+        calls = []
+        for element in parse_tree(observation["axtree_txt"]):
+            if not element.bid or element.has("disabled") or element.role in self._NOT_CLICKABLE:
+                continue
+            if element.takes_text:
+                numeric = element.role == "spinbutton"
+                text = str(self._random.randrange(10)) if numeric else self._random.choice(words)
+                calls.append(Call("fill", (element.bid, text)))
+            elif (chooser := element.chooser) and chooser.role == "combobox":
+                calls.append(Call("select_option", (chooser.bid, element.name)))
+            else:
+                calls.append(Call("click", (element.bid,)))
+        calls = [call for call in calls if call.name in self._offered]
+        return str(self._random.choice(calls)) if calls else "noop(100)"

@@ -1,0 +1,1 @@
+"""Episodes on Ray actors. Apart from `rllib`, only this package imports Ray."""

@@ -1,0 +1,64 @@
+"""The Ray actor: one runner, whose errors travel back as data."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+
+from rollout.engine import locate
+from rollout.episode import EpisodeSpec, Failure
+from rollout.errors import ConfigError, EpisodeFailure, FailureKind
+from rollout.plan import Plan
+from rollout.registry import BackendName
+from rollout.runner import Runner, storable
+from rollout.service.parcel import Parcel
+
+
+@dataclass
+class Answer:
+    value: Any = None
+    failure: Failure | None = None
+    #: Set when no retry can help.
+    fatal: str | None = None
+    #: The process should not be used again.
+    tainted: bool = False
+
+
+class EnvActor:
+    """Calls that name a plan bring its parcel the first time."""
+
+    def __init__(self, backend: BackendName) -> None:
+        self._runner = Runner(backend)
+        self._plans: dict[str, Plan] = {}
+
+    def whereabouts(self) -> Answer:
+        return Answer((ray.get_runtime_context().get_node_id(), os.getpid()))
+
+    def warm(self, plan_id: str, parcel: Parcel | None) -> Answer:
+        return self._answer(lambda: self._runner.warm(self._plan(plan_id, parcel)))
+
+    def play(self, plan_id: str, parcel: Parcel | None, spec: EpisodeSpec) -> Answer:
+        return self._answer(lambda: self._runner.play(self._plan(plan_id, parcel), spec))
+
+    def close(self) -> None:
+        with contextlib.suppress(EpisodeFailure):
+            self._runner.close()
+
+    def _plan(self, plan_id: str, parcel: Parcel | None) -> Plan:
+        if parcel:
+            self._plans[plan_id] = parcel.open()
+        return self._plans[plan_id]
+
+    def _answer(self, work: Callable[[], Any]) -> Answer:
+        try:
+            return Answer(work())
+        except ConfigError as error:
+            return Answer(fatal=str(error), tainted=True)
+        except EpisodeFailure as error:
+            failure = Failure(error.kind, storable(error.message[:4000]))
+            return Answer(failure=failure, tainted=self._runner.leaked_thread)
+        except Exception as error:
+            return Answer(failure=Failure(FailureKind.ACTOR, storable(locate(error))), tainted=True)

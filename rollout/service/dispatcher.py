@@ -1,0 +1,62 @@
+"""Gives each actor its next episode the moment that it is free."""
+
+import logging
+from typing import Any, Protocol
+
+from rollout.episode import Episode
+from rollout.errors import ConfigError
+from rollout.scheduler import Job, Scheduler
+from rollout.service.fleet import Fleet, Outcome
+from rollout.service.metrics import Metrics
+from rollout.service.worker import Shipment
+
+logger = logging.getLogger("rollout")
+_LOGGED_FAILURES = 20
+
+
+class JobOwner(Protocol):
+    shipment: Shipment
+
+
+class Dispatcher:
+    def __init__(self, fleet: Fleet, scheduler: Scheduler) -> None:
+        self.fleet = fleet
+        self.scheduler = scheduler
+        self._metrics = Metrics()
+        self._failures = 0
+        fleet.on_dismissal = scheduler.forget
+
+    def assign(self) -> None:
+        for backend, idle in self.fleet.idle.items():
+            while idle and (job := self.scheduler.take(idle[0], backend)):
+                owner: JobOwner = job.owner
+                limits = owner.shipment.plan.config.limits
+                # The actor keeps episode_s itself; this catches one that no longer can.
+                deadline_s = limits.episode_s + 2 * limits.step_s
+                idle.popleft().call(job, deadline_s, "play", owner.shipment, job.spec)
+        self._metrics.load(self.scheduler.waiting.total(), self.scheduler.running.total())
+
+    def conclude(self, outcome: Outcome) -> tuple[Any, Episode] | None:
+        """The job's owner and its episode, unless the job has been queued for another attempt."""
+        job: Job = outcome.errand
+        worker, answer = outcome.worker, outcome.answer
+        if answer.fatal:
+            raise ConfigError(answer.fatal)
+        if answer.failure:
+            self._metrics.failure(answer.failure)
+            self._failures += 1
+            if self._failures <= _LOGGED_FAILURES or self._failures % 100 == 0:
+                spec, cause = job.spec, answer.failure.__str__().partition("\n")[0]
+                attempt = len(job.failures) + 1
+                logger.warning(
+                    "%s seed %d, attempt %d: %s", spec.task_id, spec.seed, attempt, cause
+                )
+            episode = self.scheduler.failed(job, worker, answer.failure)
+            if episode is None:
+                return None
+        else:
+            self.fleet.release(worker)
+            episode = self.scheduler.succeeded(job, answer.value)
+            episode.actor, episode.node = worker.name, worker.node or ""
+        self._metrics.episode(episode)
+        return job.owner, episode

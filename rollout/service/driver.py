@@ -1,0 +1,81 @@
+"""Runs plans to their end on a fleet, and streams the episodes once they are stored."""
+
+import contextlib
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+
+from rollout.episode import Episode
+from rollout.errors import RunAborted
+from rollout.scheduler import Scheduler
+from rollout.service import cluster
+from rollout.service.dispatcher import Dispatcher
+from rollout.service.fleet import Fleet
+from rollout.service.worker import Shipment
+from rollout.store.ledger import Ledger
+
+_TICK_S = 0.1
+
+
+@dataclass(eq=False)
+class _Run:
+    ledger: Ledger
+    shipment: Shipment
+
+
+def stream(
+    ledgers: Sequence[Ledger], on_tick: Callable[[Fleet], None] = lambda fleet: None
+) -> Generator[Episode, None, None]:
+    """All the runs share one fleet. However this ends, the episodes that came in are stored."""
+    if all(ledger.resumed >= ledger.requested for ledger in ledgers):
+        return
+    with cluster.connected(ledgers[0].plan.config.ray):
+        runs = [_Run(ledger, Shipment(ledger.plan)) for ledger in ledgers]
+        scheduler = _queue(runs)
+        fleet = Fleet(
+            [run.shipment for run in runs],
+            lambda backend: scheduler.waiting[backend] + scheduler.running[backend],
+        )
+        with contextlib.ExitStack() as finish:
+            finish.callback(fleet.close)
+            for ledger in ledgers:
+                finish.callback(ledger.take_stored, flush=True)
+            yield from _drive(Dispatcher(fleet, scheduler), ledgers, on_tick)
+
+
+def _queue(runs: Sequence[_Run]) -> Scheduler:
+    scheduler = Scheduler()
+    for run in runs:
+        plan = run.ledger.plan
+        for index, choice in enumerate(plan.choices):
+            specs, count = run.ledger.remaining(choice)
+            backend = plan.tasks[choice.id].entry.backend
+            scheduler.add((run, index), backend, specs, count, run, plan.config.limits.retries)
+    return scheduler
+
+
+def _drive(
+    dispatcher: Dispatcher, ledgers: Sequence[Ledger], on_tick: Callable[[Fleet], None]
+) -> Generator[Episode, None, None]:
+    fleet, scheduler = dispatcher.fleet, dispatcher.scheduler
+    unread: deque[Episode] = deque()
+    last_failure = None
+    while scheduler.unfinished and not scheduler.hopeless:
+        for outcome in fleet.poll(0 if unread else _TICK_S):
+            last_failure = outcome.answer.failure or last_failure
+            if finished := dispatcher.conclude(outcome):
+                run, episode = finished
+                run.ledger.add(episode)
+        for ledger in ledgers:
+            unread += ledger.take_stored()
+        # A slow reader or a slow disk leaves actors idle, rather than filling memory.
+        if len(unread) <= len(fleet.workers) and not any(ledger.full for ledger in ledgers):
+            dispatcher.assign()
+        on_tick(fleet)
+        if unread:
+            yield unread.popleft()
+    for ledger in ledgers:
+        unread += ledger.take_stored(flush=True)
+    yield from unread
+    if scheduler.unfinished:
+        raise RunAborted(f"every episode is failing. The last cause: {last_failure}")

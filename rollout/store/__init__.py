@@ -1,0 +1,1 @@
+"""The run folder: `config.yaml` and the `episodes` and `steps` Parquet data sets."""

@@ -1,0 +1,72 @@
+"""A folder on any of pyarrow's file systems, whose files appear whole or not at all."""
+
+import contextlib
+import os
+import uuid
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import fs
+
+from rollout.errors import ConfigError
+from rollout.store.secrets import without_secrets
+
+_PARTIAL = ".partial-"
+
+
+class Location:
+    def __init__(self, address: str) -> None:
+        self.label: str = without_secrets(address)
+        try:
+            if "://" in address:
+                self.filesystem, path = fs.FileSystem.from_uri(address)
+            else:
+                self.filesystem, path = fs.LocalFileSystem(), Path(address).expanduser().resolve()
+        except (pa.ArrowException, OSError) as error:
+            raise ConfigError(f"{self.label}: {without_secrets(str(error))}") from None
+        self.path = str(path).rstrip("/")
+        self.is_local = isinstance(self.filesystem, fs.LocalFileSystem)
+
+    def of(self, name: str) -> str:
+        return f"{self.path}/{name}".rstrip("/")
+
+    def names(self, folder: str = "") -> list[str]:
+        selector = fs.FileSelector(self.of(folder), allow_not_found=True)
+        return sorted(info.base_name for info in self.filesystem.get_file_info(selector))
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            with self.filesystem.open_input_stream(self.of(name)) as stream:
+                return bytes(stream.read())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def write(self, name: str, content: bytes | pa.Buffer) -> None:
+        # An object store shows an object only once it is complete.
+        if self.filesystem.type_name in ("s3", "gcs"):
+            with self.filesystem.open_output_stream(self.of(name)) as stream:
+                stream.write(content)
+            return
+        # Outside the data sets, since DuckDB's globs match hidden files too.
+        partial = self.of(f"{_PARTIAL}{uuid.uuid4().hex}")
+        try:
+            self.filesystem.create_dir(os.path.dirname(self.of(name)))
+            with self.filesystem.open_output_stream(partial) as stream:
+                stream.write(content)
+            if self.is_local:
+                with open(partial, "rb") as file:
+                    os.fsync(file.fileno())
+            self.filesystem.move(partial, self.of(name))
+        except BaseException:
+            with contextlib.suppress(OSError):
+                self.filesystem.delete_file(partial)
+            raise
+
+    def delete(self, name: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            self.filesystem.delete_file(self.of(name))
+
+    def delete_partial_files(self) -> None:
+        for name in self.names():
+            if name.startswith(_PARTIAL):
+                self.delete(name)

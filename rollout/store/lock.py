@@ -1,0 +1,97 @@
+"""Keeps a second driver out of a run folder."""
+
+import contextlib
+import fcntl
+import json
+import os
+import socket
+import threading
+import time
+import uuid
+from typing import Any
+
+import psutil
+
+from rollout.errors import ConfigError
+from rollout.store.location import Location
+
+_LOCK = ".lock"
+LEASE_S = 60.0
+
+
+def _in_use(location: Location, holder: str = "") -> ConfigError:
+    return ConfigError(
+        f"{location.label} is in use by another run{holder}. Let it end, or choose another output."
+    )
+
+
+class FileLock:
+    """For a mounted folder. The system releases it however the process ends."""
+
+    def __init__(self, location: Location) -> None:
+        os.makedirs(location.path, exist_ok=True)
+        self._file = open(location.of(_LOCK), "a")  # noqa: SIM115
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._file.close()
+            raise _in_use(location) from None
+
+    def check(self) -> None:
+        """Nothing can take a file lock away."""
+
+    def release(self) -> None:
+        self._file.close()
+
+
+class Lease:
+    """For an object store, which has no locks: a claim that lapses unless it is renewed."""
+
+    def __init__(self, location: Location) -> None:
+        self._location = location
+        self._token = uuid.uuid4().hex
+        self._released = threading.Event()
+        holder = self._holder()
+        if holder and _is_live(holder):
+            lapse = f" on {holder['host']}, whose claim lapses {LEASE_S:g} s after it dies"
+            raise _in_use(location, lapse)
+        self._renew()
+        time.sleep(0.5)  # of two that claimed at once, the later write stands
+        if self._holder().get("token") != self._token:
+            raise _in_use(location)
+        self._renewer = threading.Thread(target=self._keep, name="rollout-lease", daemon=True)
+        self._renewer.start()
+
+    def check(self) -> None:
+        if self._holder().get("token") != self._token:
+            raise OSError("another run has taken the folder over")
+
+    def release(self) -> None:
+        self._released.set()
+        self._renewer.join(LEASE_S)
+        with contextlib.suppress(OSError):
+            self.check()
+            self._location.delete(_LOCK)
+
+    def _holder(self) -> dict[str, Any]:
+        return dict(json.loads(self._location.read(_LOCK) or "{}"))
+
+    def _renew(self) -> None:
+        claim = {"token": self._token, "host": socket.gethostname(), "pid": os.getpid()}
+        self._location.write(_LOCK, json.dumps({**claim, "time": time.time()}).encode())
+
+    def _keep(self) -> None:
+        while not self._released.wait(LEASE_S / 6):
+            with contextlib.suppress(OSError):
+                self.check()
+                self._renew()
+
+
+def _is_live(holder: dict[str, Any]) -> bool:
+    if holder["host"] == socket.gethostname() and not psutil.pid_exists(holder["pid"]):
+        return False
+    return bool(time.time() - holder["time"] < LEASE_S)
+
+
+def claim(location: Location) -> FileLock | Lease:
+    return FileLock(location) if location.is_local else Lease(location)

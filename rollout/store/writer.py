@@ -1,0 +1,134 @@
+"""Creates or resumes a run folder, and adds episodes to it exactly once."""
+
+import os
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import yaml
+
+from rollout.config.schema import RunConfig
+from rollout.episode import Episode, Status
+from rollout.errors import ConfigError
+from rollout.store import lock, schema
+from rollout.store.location import Location
+from rollout.store.reader import CONFIG, RunReader
+from rollout.store.secrets import without_secrets
+
+_FAILED = "-failed.parquet"
+#: Keys that say where and how fast a run goes, not what it measures. They may change on resume.
+_OPERATIONAL = (
+    "output seeds retry_failed ray limits sweep "
+    "browser.actors browser.cpus_per_actor browser.executable browser.recycle_episodes "
+    "android.actors android.cpus_per_actor android.devices android.sdk android.boot_s "
+    "android.adb_keys policy.base_url policy.api_key_env policy.timeout_s policy.max_concurrent"
+).split()
+
+
+def output_address(output: str) -> str:
+    """Where `output` points, with `auto` as a new folder under runs/."""
+    if output == "auto":
+        output = f"runs/{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
+    if "://" not in output and "/runtime_resources/" in os.path.realpath(
+        os.path.expanduser(output)
+    ):
+        raise ConfigError(
+            f"output: {output} is inside this job's temporary folder, which Ray deletes. "
+            "Set output to an absolute path on lasting storage, or to a URI such as s3://..."
+        )
+    return output
+
+
+class RunWriter:
+    def __init__(self, address: str, config: RunConfig) -> None:
+        self.location = Location(address)
+        try:
+            visible = [name for name in self.location.names() if not name.startswith(".")]
+            if visible and CONFIG not in visible:
+                raise ConfigError(
+                    f"output: {self.location.label} holds files that are not a run's. "
+                    "Choose a new or empty folder."
+                )
+            self._lock = lock.claim(self.location)
+            try:
+                self._open(config)
+            except BaseException:
+                self._lock.release()
+                raise
+        except OSError as error:
+            cause = without_secrets(str(error))
+            raise ConfigError(f"output: {self.location.label} cannot be written: {cause}") from None
+
+    def commit(self, episodes: Sequence[Episode]) -> None:
+        """When this returns, the episodes are kept."""
+        self._lock.check()
+        stem = f"part-{self.parts:06d}-{uuid.uuid4().hex[:8]}"
+        self.parts += 1
+        # Failed episodes get parts of their own, which `retry_failed` can drop whole.
+        for failed, name in ((False, f"{stem}.parquet"), (True, f"{stem}{_FAILED}")):
+            if batch := [each for each in episodes if (each.status is Status.FAILED) == failed]:
+                self._write_part(name, batch)
+
+    def close(self) -> None:
+        self._lock.release()
+
+    def _write_part(self, name: str, episodes: Sequence[Episode]) -> None:
+        # Steps first: the episodes' part is what marks them as done.
+        self.location.write(f"steps/{name}", _parquet(schema.steps_table(episodes)))
+        try:
+            self.location.write(f"episodes/{name}", _parquet(schema.episodes_table(episodes)))
+        except OSError:
+            if name not in self.location.names("episodes"):
+                self.location.delete(f"steps/{name}")
+            raise
+
+    def _open(self, config: RunConfig) -> None:
+        location = self.location
+        if location.read(CONFIG) is not None:
+            earlier = RunReader(location)
+            if earlier.parts():
+                _check_same_run(earlier.config, config, location.label)
+        stored = without_secrets(config.model_dump() | {"output": location.label, "sweep": {}})
+        location.write(CONFIG, yaml.safe_dump(stored, sort_keys=False, allow_unicode=True).encode())
+        self.reader = RunReader(location)
+        for part in self.reader.parts():
+            if config.retry_failed and part.endswith(_FAILED):
+                location.delete(f"episodes/{part}")
+        kept = set(self.reader.parts())
+        for orphan in set(self.reader.parts("steps")) - kept:
+            location.delete(f"steps/{orphan}")
+        location.delete_partial_files()
+        self.parts = len(kept)
+
+
+def _parquet(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    statistics = [name for name in ("episode_id", "task_id", "seed") if name in table.column_names]
+    pq.write_table(table, sink, compression="zstd", write_statistics=statistics)
+    return sink.getvalue()
+
+
+def _check_same_run(stored: RunConfig, asked: RunConfig, label: str) -> None:
+    before, now = (without_secrets(config.model_dump()) for config in (stored, asked))
+    changes = list(_differences(before, now, ""))
+    seeds = asked.seed_list if isinstance(asked.seeds, int) else set(asked.seeds)
+    if not all(seed in seeds for seed in stored.seed_list):
+        changes.append(f"seeds was {stored.seeds!r:.80}, and can only be extended")
+    if changes:
+        raise ConfigError(
+            f"output: {label} holds a run with another config: {'; '.join(changes[:5])}. "
+            "Choose another output, or undo the change."
+        )
+
+
+def _differences(before: Any, now: Any, key: str) -> Iterator[str]:
+    if key in _OPERATIONAL or before == now:
+        return
+    if isinstance(before, dict) and isinstance(now, dict):
+        for name in {**before, **now}:
+            yield from _differences(before.get(name), now.get(name), f"{key}.{name}".lstrip("."))
+    else:
+        yield f"{key} was {before!r:.200} and is now {now!r:.200}"

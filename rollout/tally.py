@@ -1,0 +1,81 @@
+"""Running totals by task, in constant memory."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+_Z95 = 1.959964
+
+
+@dataclass
+class Totals:
+    """Failed episodes are counted, and left out of every rate and mean."""
+
+    scored: int = 0
+    failed: int = 0
+    retries: int = 0
+    successes: int = 0
+    steps: int = 0
+    reward: float = 0.0
+    reward_squares: float = 0.0
+
+    def add(self, row: Mapping[str, Any]) -> None:
+        self.retries += row["attempts"] - 1
+        if row["total_reward"] is None:
+            self.failed += 1
+            return
+        self.scored += 1
+        self.successes += bool(row["success"])
+        self.steps += row["steps"]
+        self.reward += row["total_reward"]
+        self.reward_squares += row["total_reward"] * row["total_reward"]
+
+    @property
+    def episodes(self) -> int:
+        return self.scored + self.failed
+
+    def mean(self, total: float) -> float | None:
+        return total / self.scored if self.scored else None
+
+    @property
+    def success_interval(self) -> tuple[float, float] | None:
+        """Wilson's 95% interval, which holds up near 0 and 1."""
+        if not self.scored:
+            return None
+        rate, weight = self.successes / self.scored, _Z95**2 / self.scored
+        spread = math.sqrt(weight * rate * (1 - rate) + weight**2 / 4)
+        low, high = ((rate + weight / 2 + sign * spread) / (1 + weight) for sign in (-1, 1))
+        return max(0.0, low), min(1.0, high)
+
+    @property
+    def reward_margin(self) -> float | None:
+        """Half the width of the mean reward's 95% interval, by the normal approximation."""
+        if self.scored < 2:
+            return None
+        variance = (self.reward_squares - self.reward * self.reward / self.scored) / (
+            self.scored - 1
+        )
+        return _Z95 * math.sqrt(max(0.0, variance) / self.scored)
+
+
+@dataclass
+class Tally:
+    overall: Totals = field(default_factory=Totals)
+    by_task: defaultdict[str, Totals] = field(default_factory=lambda: defaultdict(Totals))
+    causes: Counter[str] = field(default_factory=Counter)
+
+    COLUMNS = ("task_id", "task_kwargs", "success", "total_reward", "steps", "attempts", "failure")
+
+    def add(self, row: Mapping[str, Any]) -> None:
+        """`row` is one of the `episodes` data set."""
+        self.overall.add(row)
+        self.by_task[task_label(row)].add(row)
+        if row["failure"] and (row["failure"] in self.causes or len(self.causes) < 100):
+            self.causes[row["failure"]] += 1
+
+
+def task_label(row: Mapping[str, Any]) -> str:
+    kwargs = row["task_kwargs"]
+    return str(row["task_id"] if kwargs == "{}" else f"{row['task_id']} {kwargs}")
