@@ -1,4 +1,4 @@
-"""A rollout engine on Ray for browser and Android agents. Importing it loads neither Ray nor torch."""
+"""A rollout engine for browser and Android agents. Importing it loads neither Ray nor torch."""
 
 from rollout import miniwob as _miniwob  # noqa: F401
 from rollout.api import run

@@ -4,7 +4,7 @@ import inspect
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Annotated, Any, TypeVar, get_type_hints
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -101,7 +101,6 @@ class Actions:
         self.chat.add_message("infeasible", reason)
 
 
-@cache
 def _action_types(actions: type[Actions]) -> dict[str, ActionType]:
     members = (item for owner in reversed(actions.__mro__) for item in vars(owner).items())
     return {name: member.action for name, member in members if hasattr(member, "action")}

@@ -34,8 +34,8 @@ class Backend(ABC):
         """Start the browser or device, unless it is running and fit for another episode."""
 
     @abstractmethod
-    def prepare(self, task: Any) -> None:
-        """Get to a clean state for `task`."""
+    def prepare(self, task: Any, kinds: Collection[str]) -> None:
+        """Get to a clean state for `task`, which will be observed in `kinds`."""
 
     @property
     @abstractmethod

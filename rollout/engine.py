@@ -41,7 +41,7 @@ class Engine:
         def begin() -> Transition:
             task = entry.build(seed, task_kwargs)
             with _blaming(backend):
-                backend.prepare(task)
+                backend.prepare(task, config.observation)
             game = Game(entry.id, task, backend, config)
             if self._backend is backend:  # else the deadline has passed
                 self.game = game

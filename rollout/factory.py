@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from rollout.actions import ActionSet
 from rollout.backend import Backend
 from rollout.config.schema import BrowserConfig, EnvConfig
 from rollout.engine import Engine
@@ -26,7 +27,7 @@ _LEFT_OUT = {
 class _MakeArguments(EnvConfig, BrowserConfig, StrictModel):
     """What `gym.make` takes: BrowserGym passes the browser's keys at the top level."""
 
-    task_kwargs: dict[str, Any] = {}  # noqa: RUF012
+    task_kwargs: dict[str, Any] = {}
 
 
 def with_arguments(
@@ -55,6 +56,10 @@ def make_backend(name: BackendName, config: EnvConfig) -> Backend:
 def check_task(entry: TaskEntry, task_kwargs: Mapping[str, Any], config: EnvConfig) -> None:
     """Refuse now what would otherwise fail every episode."""
     entry.check(task_kwargs)
+    if config.browser.action_subsets is not None:
+        from rollout.browser.actions import BrowserActions
+
+        ActionSet(BrowserActions, config.browser.action_subsets)
 
 
 def make_env(entry: TaskEntry, render_mode: None = None, **arguments: Any) -> RolloutEnv:

@@ -41,7 +41,7 @@ def allocate(
 ) -> dict[str, dict[str, Share]]:
     """For each kind, its share of each node. Emulators choose first, as few nodes can host them."""
     free = {node.id: node for node in nodes}
-    shares = {}
+    shares: dict[str, dict[str, Share]] = {}
     for kind in sorted(demands, key=lambda kind: not demands[kind].needs_kvm):
         demand = demands[kind]
         counts = _spread(demand.wanted, _room(list(free.values()), demand, can_grow))

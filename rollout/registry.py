@@ -36,7 +36,7 @@ class TaskEntry:
     def arguments(self, task_kwargs: Mapping[str, Any]) -> dict[str, Any]:
         if clash := sorted(self.frozen_kwargs.keys() & task_kwargs.keys()):
             raise ConfigError(
-                f"task '{self.id}': {', '.join(clash)} is frozen by register_task(task_kwargs=...). "
+                f"task '{self.id}': {', '.join(clash)} is frozen by its registration. "
                 "Register it under default_task_kwargs to let it be overridden."
             )
         return {**self.default_kwargs, **task_kwargs, **self.frozen_kwargs}

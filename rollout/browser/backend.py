@@ -48,6 +48,7 @@ class BrowserBackend(Backend):
         self._limits = limits
         self._chromium: Chromium | None = None
         self._window: Window | None = None
+        self._made_for: object = None
         self._episodes = 0
         self._reusable = False
         self._acted = False
@@ -76,7 +77,7 @@ class BrowserBackend(Backend):
             self._chromium, self._episodes = Chromium(config), 0
             self._chromium.launch()
 
-    def prepare(self, task: Any) -> None:
+    def prepare(self, task: Any, kinds: Collection[str]) -> None:
         assert self._chromium, "not launched"
         config = self._config
         self._episodes += 1
@@ -88,12 +89,15 @@ class BrowserBackend(Backend):
         )
         options = self._context_options(task)
         sites = dict(getattr(task, "static_sites", {}))
-        window = self._window
-        if window and not (self._reusable and (window.options, self._sites) == (options, sites)):
+        scale = getattr(task, "scale_factor", 1.0) if "screenshot" in kinds else 1.0
+        if self._window and not (self._reusable and self._made_for == (options, sites, scale)):
             self._close_window()
-        self._sites: dict[str, Any] = sites
         self._chromium.guard.begin_episode(getattr(task, "allowed_hosts", ()), sites)
-        self._window = self._window or Window(self._chromium, options, config.dialogs == "accept")
+        if self._window is None:
+            self._window = Window(self._chromium, options, config.dialogs == "accept")
+            self._made_for = (options, sites, scale)
+            if scale != 1:
+                self._window.tab.scale_screen(**options["viewport"], scale=scale)
         timeout = getattr(task, "timeout", 5000) if config.timeout is None else config.timeout
         self._window.context.set_default_timeout(timeout)
 

@@ -129,15 +129,14 @@ class Chromium:
 
     def _watch_processes(self, marker: str) -> Path:
         """Put the browser and the driver under the watchdog. Returns the profile folder."""
-        for driver in psutil.Process().children():
-            with contextlib.suppress(psutil.Error):
-                for child in driver.children():
-                    # Chromium may rewrite its arguments into one string.
-                    command = " ".join(child.cmdline())
-                    if marker in command:
-                        profile = command.partition("--user-data-dir=")[2].partition(" --")[0]
-                        self._remains.add([child.pid, driver.pid], [profile])
-                        return Path(profile)
+        for process in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.Error, ProcessLookupError):
+                # Chromium may rewrite its arguments into one string.
+                command = " ".join(process.cmdline())
+                if marker in command and os.getpgid(process.pid) == process.pid:
+                    profile = command.partition("--user-data-dir=")[2].partition(" --")[0]
+                    self._remains.add([process.pid, process.ppid()], [profile])
+                    return Path(profile)
         raise RuntimeError("Chromium exited as soon as it had started")
 
     def _on_event(self, method: str, params: Json) -> None:

@@ -55,7 +55,10 @@ class Observer:
             for frame in (marks.frames if "axtree" in kinds else ())
         }
         if "screenshot" in kinds:
-            picture = tab.post("Page.captureScreenshot", self._screenshot_options(main))
+            width, height, ratio = main["view"]
+            if self._scale != 1 and ratio != self._scale:
+                tab.scale_screen(width, height, self._scale)
+            picture = tab.post("Page.captureScreenshot", {"optimizeForSpeed": True})
         snapshot = tab.devtools.result(snapshot_reply) if snapshot_reply else {}
         observation: dict[str, Any] = {
             "url": tab.url,
@@ -90,13 +93,6 @@ class Observer:
         frames = sorted(tab.contexts.copy(), key=lambda frame: frame != tab.id)
         replies = [(frame, tab.ask("visibleText", frame=frame)) for frame in frames]
         return "\n".join(each["result"].get("value", "") for _, each in _results(tab, replies))
-
-    def _screenshot_options(self, main: Json) -> Json:
-        options: Json = {"format": "png", "optimizeForSpeed": True}
-        if self._scale != 1:
-            x, y, width, height = main["view"]
-            options["clip"] = dict(x=x, y=y, width=width, height=height, scale=self._scale)  # noqa: C408
-        return options
 
     def _mark(self, tab: Tab, with_layout: bool) -> _Marks:
         """Level by level, since a frame's bids start with the bid of the element that holds it."""

@@ -11,6 +11,9 @@ from rollout.browser.devtools import DevTools, Json, ProtocolError, Reply
 
 # These never finish, or nothing on the page waits for them.
 _UNAWAITED_REQUESTS = {"EventSource", "WebSocket", "Media", "Ping", "Prefetch", "Preflight"}
+# Counted among the requests, since a page can keep making frames as it can keep polling.
+_NEW_FRAME = "new frame"
+_REQUEST_ENDS = ("loadingFinished", "loadingFailed")
 _SERVER_DOWN = ("CONNECTION_REFUSED", "CONNECTION_RESET", "CONNECTION_CLOSED", "EMPTY_RESPONSE")
 # A page announces a navigation or a window that may then never start.
 _ANNOUNCEMENT_S = 0.3
@@ -74,6 +77,11 @@ class Tab:
             raise ProtocolError(result["result"].get("description", "the page script failed"))
         return result["result"].get("value")
 
+    def scale_screen(self, width: int, height: int, scale: float) -> None:
+        """For good, which costs far less than scaling each screenshot."""
+        size = {"width": width, "height": height, "mobile": False}
+        self.call("Emulation.setDeviceMetricsOverride", {**size, "deviceScaleFactor": scale})
+
     @property
     def is_unborn_popup(self) -> bool:
         return self.page is None and self.documents == 0
@@ -99,7 +107,7 @@ class Tab:
         self._announced.pop("window", None)
 
     def ignore_polling(self) -> None:
-        """The page never settled: stop waiting for the addresses that it keeps asking."""
+        """The page never settled: stop waiting for what it keeps asking for."""
         self._polled |= {url for url, count in self._request_counts.copy().items() if count >= 3}
 
     def _on_event(self, method: str, params: Json) -> None:
@@ -131,17 +139,21 @@ class Tab:
                 self._requests[params["requestId"]] = url
                 self._request_counts[url] += 1
                 self.activity += 1
-        elif event in ("loadingFinished", "loadingFailed"):
-            if (url := self._requests.pop(params["requestId"], None)) is not None:
-                self.activity += 1
-                if params.get("errorText", "").endswith(_SERVER_DOWN):
-                    self.unreachable.append((url, params["errorText"]))
+        elif event in _REQUEST_ENDS and (url := self._requests.pop(params["requestId"], None)):
+            self.activity += 1
+            if params.get("errorText", "").endswith(_SERVER_DOWN):
+                self.unreachable.append((url, params["errorText"]))
 
     def _on_page(self, event: str, params: Json) -> None:
         frame = params.get("frameId") or params.get("frame", {}).get("id", "")
+        if event == "frameDetached":
+            self.parents.pop(frame, None)
+        elif _NEW_FRAME in self._polled and frame in self.parents and event != "frameNavigated":
+            return
         match event:
             case "frameAttached":
                 self.parents[frame] = params["parentFrameId"]
+                self._request_counts[_NEW_FRAME] += 1
                 return
             case "javascriptDialogOpening":
                 self._dialogs.append({"type": params["type"], "message": params["message"]})
@@ -164,12 +176,10 @@ class Tab:
             case "frameStoppedLoading" | "frameDetached":
                 self._loading.discard(frame)
                 self.navigating &= frame != self.id
-                if event == "frameDetached":
-                    self.parents.pop(frame, None)
             case _:
                 return
         self._announced.pop(frame, None)
-        self.activity += 1
+        self.activity += frame == self.id or _NEW_FRAME not in self._polled
 
     def _on_new_document(self, frame: Json) -> None:
         self.documents += 1
@@ -180,3 +190,4 @@ class Tab:
             self._loading &= {self.id}
             self._requests.clear()
             self.parents.clear()
+            self._polled.clear()

@@ -27,7 +27,6 @@ class Window:
     def __init__(self, chromium: Chromium, options: dict[str, Any], accept_dialogs: bool) -> None:
         self.chromium = chromium
         self.devtools = chromium.devtools
-        self.options = options
         self.context = chromium.browser.new_context(**options)
         self.context.add_init_script(page_script())
         self.context.on("page", self._follow_task_calls)

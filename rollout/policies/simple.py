@@ -21,7 +21,7 @@ class PythonPolicy(Policy):
     ) -> None:
         if inspect.isclass(target):
             agent = target(**options)
-            self._act = getattr(agent, "act", agent)
+            self._act: Any = getattr(agent, "act", agent)
         else:
             self._act = partial(target, **options)
 

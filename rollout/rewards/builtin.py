@@ -100,7 +100,7 @@ class UrlMatch(ConditionReward, discriminator="url-match"):
 
 class ScreenText(ConditionReward, discriminator="screen-text"):
     class ConfigSchema(ConditionReward.ConfigSchema):
-        model_config = {"coerce_numbers_to_str": True}  # noqa: RUF012
+        model_config = {"coerce_numbers_to_str": True}
         type: str = "screen-text"
         text: str | None = None
         pattern: Regex | None = None
@@ -188,7 +188,7 @@ class FunctionReward(AbstractReward, discriminator="function"):
     class ConfigSchema(AbstractReward.ConfigSchema):
         type: str = "function"
         target: Annotated[str | Callable[..., Any], AfterValidator(load_target)]
-        kwargs: dict[str, Any] = {}  # noqa: RUF012
+        kwargs: dict[str, Any] = {}
 
     config: ConfigSchema
 

@@ -78,7 +78,7 @@ def _join(address: str) -> None:
 
 
 def nodes() -> list[Node]:
-    alive = [(each["NodeID"], each["Resources"]) for each in ray.nodes() if each["Alive"]]  # type: ignore[no-untyped-call]
+    alive = [(each["NodeID"], each["Resources"]) for each in ray.nodes() if each["Alive"]]
     return [
         Node(node_id, has.get("CPU", 0.0), has.get("memory", 0.0), int(has.get("kvm", 0)))
         for node_id, has in alive

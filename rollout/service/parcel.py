@@ -42,11 +42,10 @@ class Parcel:
         sys.path[:0] = [
             each for each in self.search_path if each not in known and os.path.isdir(each)
         ]
-        plan: Plan
         try:
             for name in self.imports:
                 targets.import_tree(name)
-            plan = pickle.loads(self.by_reference)
+            plan: Plan = pickle.loads(self.by_reference)
         except (ConfigError, ImportError, AttributeError) as error:
             try:
                 plan = pickle.loads(self.by_value or b"")
@@ -64,14 +63,14 @@ def _is_installed(path: str) -> bool:
 
 
 def _pickle_by_value(plan: Plan) -> bytes | None:
-    registered = cloudpickle.list_registry_pickle_by_value()  # type: ignore[attr-defined]
+    registered = cloudpickle.list_registry_pickle_by_value()
     with contextlib.ExitStack() as undo, contextlib.suppress(Exception):
         for name, module in list(sys.modules.items()):
             file = vars(module).get("__file__") if type(module) is ModuleType else None
             ours = name.partition(".")[0] in ("rollout", "__main__", "__mp_main__")
-            if file and not ours and name == module.__name__ and name not in registered:
-                if os.path.isabs(file) and not _is_installed(file):
-                    cloudpickle.register_pickle_by_value(module)
-                    undo.callback(cloudpickle.unregister_pickle_by_value, module)
+            users_own = file and not ours and os.path.isabs(file) and not _is_installed(file)
+            if users_own and name == module.__name__ and name not in registered:
+                cloudpickle.register_pickle_by_value(module)
+                undo.callback(cloudpickle.unregister_pickle_by_value, module)
         return bytes(cloudpickle.dumps(plan))
     return None

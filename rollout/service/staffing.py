@@ -84,7 +84,7 @@ class Staffing:
         crowding = []
         if len(self._configs) > 1 and sum(each.actors for each in shares.values()) < demand.wanted:
             for node, on_node in placed.items():
-                excess = len(on_node) - (shares[node].actors if node in shares else 0)
+                excess = len(on_node) - (shares[node].actors if node and node in shares else 0)
                 crowding += on_node[: max(0, excess)]
         for worker in crowding:
             worker.leaving = True

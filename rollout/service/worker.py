@@ -35,7 +35,7 @@ class Shipment:
 @cache
 def _actor_class() -> Any:
     # Task events feed Ray's dashboard, at a cost for every call.
-    return ray.remote(enable_task_events=False)(EnvActor)
+    return ray.remote(enable_task_events=False)(EnvActor)  # type: ignore[call-overload]
 
 
 class Worker:

@@ -120,6 +120,8 @@ api.giveUp = () => {
 api.beginStep = () => { fired = []; };
 
 api.settle = async (horizonMs, paint) => {
+  // A frame that is sandboxed without scripts would never call back.
+  if (window !== top && matchMedia('(scripting: none)').matches) return undefined;
   const end = now() + horizonMs;
   // A wheel turn reaches the page a frame after the compositor has taken it.
   let paints = paint ? 2 : +observesLayout;

@@ -69,7 +69,7 @@ api.mark = (prefix, markAll, withLayout) => {
     changed,
     title: document.title,
     focused: focusedElement()?.getAttribute('bid') ?? '',
-    view: [scrollX, scrollY, innerWidth, innerHeight],
+    view: [innerWidth, innerHeight, devicePixelRatio],
     seen: withLayout ? measureVisible() : null,
   };
 };

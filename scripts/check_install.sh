@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Installs the committed tree outside the checkout, as a wheel and from a git URL, and runs each.
+set -euo pipefail
+root=$PWD
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+.venv/bin/pip wheel --quiet --no-deps --wheel-dir "$scratch" .
+cd "$scratch"
+"$root/.venv/bin/python" -m venv venv
+for source in ./*.whl "git+file://$root"; do
+  venv/bin/pip install --quiet --constraint "$root/constraints.txt" "$source"
+  ${SANDBOX:-} venv/bin/rollout run | tee log
+  grep -Eq '^all +9 +100%' log
+  venv/bin/pip uninstall --quiet --yes gui-rollout
+done

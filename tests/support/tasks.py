@@ -1,0 +1,146 @@
+"""Tasks and policies for tests. Actors import this module too."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import psutil
+
+from rollout import AbstractBrowserTask, register_task
+from rollout.tree import parse_tree
+
+
+class OpenPage(AbstractBrowserTask):
+    """Opens whatever `OpenPage.next` says."""
+
+    next = {}
+
+    def __init__(self, seed, **attributes):
+        super().__init__(seed)
+        self.viewport = {"width": 500, "height": 400}
+        self.before = lambda page: None
+        vars(self).update(self.next, **attributes)
+
+    def setup(self, page):
+        self.before(page)
+        page.goto(self.url)
+        return "Look around.", {}
+
+    def validate(self, page, chat_messages):
+        return 0, False, "", {"url": page.url}
+
+
+register_task("test.open", OpenPage)
+
+
+class Visit:
+    """An episode of `test.open`, with short ways to act and look."""
+
+    def __init__(self, env, url, **attributes):
+        OpenPage.next = {"url": url, **attributes}
+        self.env = env
+        self.obs, self.info = env.reset(seed=0)
+
+    def step(self, action):
+        self.obs, _, _, _, self.info = self.env.step(action)
+        return self.obs["last_action_error"]
+
+    def do(self, action):
+        error = self.step(action)
+        assert not error, error
+        return self.text
+
+    def bid(self, name):
+        return next(each.bid for each in parse_tree(self.text) if each.name == name and each.bid)
+
+    def click(self, name):
+        return self.do(f"click({self.bid(name)!r})")
+
+    def js(self, expression):
+        return self.env.page.evaluate(expression)
+
+    @property
+    def text(self):
+        return self.obs["axtree_txt"]
+
+
+def own_processes(marker):
+    children = psutil.Process().children(recursive=True)
+    return [
+        each
+        for each in children
+        if each.status() != "zombie" and marker in " ".join(each.cmdline())
+    ]
+
+
+def strike(fault):
+    """Break something that this process started, or the process itself."""
+    verb, _, victim = fault.partition("-")
+    markers = {"browser": "--rollout-instance", "driver": "run-driver", "tab": "--type=renderer"}
+    if verb == "raise":
+        raise RuntimeError("broken on purpose")
+    if verb == "hang":
+        time.sleep(600)
+    victims = [psutil.Process()] if victim == "actor" else own_processes(markers[victim])
+    for process in victims:
+        process.send_signal(signal.SIGKILL if verb == "kill" else signal.SIGSTOP)
+
+
+class Faulty(AbstractBrowserTask):
+    """One click earns 1. `faults` maps a seed to "<hook>:<fault>", struck `times` times."""
+
+    reusable_page = True
+
+    def __init__(self, seed, faults=None, folder=None, times=1, pause=0):
+        super().__init__(seed)
+        self.viewport = {"width": 200, "height": 100}
+        self.seed, self.folder, self.times, self.pause = seed, folder, times, pause
+        self.hook, _, self.fault = (faults or {}).get(str(seed), "").partition(":")
+
+    def maybe_strike(self, hook):
+        if hook == self.hook:
+            struck = list(Path(self.folder).glob(f"struck-{self.seed}-*"))
+            if len(struck) < self.times:
+                pids = [os.getpid(), *(each.pid for each in own_processes(""))]
+                Path(self.folder, f"struck-{self.seed}-{len(struck)}").write_text(str(pids))
+                strike(self.fault)
+
+    def setup(self, page):
+        page.goto("about:blank")
+        page.set_content("<button onclick='this.id=\"done\"'>Go</button>")
+        self.maybe_strike("setup")
+        time.sleep(self.pause if self.seed == 0 else 0)
+        return "Click the button.", {}
+
+    def validate(self, page, chat_messages):
+        self.maybe_strike("validate")
+        try:
+            done = page.evaluate("!!document.getElementById('done')")
+        except Exception:
+            # As careless tasks do: the engine must still not take this for a score.
+            return 0, True, "", {}
+        return float(done), done, "", {}
+
+    def teardown(self):
+        self.maybe_strike("teardown")
+
+
+register_task("test.faulty", Faulty)
+
+
+def broken_policy(obs):
+    raise KeyError("no such field")
+
+
+def not_a_number(state, last_action_response):
+    return float("nan")
+
+
+class CountingAgent:
+    def __init__(self, prefix):
+        self.prefix, self.count = prefix, 0
+
+    def act(self, obs):
+        self.count += 1
+        return f"send_msg_to_user('{self.prefix}{self.count} {obs['screenshot'].shape}')"

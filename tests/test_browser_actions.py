@@ -1,0 +1,145 @@
+import pytest
+
+from tests.support.site import Reply
+
+LOG = """<script>log = []; for (const type of ['click', 'dblclick', 'contextmenu', 'keydown', 'keyup',
+ 'mousedown', 'mouseup', 'input']) addEventListener(type, e => log.push(
+ [type, e.key ?? e.clientX, e.shiftKey].filter(x => x).join(' ')))</script>"""
+
+
+def test_form_actions(browse):
+    visit = browse(
+        f"""{LOG}<input aria-label=Name value=old><textarea aria-label=Note>old</textarea>
+        <select aria-label=Colour multiple><option>red<option>blue<option>green</select>"""
+    )
+    name, note, colour = map(visit.bid, ("Name", "Note", "Colour"))
+    tricky = "é \"'); alert(1) // \\ 😀"
+    visit.do(
+        f"fill({name!r}, {tricky!r}) clear({note!r}) select_option({colour!r}, ['red', 'green'])"
+    )
+    values = "[...document.querySelectorAll('input, textarea, option:checked')].map(e => e.value)"
+    assert visit.js(values) == [tricky, "", "red", "green"]
+    visit.do(f"fill({name!r}, 'ab', True) press({name!r}, 'Backspace') focus({note!r})")
+    assert visit.obs["focused_element_bid"] == note
+    assert "keydown b" in visit.js("log")
+    visit.do("keyboard_type('x') keyboard_insert_text('y') keyboard_press('z')")
+    assert visit.js(values)[:2] == ["a", "xyz"]
+
+
+def test_mouse_and_held_keys(browse):
+    visit = browse(f"{LOG}<style>button:hover::after {{content: '!'}}</style><button>Go</button>")
+    go = visit.bid("Go")
+    assert "Go!" in visit.do(f"hover({go!r})")
+    for action, expected in {
+        f"dblclick({go!r})": "dblclick",
+        f"click({go!r}, button='right')": "contextmenu",
+        f"click({go!r}, modifiers=['Shift'])": "true",
+        "mouse_click(101, 200)": "click 101",
+        "mouse_dblclick(102, 200)": "dblclick 102",
+        "mouse_move(1, 200) mouse_down(103, 200) mouse_up(104, 200)": "mousedown 103,mouseup 104",
+        "mouse_drag_and_drop(105, 200, 106, 200)": "mousedown 105,mouseup 106",
+        f"keyboard_down('Shift') click({go!r}) keyboard_up('Shift')": "true,keyup Shift",
+    }.items():
+        visit.js("log = []")
+        visit.do(action)
+        assert expected in ",".join(visit.js("log")), action
+
+
+def test_scrolling_shows_in_the_same_step(browse):
+    visit = browse(
+        """<div id=box style='height:100px;overflow:auto'><button style='height:900px'>In</button></div>
+        <p style='height:3000px'></p><button onclick='this.textContent="Hit"'>Far</button>"""
+    )
+    visit.do("scroll_at(20, 50, 0, 70)")
+    assert visit.obs["extra_element_properties"][visit.bid("In")]["bbox"][1] == 8 - 70
+    visit.do("mouse_move(300, 300) scroll(0, 250)")
+    assert visit.js("scrollY") == 250
+    assert "Hit" in visit.click("Far")
+
+
+def test_drag_and_drop(browse):
+    visit = browse(
+        """<h1 draggable=true>From</h1>
+        <h1 ondragover='return false' ondrop='this.textContent="Dropped"'>To</h1>"""
+    )
+    assert "Dropped" in visit.do(f"drag_and_drop({visit.bid('From')!r}, {visit.bid('To')!r})")
+
+
+def test_only_offered_files_can_be_uploaded(browse, tmp_path):
+    for name in ("a b.txt", "c.txt", "secret.txt"):
+        (tmp_path / name).write_text("x")
+    offered = [tmp_path / "a b.txt", tmp_path / "c.txt"]
+    visit = browse("<input type=file aria-label=File>", upload_files=offered)
+    field = visit.bid("File")
+    for name in (str(tmp_path / "secret.txt"), "secret.txt", f"{tmp_path}/c.txt/../secret.txt"):
+        assert "The task offers 'a b.txt'" in visit.step(f"upload_file({field!r}, {name!r})")
+    assert "a b.txt" in visit.do(f"upload_file({field!r}, 'a b.txt')")
+    assert "c.txt" in visit.do("mouse_upload_file(20, 15, 'c.txt')")
+
+
+def test_history_and_tabs(browse, site):
+    site.pages["/b"] = "<title>B</title>"
+    visit = browse("<title>A</title>")
+    for action, titles, active in [
+        (f"goto({site.url('/b')!r})", ("B",), 0),
+        ("go_back()", ("A",), 0),
+        ("go_forward()", ("B",), 0),
+        ("new_tab()", ("B", ""), 1),
+        (f"goto({site.url('/')!r})", ("B", "A"), 1),
+        ("tab_focus(0)", ("B", "A"), 0),
+        ("tab_close()", ("A",), 0),
+        ("tab_close()", ("",), 0),
+    ]:
+        visit.do(action)
+        assert (visit.obs["open_pages_titles"], visit.obs["active_page_index"][0]) == (
+            titles,
+            active,
+        )
+        assert visit.info["task_info"]["url"] == visit.obs["url"]
+    assert "no tab 3" in visit.step("tab_focus(3)")
+
+
+@pytest.mark.parametrize(
+    "opener",
+    [
+        "<a href=/pop target=_blank>Open</a>",
+        "<button onclick=\"window.open('/pop')\">Open</button>",
+    ],
+)
+def test_a_pop_up_becomes_active_until_it_closes(browse, site, opener):
+    site.pages["/pop"] = Reply("<button onclick='window.close()'>Shut</button>", delay=0.3)
+    visit = browse(opener)
+    assert "Shut" in visit.click("Open")
+    assert visit.obs["open_pages_urls"] == (site.url(), site.url("/pop"))
+    assert "Open" in visit.click("Shut")
+    assert len(visit.obs["open_pages_urls"]) == 1
+
+
+def test_dialogs_are_dismissed_and_reported(browse):
+    visit = browse("<button onclick=\"this.textContent = confirm('Sure?')\">Ask</button>")
+    assert "'false'" in visit.click("Ask")
+    assert visit.info["dialogs"] == [{"type": "confirm", "message": "Sure?"}]
+
+
+def test_the_agents_mistakes_show_and_the_episode_goes_on(browse):
+    visit = browse(
+        """<button disabled>Off</button><button onclick='this.remove()'>Once</button>
+        <button style='position:absolute;top:99px'>Under</button>
+        <div style='position:absolute;top:90px;width:200px;height:60px'></div>"""
+    )
+    once = visit.bid("Once")
+    visit.click("Once")
+    for action, complaint in {
+        f"click({once!r})": "Could not find",
+        "click('\"], button, [x=\"')": "Could not find",
+        "click('zz9')": "Could not find",
+        f"click({visit.bid('Off')!r})": "Timeout 500ms",
+        f"click({visit.bid('Under')!r})": "intercepts pointer events",
+        f"fill({visit.bid('Under')!r}, 'x')": "not an <input>",
+        "keyboard_press('NoSuchKey')": "Unknown key",
+        "noop(1e9)": "longer than one step",
+        "cheat()": "Unknown action",
+    }.items():
+        assert complaint in visit.step(action), action
+        assert visit.obs["last_action"] == action
+    assert visit.step("noop(1)") == ""

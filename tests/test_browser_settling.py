@@ -1,0 +1,93 @@
+import pytest
+
+from rollout.browser import backend, settle
+from tests.support.site import Reply
+
+SHOW = "<p id=out>before</p><script>show = (text) => out.textContent = text</script>"
+
+
+@pytest.fixture
+def gave_up(monkeypatch):
+    """Counts the waits that ran into the cap."""
+    from rollout.browser.tab import Tab
+
+    calls, original = [], Tab.ignore_polling
+    monkeypatch.setattr(Tab, "ignore_polling", lambda tab: calls.append(1) or original(tab))
+    return calls
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "fetch('/slow').then(r => r.text()).then(show)",
+        "x = new XMLHttpRequest(); x.onload = () => show(x.response); x.open('GET', '/slow'); x.send()",
+        "setTimeout(() => fetch('/slow').then(r => r.text()).then(t => setTimeout(show, 200, t)), 300)",
+        "setTimeout(() => location = '/slow', 100)",
+        "f = document.createElement('iframe'); f.src = '/slow'; out.after(f)",
+        "n = 0; (function tick() { ++n < 20 ? requestAnimationFrame(tick) : show('arrived') })()",
+        "out.ontransitionend = () => show('arrived'); out.style = 'transition: .3s; opacity: .5'",
+        "new IntersectionObserver(() => show('arrived')).observe(out)",
+    ],
+)
+def test_what_a_click_sets_off_shows_in_the_same_step(browse, site, script, gave_up):
+    site.pages["/slow"] = Reply("arrived", delay=0.8)
+    assert "arrived" in browse(f'{SHOW}<button onclick="{script}">Go</button>').click("Go")
+    assert not gave_up
+
+
+def test_a_form_that_redirects(browse, site):
+    site.pages["/post"] = Reply(status=303, headers={"Location": "/done"}, delay=0.3)
+    site.pages["/done"] = f"{SHOW}<script>fetch('/data').then(r => r.text()).then(show)</script>"
+    site.pages["/data"] = Reply("arrived", delay=0.3)
+    visit = browse("<form method=post action=/post><button>Go</button></form>")
+    assert "arrived" in visit.click("Go")
+    assert visit.info["task_info"]["url"] == site.url("/done")
+
+
+def test_a_static_page_takes_one_round_and_clocks_are_not_awaited(browse, monkeypatch):
+    visit = browse(
+        f"""{SHOW}<style>@keyframes spin {{to {{rotate: 1turn}}}} p {{animation: spin 1s infinite}}</style>
+        <script>setInterval(() => 0, 200)</script>
+        <button onclick="setTimeout(show, 5000, 'late')">Go</button>"""
+    )
+    rounds, is_quiet = [], settle._is_quiet
+    monkeypatch.setattr(settle, "_is_quiet", lambda *a: rounds.append(1) or is_quiet(*a))
+    assert "before" in visit.click("Go")
+    assert rounds == [1]
+
+
+def test_a_page_that_polls_for_ever_pays_the_cap_once(browse, site, gave_up):
+    site.pages["/poll"] = Reply("x", delay=0.05)
+    visit = browse(
+        """<script>(function poll() { fetch('/poll?' + Date.now()).then(() => setTimeout(poll, 50)) })()
+        </script><button>Go</button>"""
+    )
+    for _ in range(3):
+        visit.click("Go")
+    assert gave_up == [1]
+
+
+def test_frames_that_come_and_go(browse, gave_up):
+    visit = browse(
+        """<div id=box></div><button onclick="this.textContent += '!'">Go</button><script>
+        setInterval(() => box.innerHTML = '<iframe srcdoc="<iframe></iframe>"></iframe>'.repeat(2), 70)
+        </script>"""
+    )
+    go = visit.bid("Go")
+    for _ in range(4):
+        visit.do(f"click({go!r})")
+    assert "Go!!!!" in visit.text
+    assert len(gave_up) <= 1
+
+
+def test_a_frame_without_scripts_is_not_waited_for(browse, gave_up):
+    assert "boxed" in browse("<iframe sandbox srcdoc=boxed></iframe>").do("noop(0)")
+    assert not gave_up
+
+
+def test_a_navigation_that_gets_no_answer_is_stopped(browse, site, monkeypatch):
+    site.pages["/never"] = Reply(delay=8)
+    visit = browse("<a href=/never>Go</a>")
+    monkeypatch.setattr(backend, "settle", lambda w, cap, _, paint: settle.settle(w, cap, 1, paint))
+    assert "still loading" in visit.step(f"click({visit.bid('Go')!r})")
+    assert visit.obs["url"] == site.url()

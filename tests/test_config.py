@@ -1,0 +1,95 @@
+import subprocess
+import sys
+
+import pytest
+from omegaconf import OmegaConf
+
+import rollout
+from rollout.plan import load_plan
+from tests.support import cli
+
+
+def test_files_merge_left_to_right_and_overrides_come_last(tmp_path):
+    (tmp_path / "a.yaml").write_text("max_steps: 1\nseeds: 4\nlimits: {step_s: 5}\nbrowser:\n")
+    (tmp_path / "b.yaml").write_text("max_steps: 2\nlimits: {retries: 0}\ngroup_size: ${seeds}")
+    config = load_plan(["seeds=7", tmp_path / "a.yaml", str(tmp_path / "b.yaml")]).config
+    assert (config.max_steps, config.seeds, config.group_size) == (2, 7, 7)
+    assert (config.limits.step_s, config.limits.retries) == (5, 0)
+
+
+def test_a_dict_config_and_list_items_can_be_overridden():
+    given = OmegaConf.create({"reward_function": {"reward_components": [{"type": "task"}]}})
+    plan = load_plan([given, "reward_function.reward_components.0.weight=3", "policy=random"])
+    assert plan.config.reward_function.reward_components[0].weight == 3
+    assert plan.config.policy.type == "random"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
+    path = tmp_path / "mes réglages=1.yaml"
+    path.write_bytes("seeds: 2\r\noutput: été\r\n".encode(encoding))
+    assert load_plan([str(path)]).config.output == "été"
+
+
+def test_overlapping_patterns_name_a_task_once():
+    plan = load_plan([{"tasks": ["miniwob.click-test*", "browsergym/miniwob.click-test"]}])
+    assert len(plan.choices) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("limits: {steps_s: 1}", r"x.yaml: limits.steps_s: unknown key. Did you mean 'step_s'"),
+        ("tasks: [miniwob.clik-test]", r"x.yaml: tasks: .*Did you mean 'miniwob.click-test'"),
+        ("tasks: [{id: miniwob.click-test, kwargs: {baseurl: a}}]", "Did you mean 'base_url'"),
+        ("tasks: [{id: miniwob.click-test, kwargs: {name: a}}]", "frozen"),
+        ("tasks: []", "x.yaml: tasks"),
+        ("policy: {type: randm}", "policy.type: .*Did you mean 'random'"),
+        ("policy: {type: oracle}", "does not have"),
+        ("policy: {target: 'tests.support.tasks:broken_polic'}", "Did you mean 'broken_policy'"),
+        ("observation: [screenshot]", "Add axtree"),
+        ("observation: [axtre]", "Did you mean 'axtree'"),
+        ("imports: [tasks.shp]", "x.yaml: imports: .*Did you mean 'shop'"),
+        ("reward_function: {reward_components: [{type: tsk}]}", r"components.0: .*'task'"),
+        ("browser: {action_subsets: [bids]}", "Did you mean 'bid'"),
+        ("seeds: [1, 1]", "listed twice"),
+        ("seeds: yes", "x.yaml: seeds: expected a number"),
+        ("seeds: 1\nseeds: 2", "x.yaml:2: .*duplicate"),
+        ("limits:\n\tstep_s: 1", "x.yaml:2: .*spaces"),
+        ("seeds: ${nowhere}", "x.yaml: seeds: .*nowhere"),
+        ("- a", "expected keys"),
+        ("a: " + "[" * 5000, "nested more than"),
+    ],
+    ids=lambda value: value[:40],
+)
+def test_bad_input_names_the_file_the_key_and_the_mend(tmp_path, text, complaint):
+    (tmp_path / "x.yaml").write_text(text)
+    with pytest.raises(rollout.ConfigError, match=complaint):
+        rollout.run(tmp_path / "x.yaml")
+
+
+def test_a_failing_import_exits_2_with_its_line(tmp_path):
+    (tmp_path / "mine.py").write_text("x = 1\n1 / 0\n")
+    done = cli("run", "imports=[mine]", cwd=tmp_path)
+    assert done.returncode == 2
+    assert "mine.py:2: ZeroDivisionError" in done.stderr and "Traceback" not in done.stderr
+    assert not (tmp_path / "runs").exists()
+
+
+def test_a_missing_browser_says_how_to_get_one(tmp_path):
+    done = cli("run", cwd=tmp_path, ROLLOUT_CHROMIUM="/nowhere/chromium")
+    assert done.returncode == 2 and "apt-get install" in done.stderr
+    assert cli("doctor", ROLLOUT_CHROMIUM="/nowhere/chromium").returncode == 1
+
+
+def test_tasks_are_listed_without_a_browser():
+    assert "125 tasks" in cli("tasks", "miniwob.*", ROLLOUT_CHROMIUM="/nowhere").stdout
+    assert "shop.order" in cli("tasks", "conf/shop.yaml").stdout
+    assert cli("tasks", "nothing.*").returncode == 2
+
+
+def test_importing_the_package_loads_nothing_heavy():
+    code = (
+        "import rollout, sys; print({'ray', 'torch', 'playwright', 'pyarrow'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,0 +1,70 @@
+import errno
+
+import pandas as pd
+import pytest
+
+from rollout import ConfigError, Episode, Step
+from rollout.config.schema import RunConfig
+from rollout.episode import EpisodeSpec, Status
+from rollout.store.location import Location
+from rollout.store.reader import RunReader
+from rollout.store.writer import RunWriter
+
+
+def episode(seed):
+    made = Episode.of(EpisodeSpec("t", seed, {"password": "hunter2"}))
+    made.status, made.total_reward, made.final = Status.TERMINATED, 1.0, Step(1)
+    made.steps = [Step(0, action="noop()", reward=1.0, reward_components={"task": 1.0})]
+    return made
+
+
+def test_secrets_are_not_stored(tmp_path):
+    kwargs = {"api_key": "hunter2", "url": "https://me:hunter2@host/", "max_tokens": 5}
+    config = RunConfig(tasks=[{"id": "t", "kwargs": kwargs}])
+    for _ in range(2):  # and that does not look like a changed config
+        writer = RunWriter(str(tmp_path), config)
+        writer.commit([episode(0)])
+        writer.close()
+    text = (tmp_path / "config.yaml").read_text()
+    assert "hunter2" not in text and "max_tokens: 5" in text and "format_version: 1" in text
+    assert "hunter2" not in pd.read_parquet(tmp_path / "episodes").task_kwargs[0]
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(errno.ENOSPC, "full")])
+def test_a_commit_cut_short_leaves_no_trace_after_reopening(tmp_path, monkeypatch, fault):
+    writer = RunWriter(str(tmp_path), RunConfig())
+    writer.commit([episode(0)])
+    write = Location.write
+
+    def steps_only(self, name, content):
+        if name.startswith("episodes/"):
+            raise fault
+        write(self, name, content)
+
+    monkeypatch.setattr(Location, "write", steps_only)
+    with pytest.raises(type(fault)):
+        writer.commit([episode(1)])
+    writer.close()
+    RunWriter(str(tmp_path), RunConfig()).close()
+    assert set(pd.read_parquet(tmp_path / "steps").episode_id) == {episode(0).episode_id}
+
+
+def test_folders_that_must_not_be_written_are_refused(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(ConfigError, match="not a run's"):
+        RunWriter(str(tmp_path), RunConfig())
+    with pytest.raises(ConfigError, match="cannot be written"):
+        RunWriter(str(tmp_path / "notes.txt"), RunConfig())
+    first = RunWriter(str(tmp_path / "run"), RunConfig(seeds=5))
+    first.commit([episode(0)])
+    with pytest.raises(ConfigError, match="in use by another run"):
+        RunWriter(str(tmp_path / "run"), RunConfig())
+    first.close()
+    with pytest.raises(ConfigError, match="can only be extended"):
+        RunWriter(str(tmp_path / "run"), RunConfig(seeds=2))
+
+
+def test_a_later_format_is_refused(tmp_path):
+    (tmp_path / "config.yaml").write_text("format_version: 99\nnew_key: 1")
+    with pytest.raises(ConfigError, match="Upgrade"):
+        RunReader(Location(str(tmp_path)))
