@@ -20,6 +20,7 @@ lint: .venv/dev
 
 bench: setup-dev .venv-browsergym/ready
 	$(SANDBOX) $(BIN)/python benchmarks/episode_cpu.py
+	$(SANDBOX) $(BIN)/python benchmarks/android.py
 
 agreement: setup .venv-browsergym/ready
 	$(SANDBOX) $(BIN)/python benchmarks/agreement.py
@@ -28,6 +29,7 @@ setup: .venv/base
 	$(BIN)/python scripts/install_browser.py
 
 setup-dev: setup .venv/dev
+	scripts/fetch_adbd.sh
 
 .venv/base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from rollout.plan import Plan
 
 
-def run(config: "ConfigSource | None" = None, *overrides: str) -> Generator[Episode, None, None]:
+def run(
+    config: "ConfigSource | None" = None, *overrides: "ConfigSource"
+) -> Generator[Episode, None, None]:
     """Play the episodes that `config` asks for, and yield each once it has ended and is stored.
 
-    `config` is a path, a dict or a DictConfig, and overrides are `key=value`. A bad config raises
-    ConfigError at once; the run starts with the first `next`. Episodes that `output` already
-    holds are neither played nor yielded again.
+    `config` is a path, a dict or a DictConfig, and overrides are `key=value` or more configs. A bad
+    one raises ConfigError at once; the run starts with the first `next`. Episodes that `output`
+    already holds are neither played nor yielded again.
     """
     # Imported here so that `import rollout` stays light.
     from rollout.plan import load_plan

@@ -1,7 +1,7 @@
 """What the environment needs of a browser or a device."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, ClassVar
 
 from rollout.actions import Actions, ActionSet, Chat
@@ -34,7 +34,7 @@ class Backend(ABC):
         """Start the browser or device, unless it is running and fit for another episode."""
 
     @abstractmethod
-    def prepare(self, task: Any, kinds: Collection[str]) -> None:
+    def prepare(self, task_id: str, task: Any, kinds: Collection[str]) -> None:
         """Get to a clean state for `task`, which will be observed in `kinds`."""
 
     @property
@@ -64,7 +64,8 @@ class Backend(ABC):
         """The keys of `observation_keys`, with the screenshot as a `Screenshot`."""
 
     @abstractmethod
-    def screen_text(self) -> str: ...
+    def costly_facts(self) -> dict[str, Callable[[], Any]]:
+        """How to fetch the entries of `state` that are fetched only if a reward reads them."""
 
     @abstractmethod
     def step_facts(self) -> dict[str, Any]:

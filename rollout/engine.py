@@ -1,6 +1,7 @@
 """Plays episodes on a back end, with a deadline on every call and a cause for every failure."""
 
 import contextlib
+import logging
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from concurrent import futures
@@ -13,6 +14,7 @@ from rollout.game import Game, Transition
 from rollout.registry import TaskEntry
 
 _Result = TypeVar("_Result")
+logger = logging.getLogger("rollout")
 _GRACE_S = 3.0
 
 
@@ -41,7 +43,7 @@ class Engine:
         def begin() -> Transition:
             task = entry.build(seed, task_kwargs)
             with _blaming(backend):
-                backend.prepare(task, config.observation)
+                backend.prepare(entry.id, task, config.observation)
             game = Game(entry.id, task, backend, config)
             if self._backend is backend:  # else the deadline has passed
                 self.game = game
@@ -70,9 +72,16 @@ class Engine:
 
         def end() -> None:
             game.end()
-            game.backend.finish()
+            with _blaming(game.backend):
+                game.backend.finish()
 
-        self._guarded("teardown", end, game.config.limits.step_s)
+        try:
+            self._guarded("teardown", end, game.config.limits.step_s)
+        except EpisodeFailure as error:
+            # The score stands: teardown may only have tripped over what the agent did.
+            if error.kind is not FailureKind.TASK:
+                raise
+            logger.warning("%s: %s", game.task_id, error.message)
         self.game = None
 
     def close(self) -> None:

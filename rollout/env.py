@@ -75,6 +75,10 @@ class RolloutEnv(gym.Env[Observation, str]):
     def context(self) -> Any:
         return self.page and self.page.context
 
+    @property
+    def device(self) -> Any:
+        return self._handle("android")
+
     def _handle(self, backend_name: str) -> Any:
         game = self._engine.game
         if game is None or game.backend.name != backend_name:

@@ -74,6 +74,7 @@ class Episode:
     task_id: str
     task_kwargs: dict[str, Any]
     seed: int
+    backend: str = ""
     status: Status = Status.FAILED
     goal: str | None = None
     success: bool | None = None
@@ -100,6 +101,10 @@ class Episode:
             spec.task_kwargs,
             spec.seed,
         )
+
+    @property
+    def action_errors(self) -> int:
+        return sum(bool(step.action_error) for step in self.steps)
 
     @property
     def failure(self) -> str | None:

@@ -54,9 +54,3 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if not names:
         return "None is accepted here."
     return f"Known: {', '.join(names[:25])}{', ...' if len(names) > 25 else ''}."
-
-
-def missing_extra(extra: str, purpose: str) -> ConfigError:
-    return ConfigError(
-        f"{purpose} needs the '{extra}' extra: pip install '.[{extra}]' in a gui-rollout checkout."
-    )

@@ -7,10 +7,12 @@ from typing import Any
 
 from rollout.actions import ActionSet
 from rollout.backend import Backend
+from rollout.catalogue import missing_files
 from rollout.config.schema import BrowserConfig, EnvConfig
 from rollout.engine import Engine
 from rollout.env import RolloutEnv
 from rollout.errors import ConfigError
+from rollout.extras import require
 from rollout.registry import BackendName, TaskEntry
 from rollout.rewards.function import RewardFunction
 from rollout.validation import StrictModel, validate
@@ -48,6 +50,10 @@ def with_arguments(
 
 
 def make_backend(name: BackendName, config: EnvConfig) -> Backend:
+    if name == "android":
+        from rollout.android.backend import AndroidBackend
+
+        return AndroidBackend(config.android, config.limits)
     from rollout.browser.backend import BrowserBackend
 
     return BrowserBackend(config.browser, config.limits)
@@ -56,7 +62,14 @@ def make_backend(name: BackendName, config: EnvConfig) -> Backend:
 def check_task(entry: TaskEntry, task_kwargs: Mapping[str, Any], config: EnvConfig) -> None:
     """Refuse now what would otherwise fail every episode."""
     entry.check(task_kwargs)
-    if config.browser.action_subsets is not None:
+    if entry.backend == "android":
+        require("android")
+        from rollout.android.actions import AndroidActions
+
+        ActionSet(AndroidActions, config.android.action_subsets)
+        if missing := missing_files(entry):
+            raise ConfigError("\n".join(missing))
+    elif config.browser.action_subsets is not None:
         from rollout.browser.actions import BrowserActions
 
         ActionSet(BrowserActions, config.browser.action_subsets)

@@ -43,20 +43,18 @@ class Transition:
 
 
 class State(dict[str, Any]):
-    """What rewards read. `screen_text` is fetched when one first asks for it."""
+    """What rewards read. The costly entries are fetched when one first asks for them."""
 
-    def __init__(self, values: Mapping[str, Any], screen_text: Callable[[], str]) -> None:
+    def __init__(self, values: Mapping[str, Any], costly: Mapping[str, Callable[[], Any]]) -> None:
         super().__init__(values)
-        self._screen_text = screen_text
+        self._costly = costly
 
-    def __missing__(self, key: str) -> str:
-        if key != "screen_text":
-            raise KeyError(key)
-        self[key] = text = self._screen_text()
-        return text
+    def __missing__(self, key: str) -> Any:
+        self[key] = self._costly[key]()
+        return self[key]
 
     def __contains__(self, key: object) -> bool:
-        return key == "screen_text" or super().__contains__(key)
+        return key in self._costly or super().__contains__(key)
 
     def get(self, key: str, default: Any = None) -> Any:
         return self[key] if key in self else default  # noqa: SIM401
@@ -75,7 +73,7 @@ class Game:
         self.actions = backend.actions(self.chat)
         self.steps = 0
         self._goal: list[dict[str, Any]] = []
-        self._task_total = 0.0
+        self._task_total = self._idled_s = 0.0
         self._started = 0.0
         self._needs_teardown = False
 
@@ -96,9 +94,11 @@ class Game:
         return Transition(self._observe("", ""), {"task_info": task_info})
 
     def step(self, action: object) -> Transition:
+        started = time.monotonic()
         calls, error = self._act(action)
-        late_error = self.backend.settle()
-        error = late_error or error
+        error = self.backend.settle() or error
+        if error or any(name == "noop" for name, _ in calls):
+            self._idled_s += time.monotonic() - started
         verdict = self.backend.validate(self.task, self.chat.messages)
         fields = ("reward", "done", "message", "info")
         task_reward, done, message, task_info = _unpack(verdict, "validate", fields)
@@ -135,7 +135,7 @@ class Game:
             "observation": observation,
             **facts,
         }
-        reward = self.rewards.update(State(state, self.backend.screen_text), item)
+        reward = self.rewards.update(State(state, self.backend.costly_facts()), item)
         reached = any(each.ends_episode for each, _ in self.rewards.reward_components)
         terminated = terminated or reached
         claimed = task_info.get("success") if isinstance(task_info, Mapping) else None
@@ -161,6 +161,9 @@ class Game:
     def _step_limit(self, action: object) -> str | None:
         if isinstance(action, Cheat):
             return "the oracle has only one step"
+        # Running into the episode's deadline would fail it, and so dodge its reward.
+        if self._idled_s > self.config.limits.episode_s / 2:
+            return "waiting and failed actions used up half of episode_s"
         limit = self.config.max_steps
         return f"reached max_steps={limit}" if limit and self.steps >= limit else None
 

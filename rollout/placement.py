@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 GIB = 2**30
+BROWSER_MEMORY = 0.4 * GIB
+EMULATOR_MEMORY = 4 * GIB
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Demand:
     cpus: float
     memory: float
     needs_kvm: bool = False
+    only_node: str | None = None
 
     @property
     def wanted(self) -> int:
@@ -42,7 +45,9 @@ def allocate(
     """For each kind, its share of each node. Emulators choose first, as few nodes can host them."""
     free = {node.id: node for node in nodes}
     shares: dict[str, dict[str, Share]] = {}
-    for kind in sorted(demands, key=lambda kind: not demands[kind].needs_kvm):
+    for kind in sorted(
+        demands, key=lambda kind: not (demands[kind].needs_kvm or demands[kind].only_node)
+    ):
         demand = demands[kind]
         counts = _spread(demand.wanted, _room(list(free.values()), demand, can_grow))
         shares[kind] = {}
@@ -59,6 +64,8 @@ def allocate(
 def _room(nodes: list[Node], demand: Demand, can_grow: bool) -> dict[str, int]:
     if demand.needs_kvm:
         return {node.id: node.kvm for node in nodes}
+    if demand.only_node:
+        return {node.id: demand.wanted for node in nodes if node.id == demand.only_node}
     room = {
         node.id: int(min(node.cpus / demand.cpus, node.memory / demand.memory) + 1e-6)
         for node in nodes

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rollout import registry, targets
+from rollout import targets
+from rollout.catalogue import find_tasks
 from rollout.config.load import ConfigSource, merge
 from rollout.config.schema import EnvConfig, RunConfig, TaskChoice
 from rollout.episode import EpisodeSpec
@@ -34,12 +35,17 @@ class Plan:
     tasks: dict[str, PlannedTask]
     choices: list[TaskChoice]
     reward_classes: dict[str, type[AbstractReward]]
-    policy: PolicyFactory
+    #: None where a trainer chooses the actions.
+    policy: PolicyFactory | None
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
     def backends(self) -> set[BackendName]:
         return {task.entry.backend for task in self.tasks.values()}
+
+    @property
+    def needs_kvm(self) -> bool:
+        return "android" in self.backends and not self.config.android.devices
 
     def specs(self, choice: TaskChoice) -> Iterator[EpisodeSpec]:
         for seed in self.config.seed_list:
@@ -47,12 +53,17 @@ class Plan:
                 yield EpisodeSpec(choice.id, seed, choice.kwargs, index)
 
 
-def load_plan(sources: Sequence[ConfigSource | None]) -> Plan:
+def load_plan(sources: Sequence[ConfigSource | None], with_policy: bool = True) -> Plan:
     merged = merge(sources)
-    return make_plan(merged.resolve(RunConfig), merged.place)
+    config = merged.resolve(RunConfig)
+    if config.sweep:
+        raise ConfigError(f"{merged.place(['sweep'])}: only `rollout sweep` runs a sweep.")
+    return make_plan(config, merged.place, with_policy)
 
 
-def make_plan(config: RunConfig, place: Callable[[Key], str] = dotted) -> Plan:
+def make_plan(
+    config: RunConfig, place: Callable[[Key], str] = dotted, with_policy: bool = True
+) -> Plan:
     """`place` says where a key was written, for error messages."""
 
     @contextlib.contextmanager
@@ -81,14 +92,15 @@ def make_plan(config: RunConfig, place: Callable[[Key], str] = dotted) -> Plan:
     choices: dict[str, TaskChoice] = {}
     for choice in config.tasks:
         with at("tasks"):
-            for entry in registry.find(choice.id):
+            for entry in find_tasks(choice.id):
                 task = tasks[entry.id] = _planned(entry, env)
                 check_task(entry, {**task.kwargs, **choice.kwargs}, task.config)
                 key = json.dumps([entry.id, choice.kwargs], sort_keys=True)
                 choices[key] = TaskChoice(id=entry.id, kwargs=choice.kwargs)
 
     with at("policy"):
-        policy = policy_factory(config, [task.entry for task in tasks.values()])
+        entries = [task.entry for task in tasks.values()]
+        policy = policy_factory(config, entries) if with_policy else None
     return Plan(config, tasks, list(choices.values()), reward_classes, policy)
 
 

@@ -122,7 +122,7 @@ def add(entry: TaskEntry, **gym_arguments: Any) -> None:
         gym.register(
             gym_id,
             _ENTRY_POINT,
-            nondeterministic=entry.nondeterministic,
+            nondeterministic=True,  # observations hold timestamps, whatever the task does
             kwargs={"entry": entry},
             **gym_arguments,
         )

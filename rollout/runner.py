@@ -34,10 +34,11 @@ class Runner:
 
     def play(self, plan: Plan, spec: EpisodeSpec) -> Episode:
         """One whole episode with the plan's policy. Raises EpisodeFailure if anything breaks."""
+        assert plan.policy, "the plan has no policy"
         limit_s = plan.config.limits.episode_s
         last = self.begin(plan, spec)
         with self._policy_call():
-            policy = plan.policy(Briefing(spec, self._running.backend.action_set))
+            policy = plan.policy(Briefing(spec, self._backend, self._running.backend.action_set))
         while not last.over:
             if time.monotonic() - self._started > limit_s:
                 self._running.finish()
@@ -53,6 +54,7 @@ class Runner:
         task = plan.tasks[spec.task_id]
         adopt(plan.reward_classes)
         self._episode = Episode.of(spec)
+        self._episode.backend = self._backend
         self._episode.started_at, self._started = time.time(), time.monotonic()
         kwargs = {**task.kwargs, **spec.task_kwargs}
         first = self._engine_for(task.config).reset(task.entry, spec.seed, kwargs, task.config)

@@ -37,13 +37,14 @@ class Job:
 
 
 class Scheduler:
-    def __init__(self) -> None:
+    def __init__(self, has_succeeded: bool = False, stint: int = STINT) -> None:
+        self._stint = stint
         self._lanes: dict[Hashable, Lane] = {}
         #: For each back end, the lanes that have work, next in turn first.
         self._turns: dict[str, dict[Lane, None]] = {}
         self._stints: dict[Hashable, tuple[Lane, int]] = {}
         self._failed_in_a_row: Counter[Lane] = Counter()
-        self._has_succeeded = False
+        self._has_succeeded = has_succeeded
         self.waiting: Counter[str] = Counter()
         self.running: Counter[str] = Counter()
 
@@ -59,9 +60,10 @@ class Scheduler:
         count: int,
         owner: Any,
         retries: int,
+        has_succeeded: bool = False,
     ) -> None:
         """Queue `count` episodes. `specs` must yield exactly that many."""
-        lane = self._lanes.setdefault(lane_key, Lane(backend, retries))
+        lane = self._lanes.setdefault(lane_key, Lane(backend, retries, has_succeeded=has_succeeded))
         if count:
             lane.sources.append(Job(spec, owner, lane) for spec in specs)
             self._change_waiting(lane, count)
@@ -71,7 +73,7 @@ class Scheduler:
         if not turns:
             return None
         lane, stint = self._stints.get(worker, (None, 0))
-        if lane is None or lane not in turns or stint >= STINT:
+        if lane is None or lane not in turns or stint >= self._stint:
             lane, stint = next(iter(turns)), 0
             turns[lane] = turns.pop(lane)
         self._stints[worker] = lane, stint + 1
@@ -102,6 +104,7 @@ class Scheduler:
         self._failed_in_a_row[job.lane] += 1
         episode = Episode.of(job.spec)
         episode.failures, episode.attempts = job.failures, len(job.failures)
+        episode.backend = job.lane.backend
         episode.actor, episode.node = failure.actor, failure.node
         return episode
 

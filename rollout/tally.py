@@ -18,6 +18,7 @@ class Totals:
     retries: int = 0
     successes: int = 0
     steps: int = 0
+    action_errors: int = 0
     reward: float = 0.0
     reward_squares: float = 0.0
 
@@ -29,6 +30,7 @@ class Totals:
         self.scored += 1
         self.successes += bool(row["success"])
         self.steps += row["steps"]
+        self.action_errors += row["action_errors"]
         self.reward += row["total_reward"]
         self.reward_squares += row["total_reward"] * row["total_reward"]
 
@@ -66,7 +68,16 @@ class Tally:
     by_task: defaultdict[str, Totals] = field(default_factory=lambda: defaultdict(Totals))
     causes: Counter[str] = field(default_factory=Counter)
 
-    COLUMNS = ("task_id", "task_kwargs", "success", "total_reward", "steps", "attempts", "failure")
+    COLUMNS = (
+        "task_id",
+        "task_kwargs",
+        "success",
+        "total_reward",
+        "steps",
+        "action_errors",
+        "attempts",
+        "failure",
+    )
 
     def add(self, row: Mapping[str, Any]) -> None:
         """`row` is one of the `episodes` data set."""

@@ -4,6 +4,8 @@ import ast
 import re
 from dataclasses import dataclass, field
 
+from rollout.action_text import Call
+
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _LINE = re.compile(
     rf"(?P<indent>\t*)(?:\[(?P<bid>\w+)\] )?(?P<role>[\w-]*)(?: (?P<name>{_QUOTED}))?"
@@ -45,6 +47,12 @@ class Element:
         while holder and holder.role not in ("combobox", "listbox"):
             holder = holder.parent
         return holder
+
+    def activation(self) -> Call:
+        """A click; or for an option of a list, which takes none when closed, choosing it."""
+        if (chooser := self.chooser) and chooser.bid and chooser.role == "combobox":
+            return Call("select_option", (chooser.bid, self.name))
+        return Call("click", (self.bid,))
 
     def has(self, name: str) -> bool:
         return self.properties.get(name, "false").lower() != "false"

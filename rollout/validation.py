@@ -53,6 +53,10 @@ def validate(model: type[_Model], data: Any, place: Callable[[Key], str] = dotte
             elif each["type"] != "value_error":
                 message += f", not {each['input']!r:.80}."
             lines.setdefault(place(key), message)
+        # Of a union's members, the one that got furthest into the value has the real complaint.
+        lines = {
+            k: v for k, v in lines.items() if not (k and any(x.startswith(f"{k}.") for x in lines))
+        }
         raise ConfigError(
             "\n".join(f"{where}: {what}" if where else what for where, what in lines.items())
         ) from None

@@ -63,3 +63,11 @@ def ray_cluster(chromium):
     start_embedded(resources={"kvm": 2})
     yield
     ray.shutdown()
+
+
+@pytest.fixture(scope="session")
+def android_sdk(tmp_path_factory):
+    from tests.support import android
+
+    if not android.REAL_DEVICE:
+        os.environ.update(android.install_sdk(tmp_path_factory.mktemp("android")))

@@ -143,3 +143,15 @@ def test_the_agents_mistakes_show_and_the_episode_goes_on(browse):
         assert complaint in visit.step(action), action
         assert visit.obs["last_action"] == action
     assert visit.step("noop(1)") == ""
+
+
+@pytest.mark.parametrize("address", ["/file", "/nothing", "mailto:a@b.test"])
+def test_a_new_tab_that_gets_no_page_is_closed(browse, site, address):
+    site.pages["/file"] = Reply("data", headers={"Content-Disposition": "attachment"})
+    site.pages["/nothing"] = Reply(status=204)
+    visit = browse(
+        f"<a target=_blank href={address}>Get</a><button onclick=\"window.open('{address}')\">Pop</button>"
+    )
+    for name in ("Get", "Pop"):
+        assert "Get" in visit.click(name)
+        assert visit.obs["open_pages_urls"] == (site.url(),)

@@ -154,6 +154,10 @@ def test_the_clipboard_does_not_pass_on(browse):
         == 2
     )
     assert browse(html).do(paste).count("value=") == 1
+    browse("<button onclick=\"navigator.clipboard.writeText('x')\">Go</button>").click("Go")
+    browse(f"""{html}<button onclick="a = document.querySelector('input'); a.select();
+        document.execCommand('copy')">Go</button>""").click("Go")
+    assert browse(html).do(paste).count("value=") == 1
 
 
 def test_faults_fail_the_step_and_spare_the_next_episode(site):
@@ -183,8 +187,34 @@ def test_the_tasks_server_going_down_is_a_failure_not_a_zero(browse, site):
         visit.click("Next")
 
 
+def test_a_gateway_error_is_a_failure_only_if_the_whole_site_gives_it(browse, site):
+    site.pages["/next"] = Reply("<a href=/next>Next</a>", 502)
+    site.pages["/drop"] = lambda handler: handler.connection.shutdown(2) or Reply()
+    visit = browse("<a href=/next>Next</a>")
+    assert "EMPTY_RESPONSE" in visit.step(f"goto({site.url('/drop')!r})")
+    visit.do(f"goto({site.url('/next')!r})")
+    site.pages["/"] = Reply(status=502)
+    with pytest.raises(EpisodeFailure, match="is down: HTTP 502"):
+        visit.click("Next")
+    with pytest.raises(EpisodeFailure, match="did not load in setup"):
+        browse("<script src=/drop></script>")
+
+
+def test_waiting_cannot_run_an_episode_into_its_deadline():
+    with gym.make("rollout/test.open", limits={"episode_s": 5}) as env:
+        Visit(env, "about:blank")
+        assert [env.step("noop(1300)")[3] for _ in range(2)] == [False, True]
+
+
+def test_a_teardown_that_raises_is_only_logged(browse, caplog):
+    browse("", teardown=lambda: 1 / 0)
+    assert "next" in browse("next").text and "ZeroDivisionError" in caplog.text
+
+
 def test_rewards_read_the_screen(site):
-    site.pages["/"] = "<p hidden>4</p><iframe srcdoc='<input aria-label=Sum>'></iframe>"
+    site.pages["/"] = (
+        "<p hidden>4</p><select><option>3<option>4</select><iframe srcdoc='<input aria-label=Sum>'></iframe>"
+    )
     component = {"type": "screen-text", "options": {"pattern": "^4$", "terminal": True}}
     with gym.make("rollout/test.open", reward_function={"reward_components": [component]}) as env:
         Visit(env, site.url())

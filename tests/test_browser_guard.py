@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from rollout.browser.addresses import refusal
 from rollout.browser.static import static_response
-from tests.support.site import Reply
+from tests.support.site import Reply, Site
 from tests.support.tasks import Visit
 
 NAMES = {"example.com": ["93.184.216.34"], "inner.example.com": ["93.184.216.34", "10.0.0.5"]}
@@ -121,3 +121,18 @@ def test_a_static_site_serves_nothing_outside_its_folder(tmp_path):
     (tmp_path / "secret").write_text("x")
     for path in ("/../secret", "/%2e%2e%2fsecret", "/%00"):
         assert static_response(tmp_path / "site", f"http://a{path}")["responseCode"] == 404
+
+
+def test_a_foreign_page_gains_nothing_from_the_tasks_pages(chromium, site, other_site):
+    with Site() as home, gym.make("rollout/test.open", allowed_hosts=[site.url()]) as env:
+        home.pages.update({"/": "home", "/empty": Reply(status=204)})
+        site.pages[
+            "/"
+        ] = f"""<meta name=referrer content=no-referrer><a href={home.url("/empty")}>Stay</a>
+            <script>setInterval(() => fetch('{other_site.url()}', {{mode: 'no-cors'}}), 5)</script>"""
+        visit = Visit(env.unwrapped, home.url(), reusable_page=True)
+        visit.do(f"goto({site.url()!r})")
+        visit.click("Stay")
+        visit = Visit(env.unwrapped, home.url(), reusable_page=True)
+        assert "Blocked" in visit.step(f"goto({other_site.url()!r})")
+    assert other_site.requests == []

@@ -86,3 +86,9 @@ def test_a_wheel_with_another_hash_is_refused(tmp_path, monkeypatch):
     with pytest.raises(ConfigError, match="SHA-256"):
         pages.html_folder.__wrapped__()
     assert list(tmp_path.iterdir()) == []
+
+
+def test_loading_the_page_again_ends_the_episode():
+    with gym.make("rollout/miniwob.click-test") as env:
+        obs, _ = env.reset(seed=0)
+        assert env.step(f"goto({obs['url']!r})")[1:3] == (0, True)

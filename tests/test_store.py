@@ -6,6 +6,8 @@ import pytest
 from rollout import ConfigError, Episode, Step
 from rollout.config.schema import RunConfig
 from rollout.episode import EpisodeSpec, Status
+from rollout.plan import load_plan
+from rollout.store.ledger import Ledger
 from rollout.store.location import Location
 from rollout.store.reader import RunReader
 from rollout.store.writer import RunWriter
@@ -68,3 +70,16 @@ def test_a_later_format_is_refused(tmp_path):
     (tmp_path / "config.yaml").write_text("format_version: 99\nnew_key: 1")
     with pytest.raises(ConfigError, match="Upgrade"):
         RunReader(Location(str(tmp_path)))
+
+
+def test_a_changed_secret_cannot_double_episodes(tmp_path):
+    def ledger(password):
+        task = {"id": "miniwob.click-test", "kwargs": {"base_url": f"http://me:{password}@host/"}}
+        return Ledger(load_plan([{"tasks": [task], "output": tmp_path}]))
+
+    first = ledger("old")
+    first.add(Episode.of(next(first.remaining[0][0])))
+    first.take_stored(flush=True)
+    first.close()
+    with pytest.raises(ConfigError, match="does not ask for"):
+        ledger("new")

@@ -298,10 +298,10 @@ class BrowserActions(Actions):
     def _hold(self) -> None:
         """Only Playwright knows what is held down, and a reload would not release it."""
         self._fast = False
-        self._window.spoiled = self._window.used_clipboard = True
+        self._window.spoiled = True
 
     def _note_keys(self, combination: str) -> None:
-        # A combination may copy text, or break off with a modifier still down.
+        # A combination may break off with a modifier still down.
         if "+" in combination[:-1]:
             self._hold()
 

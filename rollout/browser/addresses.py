@@ -22,6 +22,11 @@ def endpoint(url: str) -> Endpoint | None:
     return None
 
 
+def origin(url: str) -> str:
+    """Of an address as Chromium spells it."""
+    return "/".join(url.split("/", 3)[:3])
+
+
 def is_listed(target: Endpoint, patterns: Iterable[str]) -> bool:
     """Patterns are `host`, `host:port` or `*.domain`; a whole URL stands for its host and port."""
     host, port = target

@@ -36,7 +36,7 @@ def merge_frames(
 
 def _share_bid(node: Json, bid: str, nodes: Mapping[str, Json]) -> None:
     """The parts of a date or time field are not elements, and go by the field's bid."""
-    if node["role"]["value"] == "spinbutton":
+    if node["role"]["value"] in ("spinbutton", "button"):
         node["browsergym_id"] = bid
     for child in node.get("childIds", ()):
         if child in nodes:

@@ -15,6 +15,7 @@ from rollout.browser.actions import BrowserActions
 from rollout.browser.chromium import Chromium
 from rollout.browser.devtools import ProtocolError
 from rollout.browser.observe import Observer
+from rollout.browser.outage import OutageWatch
 from rollout.browser.settle import settle
 from rollout.browser.window import Window
 from rollout.config.schema import BrowserConfig, Limits
@@ -77,7 +78,7 @@ class BrowserBackend(Backend):
             self._chromium, self._episodes = Chromium(config), 0
             self._chromium.launch()
 
-    def prepare(self, task: Any, kinds: Collection[str]) -> None:
+    def prepare(self, task_id: str, task: Any, kinds: Collection[str]) -> None:
         assert self._chromium, "not launched"
         config = self._config
         self._episodes += 1
@@ -108,8 +109,10 @@ class BrowserBackend(Backend):
     def setup(self, task: Any) -> tuple[Goal, dict[str, Any]]:
         window, page = self.window, self.handle
         window.tab.forget_pending()
+        window.tab.answered.clear()
         outcome = task.setup(page)
         self._settle(paint=False)
+        self._outages = OutageWatch(window)
         if self._reusable:
             with contextlib.suppress(ProtocolError):
                 window.tab.call("Page.resetNavigationHistory")
@@ -143,12 +146,8 @@ class BrowserBackend(Backend):
             delay_end = time.monotonic() + self._config.pre_observation_delay
             self.window.devtools.wait_until(lambda: False, delay_end)
         error = self._settle(self._actions.needs_paint)
-        guard = self.window.chromium.guard
-        for tab in self.window.tabs:
-            for url, cause in tab.unreachable:
-                if guard.is_own(url):
-                    raise EpisodeFailure(FailureKind.SITE, f"the task's {url} is down: {cause}")
-        return guard.take_blocked() or error
+        self._outages.check()
+        return self.window.chromium.guard.take_blocked() or error
 
     def validate(self, task: Any, messages: ChatMessages) -> Verdict:
         window = self.window
@@ -162,8 +161,8 @@ class BrowserBackend(Backend):
     def observe(self, kinds: Collection[str]) -> dict[str, Any]:
         return self._read(lambda: self._observer.observe(kinds))
 
-    def screen_text(self) -> str:
-        return self._read(self._observer.screen_text)
+    def costly_facts(self) -> dict[str, Callable[[], Any]]:
+        return {"screen_text": lambda: self._read(self._observer.screen_text), "log_lines": list}
 
     def step_facts(self) -> dict[str, Any]:
         dialogs = [dialog for tab in self.window.tabs for dialog in tab.take_dialogs()]

@@ -10,7 +10,7 @@ from rollout.browser import addresses
 from rollout.browser.devtools import DevTools, Json
 from rollout.browser.static import static_response
 from rollout.browser.tab import Tab
-from rollout.errors import ActionError, ConfigError
+from rollout.errors import ActionError, EpisodeFailure, FailureKind
 
 
 class Guard:
@@ -30,6 +30,8 @@ class Guard:
     def begin_episode(self, task_hosts: Sequence[str], sites: Mapping[str, str | Path]) -> None:
         #: While the task sets up, whatever is loaded counts as its own.
         self.learning = True
+        #: A page that is not the task's own has been opened.
+        self.strayed = False
         self._task_hosts = [task_hosts] if isinstance(task_hosts, str) else task_hosts
         self._sites = {(host, 80): Path(folder).resolve() for host, folder in sites.items()}
         self._own: set[addresses.Endpoint] = set(self._sites)
@@ -39,7 +41,9 @@ class Guard:
         self._blocked = ""
         for folder in self._sites.values():
             if not folder.is_dir():
-                raise ConfigError(f"static_sites: there is no folder {folder} on this node.")
+                raise EpisodeFailure(
+                    FailureKind.TASK, f"static_sites: no folder {folder} on this node"
+                )
 
     def trust(self, url: str) -> None:
         if target := addresses.endpoint(url):
@@ -89,6 +93,9 @@ class Guard:
         document = self._documents.get(frame)
         if event["resourceType"] == "Document" and (document or frame in self._tabs):
             return False
+        # A foreign page stays loaded if it links to a download, but it cannot forge a referrer.
+        if self.strayed and not referrer:
+            return False
         sources = [each for each in (document, referrer) if each]
         return bool(sources) and all(map(self.is_own, sources))
 
@@ -123,6 +130,7 @@ class Guard:
             return
         if navigation:
             self._documents[frame] = url
+            self.strayed |= not self.is_own(url)
         if folder := self._sites.get(addresses.endpoint(url) or ("", 0)):
             self._devtools.post("Fetch.fulfillRequest", request | static_response(folder, url))
         else:

@@ -61,6 +61,7 @@ def _stop_loading(window: Window, waited_s: float) -> str:
     for popup in window.arriving:
         window.devtools.post("Target.closeTarget", {"targetId": popup.id})
     tab = window.tab
+    tab.note_stall()
     tab.post("Page.stopLoading")
     tab.devtools.wait_until(
         lambda: not tab.navigating and not window.arriving, time.monotonic() + 1

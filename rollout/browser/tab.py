@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 from playwright.sync_api import Page
 
+from rollout.browser.addresses import origin
 from rollout.browser.devtools import DevTools, Json, ProtocolError, Reply
 
 # These never finish, or nothing on the page waits for them.
@@ -14,7 +15,8 @@ _UNAWAITED_REQUESTS = {"EventSource", "WebSocket", "Media", "Ping", "Prefetch", 
 # Counted among the requests, since a page can keep making frames as it can keep polling.
 _NEW_FRAME = "new frame"
 _REQUEST_ENDS = ("loadingFinished", "loadingFailed")
-_SERVER_DOWN = ("CONNECTION_REFUSED", "CONNECTION_RESET", "CONNECTION_CLOSED", "EMPTY_RESPONSE")
+_NO_ANSWER = ("ERR_CONNECTION_", "ERR_EMPTY_", "ERR_NAME_", "ERR_TIMED_OUT", "ERR_ADDRESS_")
+GATEWAY_ERRORS = (502, 503, 504)
 # A page announces a navigation or a window that may then never start.
 _ANNOUNCEMENT_S = 0.3
 
@@ -37,10 +39,12 @@ class Tab:
         self.activity = 0
         #: The main frame awaits a new document. Until it comes, Chromium holds back our calls.
         self.navigating = False
-        self.used_storage = False
+        #: What the page script has seen in use: "storage", "clipboard".
+        self.traces: set[str] = set()
         self._dialogs: list[Json] = []
-        #: Requests that found no server, as (url, error).
-        self.unreachable: list[tuple[str, str]] = []
+        #: The origins that have answered, and the requests that got no answer: url, kind, cause.
+        self.answered: set[str] = set()
+        self.unserved: list[tuple[str, str, str]] = []
         self._loading: set[str] = set()
         self._requests: dict[str, str] = {}
         self._request_counts: Counter[str] = Counter()
@@ -50,7 +54,7 @@ class Tab:
         for domain in ("Inspector", "Page", "Runtime"):
             self.post(f"{domain}.enable")
         self.post("Network.enable", {"maxTotalBufferSize": 0, "maxPostDataSize": 1})
-        self.post("Runtime.addBinding", {"name": "__rolloutUsedStorage"})
+        self.post("Runtime.addBinding", {"name": "__rolloutTrace"})
         self.post("Runtime.runIfWaitingForDebugger")
 
     def post(self, method: str, params: Json | None = None) -> Reply:
@@ -97,11 +101,14 @@ class Tab:
         self._requests.clear()
         self._request_counts.clear()
         self._announced.clear()
-        self.unreachable.clear()
+        self.unserved.clear()
 
     def take_dialogs(self) -> list[Json]:
         dialogs, self._dialogs = self._dialogs, []
         return dialogs
+
+    def note_stall(self) -> None:
+        self.unserved += [(url, "Document", "no answer") for url in self._requests.copy().values()]
 
     def popup_arrived(self) -> None:
         self._announced.pop("window", None)
@@ -125,8 +132,8 @@ class Tab:
             self.contexts = {frame: each for frame, each in self.contexts.items() if each != gone}
         elif event == "executionContextsCleared":
             self.contexts = {}
-        elif event == "bindingCalled" and params["name"] == "__rolloutUsedStorage":
-            self.used_storage = True
+        elif event == "bindingCalled" and params["name"] == "__rolloutTrace":
+            self.traces.add(params["payload"])
         elif event == "targetCrashed":
             self.devtools.fail("a tab crashed")
 
@@ -141,8 +148,13 @@ class Tab:
                 self.activity += 1
         elif event in _REQUEST_ENDS and (url := self._requests.pop(params["requestId"], None)):
             self.activity += 1
-            if params.get("errorText", "").endswith(_SERVER_DOWN):
-                self.unreachable.append((url, params["errorText"]))
+            if params.get("errorText", "").removeprefix("net::").startswith(_NO_ANSWER):
+                self.unserved.append((url, params["type"], params["errorText"]))
+        elif event == "responseReceived":
+            url, status = params["response"]["url"], params["response"]["status"]
+            self.answered.add(origin(url))
+            if status in GATEWAY_ERRORS:
+                self.unserved.append((url, params["type"], f"HTTP {status}"))
 
     def _on_page(self, event: str, params: Json) -> None:
         frame = params.get("frameId") or params.get("frame", {}).get("id", "")
@@ -175,6 +187,9 @@ class Tab:
                 self.url = params["url"] if frame == self.id else self.url
             case "frameStoppedLoading" | "frameDetached":
                 self._loading.discard(frame)
+                if frame == self.id and self.navigating and self.is_unborn_popup:
+                    # It led to a download or to nothing, and a browser would close it too.
+                    self.devtools.post("Target.closeTarget", {"targetId": self.id})
                 self.navigating &= frame != self.id
             case _:
                 return

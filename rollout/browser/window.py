@@ -37,7 +37,7 @@ class Window:
         self._recent: list[Page] = []
         #: Something happened that a reload would not undo.
         self.spoiled = False
-        self.used_clipboard = False
+        self._used_clipboard = False
         self._context_id = self._adopt(self.context.new_page()).context_id
 
     @property
@@ -61,6 +61,7 @@ class Window:
                 if all(tab.page is not page for tab in self.tabs):
                     with contextlib.suppress(PlaywrightError, LookupError):  # closed meanwhile
                         self._adopt(page)
+            self._used_clipboard |= any("clipboard" in tab.traces for tab in self.tabs)
             self.tabs = [tab for tab in self.tabs if not tab.closed]
             self._recent = [page for page in self._recent if any(t.page is page for t in self.tabs)]
             # Playwright announces a pop-up only once its first document has come.
@@ -87,16 +88,16 @@ class Window:
             self.activate(page)
 
     def clear_clipboard(self) -> None:
-        if self.used_clipboard:
+        self.sync_tabs(0)
+        if self._used_clipboard:
             call = {"expression": "__rollout.clearClipboard()", "userGesture": True}
-            self.sync_tabs(0)
             with contextlib.suppress(ProtocolError):
                 self.tab.call("Runtime.evaluate", call)
 
     def wipe(self) -> bool:
         """Ready the tab for another episode. False if this one left anything behind."""
         tab = self.tab
-        if self.spoiled or tab.closed or tab.busy or self.arriving:
+        if self.spoiled or self.chromium.guard.strayed or tab.closed or tab.busy or self.arriving:
             return False
         try:
             cookies = self.devtools.post(
@@ -104,7 +105,7 @@ class Window:
             )
             tab.post("Input.dispatchMouseEvent", {"type": "mouseMoved", "x": -1, "y": -1})
             retired = tab.answer(tab.ask("retire"))
-            return retired and not tab.used_storage and not self.devtools.result(cookies)["cookies"]
+            return retired and not tab.traces and not self.devtools.result(cookies)["cookies"]
         except ProtocolError:
             return False
 

@@ -3,7 +3,7 @@
 import logging
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from types import TracebackType
 
@@ -12,6 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Table
 from rich.text import Text
+
+from rollout.errors import ConfigError, EpisodeFailure
 
 _LOG_INTERVAL_S = 10.0
 
@@ -39,6 +41,15 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], left: in
 
 def figure(value: float | None, style: str) -> str:
     return "-" if value is None else format(value, style)
+
+
+def check(name: str, attempt: Callable[[], str], optional: bool = False) -> bool:
+    try:
+        mark, detail = "ok", attempt()
+    except (ConfigError, EpisodeFailure) as error:
+        mark, detail = "--" if optional else "FAIL", str(error)
+    print(f"{mark:<5}{name:<20}{printable(detail)}", flush=True)
+    return mark == "ok"
 
 
 class Meter(logging.Handler):

@@ -3,28 +3,25 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from importlib import metadata
 from typing import Any
 
+from rollout import extras
 from rollout.browser.executable import find_chromium
-from rollout.cli.display import printable
+from rollout.cli import doctor_android
+from rollout.cli.display import check
 from rollout.config.load import merge
 from rollout.config.schema import RunConfig
-from rollout.errors import ConfigError, EpisodeFailure
+from rollout.errors import ConfigError
 from rollout.factory import make_env
 from rollout.miniwob.pages import html_folder
 from rollout.registry import find
 
-_EXTRAS = {
-    "android": ("adb-shell", "android-env"),
-    "rllib": ("torch", "msgpack-numpy"),
-    "llm": ("openai",),
-}
-
 
 def doctor_command(settings: Sequence[str]) -> int:
-    """Exits with 1 if browser episodes cannot run."""
+    """Exits with 1 if browser episodes cannot run, or a device that was asked for fails a check."""
     config = merge(settings).resolve(RunConfig)
     versions = ", ".join(
         f"{name} {metadata.version(name)}" for name in ("gui-rollout", "ray", "playwright")
@@ -39,18 +36,10 @@ def doctor_command(settings: Sequence[str]) -> int:
         and check("MiniWoB++ pages", lambda: os.environ.get("MINIWOB_URL") or str(html_folder()))
         and check("browser episode", lambda: _try_browser(config))
     )
-    for extra in _EXTRAS:
-        check(f"extra '{extra}'", lambda extra=extra: _find_extra(extra), optional=True)  # type: ignore[misc]
-    return int(not healthy)
-
-
-def check(name: str, attempt: Callable[[], str], optional: bool = False) -> bool:
-    try:
-        mark, detail = "ok", attempt()
-    except (ConfigError, EpisodeFailure) as error:
-        mark, detail = "--" if optional else "FAIL", str(error)
-    print(f"{mark:<5}{name:<20}{printable(detail)}", flush=True)
-    return mark == "ok"
+    for extra in extras.MODULES:
+        check(f"extra '{extra}'", partial(_find_extra, extra), optional=True)
+    doctor_android.check_host(config)
+    return int(not (doctor_android.check_devices(config) and healthy))
 
 
 def _try_browser(config: RunConfig) -> str:
@@ -67,7 +56,5 @@ def _try_browser(config: RunConfig) -> str:
 
 
 def _find_extra(extra: str) -> str:
-    try:
-        return ", ".join(f"{name} {metadata.version(name)}" for name in _EXTRAS[extra])
-    except metadata.PackageNotFoundError:
-        raise ConfigError(f"not installed: pip install '.[{extra}]' in the checkout") from None
+    extras.require(extra)
+    return "installed"

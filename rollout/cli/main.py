@@ -1,7 +1,8 @@
 """Arguments and exit status: 0 done, 1 some episodes failed, 2 bad input."""
 
 import sys
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 
@@ -15,6 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+RunFolder = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")]
 Settings = Annotated[
     list[str] | None,
     typer.Argument(
@@ -31,6 +33,34 @@ def run(settings: Settings = None) -> None:
     from rollout.cli.run import run_command
 
     raise typer.Exit(run_command(settings or []))
+
+
+@app.command()
+def train(settings: Settings = None) -> None:
+    """Train with RLlib. The same command again resumes."""
+    from rollout.cli.train import train_command
+
+    raise typer.Exit(train_command(settings or []))
+
+
+@app.command()
+def export(
+    run: RunFolder,
+    settings: Annotated[
+        list[str] | None, typer.Argument(metavar="[numeric.key=value ...]", show_default=False)
+    ] = None,
+    format: Annotated[Literal["rllib"], typer.Option(help="What the data is for.")] = "rllib",
+    to: Annotated[
+        Path | None, typer.Option(help="A new folder. By default RUN/export/FORMAT.")
+    ] = None,
+    successes_only: Annotated[
+        bool, typer.Option("--successes-only", help="Leave the rest out.")
+    ] = False,
+) -> None:
+    """Write a run's episodes as training data."""
+    from rollout.cli.export import export_command
+
+    raise typer.Exit(export_command(run, format, to, successes_only, settings or []))
 
 
 @app.command()
@@ -56,6 +86,19 @@ def doctor(settings: Settings = None) -> None:
     from rollout.cli.doctor import doctor_command
 
     raise typer.Exit(doctor_command(settings or []))
+
+
+@app.command()
+def resources(settings: Settings = None) -> None:
+    """Print this node's flags for `ray start`, from usable KVM, cores and memory."""
+    from rollout.config.load import merge
+    from rollout.config.schema import RunConfig
+    from rollout.service.cluster import own_resources
+
+    has = own_resources(merge(settings or []).resolve(RunConfig).android)
+    # No spaces or quotes, so that `ray start $(rollout resources)` works.
+    slots = f' --resources={{"kvm":{has["kvm"]:.0f}}}' if has["kvm"] else ""
+    print(f"--num-cpus={has['CPU']:.0f}{slots}")
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NoReturn
 
 from rollout.cli.display import Meter, figure, print_table, printable
-from rollout.errors import ConfigError, RunAborted
+from rollout.errors import RunAborted
 from rollout.plan import load_plan
 from rollout.tally import Tally, Totals
 
@@ -19,8 +19,6 @@ INTERRUPTED = 130
 
 def run_command(settings: Sequence[str]) -> int:
     plan = load_plan(settings)
-    if plan.config.sweep:
-        raise ConfigError("this config has a `sweep`. Use `rollout sweep`.")
     from rollout.store.ledger import Ledger
 
     with contextlib.closing(Ledger(plan, eager=False)) as ledger:
@@ -88,6 +86,8 @@ def print_by_task(tally: Tally, before: dict[str, int], seconds: float) -> None:
 
 
 def print_causes(tally: Tally) -> None:
+    if errors := tally.overall.action_errors:
+        print(f"{errors} of {tally.overall.steps} steps had an action_error.")
     if tally.overall.retries:
         print(f"{tally.overall.retries} broken attempts were retried.")
     for cause, count in tally.causes.most_common(5):

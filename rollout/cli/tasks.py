@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from rollout import registry, targets
+from rollout import catalogue, targets
 from rollout.cli.display import print_table
 from rollout.config.load import merge
 from rollout.config.schema import RunConfig
@@ -22,12 +22,15 @@ def tasks_command(arguments: Sequence[str]) -> int:
     found: dict[str, TaskEntry] = {}
     status = 0
     # One bad name does not hide what is wrong, or right, with the others.
-    for pattern in patterns or ["*"]:
+    for pattern in [each for given in patterns or ["*"] for each in catalogue.expand(given)]:
         try:
-            found.update({entry.id: entry for entry in registry.find(pattern)})
+            found.update({entry.id: entry for entry in catalogue.find_tasks(pattern)})
         except ConfigError as error:
             print(f"error: {error}", file=sys.stderr)
             status = 2
+    for entry in found.values():
+        for warning in catalogue.missing_files(entry):
+            print(f"warning: {warning}", file=sys.stderr)
     if found:
         rows = [
             (each.id, each.backend, "yes" if each.can_cheat else "no") for each in found.values()

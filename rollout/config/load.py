@@ -77,7 +77,17 @@ def _merge_document(merged: Merged, source: ConfigSource) -> None:
     merged.sources.append((label, content))
 
 
-_SECTIONS = {"policy", "reward_function", "browser", "android", "limits", "ray", "sweep", "train"}
+_SECTIONS = {
+    "policy",
+    "reward_function",
+    "browser",
+    "android",
+    "limits",
+    "ray",
+    "sweep",
+    "train",
+    "numeric",
+}
 
 
 def _expand_policy(content: dict[str, Any]) -> None:

@@ -42,24 +42,33 @@ class TaskChoice(StrictModel):
         return {"id": data} if isinstance(data, str) else data
 
 
+#: The keys of each type of policy. The first one implies the type.
+_POLICY_KEYS = {"python": ("target", "options"), "rllib": ("checkpoint", "explore")}
+
+
 class PolicyConfig(StrictModel):
-    type: Literal["heuristic", "python", "random", "oracle"] = "heuristic"
+    type: Literal["heuristic", "python", "random", "oracle", "rllib"] = "heuristic"
     target: str | Callable[..., Any] | None = None
     options: dict[str, Any] = {}
+    checkpoint: str | None = None
+    explore: bool = False
 
     @model_validator(mode="before")
     @classmethod
     def _infer_type(cls, data: Any) -> Any:
         if isinstance(data, str):
             return {"type": data}
-        if isinstance(data, dict) and data.get("target") is not None:
-            return {"type": "python", **data}
+        for kind, keys in _POLICY_KEYS.items():
+            if isinstance(data, dict) and data.get(keys[0]) is not None:
+                return {"type": kind, **data}
         return data
 
     @model_validator(mode="after")
     def _no_idle_keys(self) -> Self:
-        if self.type != "python" and (self.target or self.options):
-            raise ValueError(f"target and options belong to type 'python', not '{self.type}'.")
+        for kind, keys in _POLICY_KEYS.items():
+            for key in keys if kind != self.type else ():
+                if getattr(self, key) != type(self).model_fields[key].default:
+                    raise ValueError(f"`{key}` belongs to type '{kind}', not '{self.type}'.")
         return self
 
 
@@ -105,6 +114,41 @@ class BrowserConfig(StrictModel):
     pw_context_kwargs: dict[str, Any] = {}
 
 
+class AndroidConfig(StrictModel):
+    actors: ActorCount = "auto"
+    cpus_per_actor: Annotated[float, Field(ge=0.01)] = 2.0
+    devices: Names = []
+    adb_keys: Names = []
+    sdk: str | None = None
+    avd: str | None = None
+    emulator_args: list[Annotated[str, Field(coerce_numbers_to_str=True)]] = []
+    boot_s: Seconds = 300.0
+    reset: Literal["steps", "snapshot"] = "steps"
+    settle_s: Annotated[float, Field(ge=0)] = 1.0
+    away_steps: Count = 3
+    action_subsets: Names | None = None
+
+    @field_validator("devices")
+    @classmethod
+    def _addresses(cls, devices: list[str]) -> list[str]:
+        for device in devices:
+            host, _, port = device.rpartition(":")
+            if not (host and port.isdecimal() and 0 < int(port) < 65536):
+                raise ValueError(f"'{device}' is not host:port. emulator-5554 is localhost:5555.")
+        return list(dict.fromkeys(devices))
+
+    @model_validator(mode="after")
+    def _workable(self) -> Self:
+        if self.devices and self.reset == "snapshot":
+            raise ValueError("reset=snapshot needs an emulator of our own, not `devices`.")
+        return self
+
+    @property
+    def launch_s(self) -> float:
+        """Booting, and on top of it copying the AVD and saving a snapshot."""
+        return self.boot_s + (300 if self.reset == "snapshot" else 30)
+
+
 class Limits(StrictModel):
     step_s: Seconds = 30.0
     reset_s: Seconds | None = None
@@ -116,10 +160,52 @@ class Limits(StrictModel):
     def reset_deadline_s(self) -> float:
         return self.reset_s or 4 * self.step_s
 
+    # An actor keeps the deadlines above itself. Those below, which leave it time to tear down and
+    # to answer, catch an actor that no longer can.
+
+    @property
+    def step_call_s(self) -> float:
+        return 2 * self.step_s + 5
+
+    @property
+    def reset_call_s(self) -> float:
+        return self.reset_deadline_s + self.step_call_s
+
+    @property
+    def episode_call_s(self) -> float:
+        return self.episode_s + self.step_call_s
+
 
 class RayConfig(StrictModel):
     address: str | None = None
+    resources: dict[str, Annotated[float, Field(ge=0)]] = {}
     autoscaling: bool | Literal["auto"] = "auto"
+
+
+class NumericConfig(StrictModel):
+    form: Literal["elements", "pixels"] = "elements"
+    max_elements: Annotated[Count, Field(le=1024)] = 32
+    max_texts: Annotated[Count, Field(le=32)] = 4
+    image_size: Annotated[Count, Field(le=1024)] = 84
+    grid: Annotated[Count, Field(le=256)] = 16
+
+
+class TrainConfig(StrictModel):
+    algorithm: Literal["PPO", "APPO", "BC", "MARWIL"] = "PPO"
+    iterations: Count = 20
+    target_success: Annotated[float, Field(gt=0, le=1)] | None = None
+    checkpoint_every: Count = 1
+    envs: Count = 4
+    seed: Seed = 0
+    data: str | None = None
+    evaluate: bool = True
+    rllib: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _data_is_for_offline_algorithms(self) -> Self:
+        if (self.algorithm in ("BC", "MARWIL")) != bool(self.data):
+            raise ValueError("BC and MARWIL, and only they, need `data` from `rollout export`.")
+        return self
 
 
 class EnvConfig(StrictModel):
@@ -130,6 +216,7 @@ class EnvConfig(StrictModel):
     terminate_on_infeasible: bool = True
     reward_function: RewardConfig = Field(default_factory=RewardConfig)
     browser: BrowserConfig = Field(default_factory=BrowserConfig)
+    android: AndroidConfig = Field(default_factory=AndroidConfig)
     limits: Limits = Field(default_factory=Limits)
 
 
@@ -150,6 +237,8 @@ class RunConfig(EnvConfig):
     max_steps: Count | None = 30
     observation: Observations = ["axtree", "screenshot"]
     policy: PolicyConfig = Field(default_factory=PolicyConfig)
+    numeric: NumericConfig = Field(default_factory=NumericConfig)
+    train: TrainConfig = Field(default_factory=TrainConfig)
     ray: RayConfig = Field(default_factory=RayConfig)
     output: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = "auto"
     retry_failed: bool = False

@@ -38,5 +38,6 @@ async ({ name, seed, timeLimit, hideDisplay }) => {
     query.replaceChildren();
     hide();
   }
+  core.seeded = true;
   return goal;
 }

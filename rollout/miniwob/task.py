@@ -55,7 +55,6 @@ class MiniwobTask(AbstractBrowserTask):
     def setup(self, page: "Page") -> tuple[Goal, dict[str, Any]]:
         self.page = page
         page.goto(self.url)
-        self.url = page.url  # as the browser spells it
         problem = {
             "name": self.name,
             "seed": int(self.random.randint(0, 1_000_000)),
@@ -66,9 +65,11 @@ class MiniwobTask(AbstractBrowserTask):
         return goal, json.loads(status)
 
     def validate(self, page: "Page", chat_messages: ChatMessages) -> Verdict:
-        if page != self.page or page.url.partition("#")[0] != self.url:
+        # Loading the page again is leaving it too: that would deal another problem.
+        status = page == self.page and page.evaluate(f"window.core?.seeded && {_STATUS}")
+        if not status:
             return 0.0, True, "", {"error": "the agent left the task's page"}
-        info = json.loads(page.evaluate(_STATUS))
+        info = json.loads(status)
         raw = info["RAW_REWARD_GLOBAL"] or 0  # a degenerate drawing scores NaN
         if self.partial_credit_is_success:
             correct = raw > 0

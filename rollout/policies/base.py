@@ -14,6 +14,7 @@ class Briefing:
     """What a policy is told as its episode starts."""
 
     spec: EpisodeSpec
+    backend: str
     action_set: ActionSet
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from rollout.config.schema import RunConfig
 from rollout.errors import ConfigError
+from rollout.extras import require
 from rollout.policies.base import PolicyFactory
 from rollout.policies.heuristic import HeuristicPolicy
 from rollout.policies.simple import OraclePolicy, PythonPolicy, RandomPolicy
@@ -17,6 +18,11 @@ def policy_factory(config: RunConfig, tasks: Collection[TaskEntry]) -> PolicyFac
     policy = config.policy
     if policy.type == "python":
         return _python_factory(config)
+    if policy.type == "rllib":
+        require("rllib")
+        from rollout.policies.checkpoint import checkpoint_factory
+
+        return checkpoint_factory(config)
     if policy.type == "oracle":
         for task in tasks:
             if not task.can_cheat:
@@ -32,6 +38,8 @@ def _python_factory(config: RunConfig) -> PolicyFactory:
         raise ConfigError("'python' needs policy.target, such as 'agents:act'.")
     target, options = load_target(config.policy.target), config.policy.options
     name = getattr(target, "__name__", "the policy")
+    if inspect.iscoroutinefunction(getattr(target, "act", target)):
+        raise ConfigError(f"{name} is async. Give a plain function; it may call asyncio.run().")
     if not inspect.isclass(target):
         check_arguments(partial(target, None), options, name)
     elif hasattr(target, "act") or "__call__" in dir(target):

@@ -56,9 +56,7 @@ class RandomPolicy(Policy):
                 numeric = element.role == "spinbutton"
                 text = str(self._random.randrange(10)) if numeric else self._random.choice(words)
                 calls.append(Call("fill", (element.bid, text)))
-            elif (chooser := element.chooser) and chooser.role == "combobox":
-                calls.append(Call("select_option", (chooser.bid, element.name)))
             else:
-                calls.append(Call("click", (element.bid,)))
+                calls.append(element.activation())
         calls = [call for call in calls if call.name in self._offered]
         return str(self._random.choice(calls)) if calls else "noop(100)"

@@ -165,6 +165,34 @@ class StateValue(ConditionReward, discriminator="state-value"):
         return value
 
 
+class LogEvent(AbstractReward, discriminator="log-event"):
+    """Pays for lines of an Android device's log."""
+
+    class ConfigSchema(ConditionReward.ConfigSchema):
+        type: str = "log-event"
+        pattern: Regex
+        tag: str | None = None
+        once: bool = False
+
+    config: ConfigSchema
+    reached: bool = False
+
+    def calculate(self, state: State, last_action_response: AgentHistoryItem) -> float:
+        config = self.config
+        if self.reached and (config.once or config.sticky):
+            return config.reward if config.sticky else 0.0
+        count = sum(
+            config.tag in (None, line["tag"]) and bool(re.search(config.pattern, line["message"]))
+            for line in state["log_lines"]
+        )
+        self.reached |= count > 0
+        return config.reward * (min(count, 1) if config.once or config.sticky else count)
+
+    @property
+    def ends_episode(self) -> bool:
+        return self.reached and self.config.terminal
+
+
 class ElapsedTime(AbstractReward, discriminator="elapsed-time"):
     """A rate for each second of the episode past a free allowance."""
 

@@ -11,6 +11,7 @@ import ray
 from rollout.engine import locate
 from rollout.episode import EpisodeSpec, Failure
 from rollout.errors import ConfigError, EpisodeFailure, FailureKind
+from rollout.numeric_play import NumericPlay, NumericStep
 from rollout.plan import Plan
 from rollout.registry import BackendName
 from rollout.runner import Runner, storable
@@ -42,6 +43,16 @@ class EnvActor:
 
     def play(self, plan_id: str, parcel: Parcel | None, spec: EpisodeSpec) -> Answer:
         return self._answer(lambda: self._runner.play(self._plan(plan_id, parcel), spec))
+
+    def reset_numeric(self, plan_id: str, parcel: Parcel | None, spec: EpisodeSpec) -> Answer:
+        def reset() -> NumericStep:
+            self._numeric = NumericPlay(self._runner, self._plan(plan_id, parcel), spec)
+            return self._numeric.reset()
+
+        return self._answer(reset)
+
+    def step_numeric(self, index: int) -> Answer:
+        return self._answer(lambda: self._numeric.step(index))
 
     def close(self) -> None:
         with contextlib.suppress(EpisodeFailure):

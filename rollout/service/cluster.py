@@ -5,16 +5,21 @@ import logging
 import os
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from unittest import mock
 
 import ray
+from ray._common.utils import get_system_memory
 from ray._private import node as ray_node
 from ray._private import ray_constants, state
+from ray._private import utils as ray_utils
 
-from rollout.config.schema import RayConfig
+from rollout.android.sdk import kvm_slots
+from rollout.browser.executable import find_chromium
+from rollout.config.schema import AndroidConfig, RayConfig
 from rollout.errors import ConfigError, describe
 from rollout.placement import Node
+from rollout.plan import Plan
 
 _EMBEDDED_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -28,13 +33,17 @@ _started_here = False
 
 
 @contextlib.contextmanager
-def connected(config: RayConfig) -> Iterator[None]:
+def connected(plans: Sequence[Plan]) -> Iterator[None]:
     """A connection that the program already has is used, and left open."""
     global _users, _started_here
     with _lock:
         if not ray.is_initialized():
-            address = config.address or os.environ.get("RAY_ADDRESS") or "local"
-            start_embedded() if address == "local" else _join(address)
+            address = plans[0].config.ray.address or os.environ.get("RAY_ADDRESS") or "local"
+            if address == "local":
+                _check_for_chromium(plans)
+                start_embedded(_resources(plans))
+            else:
+                _join(address)
             _started_here = True
         _users += 1
     try:
@@ -45,6 +54,27 @@ def connected(config: RayConfig) -> Iterator[None]:
             if _started_here and not _users:
                 _started_here = False
                 ray.shutdown()
+
+
+def own_resources(android: AndroidConfig) -> dict[str, float]:
+    """This node's cores and memory, within a container's limits, and its emulator slots."""
+    cpus, memory = ray_utils.get_num_cpus(), get_system_memory()
+    return {"CPU": cpus, "memory": memory, "kvm": kvm_slots(android, cpus, memory)}
+
+
+def _check_for_chromium(plans: Sequence[Plan]) -> None:
+    """This node is the only one, so there is no need to start Ray in order to find out."""
+    for plan in plans:
+        browser = plan.config.browser
+        if "browser" in plan.backends and not browser.pw_chromium_kwargs:
+            find_chromium(browser.executable, browser.headless)
+
+
+def _resources(plans: Sequence[Plan]) -> dict[str, float]:
+    config = plans[0].config
+    if "kvm" in config.ray.resources or not any(plan.needs_kvm for plan in plans):
+        return config.ray.resources
+    return {"kvm": own_resources(config.android)["kvm"], **config.ray.resources}
 
 
 def start_embedded(resources: dict[str, float] | None = None) -> None:
@@ -83,6 +113,10 @@ def nodes() -> list[Node]:
         Node(node_id, has.get("CPU", 0.0), has.get("memory", 0.0), int(has.get("kvm", 0)))
         for node_id, has in alive
     ]
+
+
+def own_node() -> str:
+    return str(ray.get_runtime_context().get_node_id())
 
 
 def can_grow(config: RayConfig, resource: str) -> bool:

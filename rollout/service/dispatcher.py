@@ -30,9 +30,7 @@ class Dispatcher:
         for backend, idle in self.fleet.idle.items():
             while idle and (job := self.scheduler.take(idle[0], backend)):
                 owner: JobOwner = job.owner
-                limits = owner.shipment.plan.config.limits
-                # The actor keeps episode_s itself; this catches one that no longer can.
-                deadline_s = limits.episode_s + 2 * limits.step_s
+                deadline_s = owner.shipment.plan.config.limits.episode_call_s
                 idle.popleft().call(job, deadline_s, "play", owner.shipment, job.spec)
         self._metrics.load(self.scheduler.waiting.total(), self.scheduler.running.total())
 

@@ -29,7 +29,7 @@ def stream(
     """All the runs share one fleet. However this ends, the episodes that came in are stored."""
     if all(ledger.resumed >= ledger.requested for ledger in ledgers):
         return
-    with cluster.connected(ledgers[0].plan.config.ray):
+    with cluster.connected([ledger.plan for ledger in ledgers]):
         runs = [_Run(ledger, Shipment(ledger.plan)) for ledger in ledgers]
         scheduler = _queue(runs)
         fleet = Fleet(
@@ -44,13 +44,14 @@ def stream(
 
 
 def _queue(runs: Sequence[_Run]) -> Scheduler:
-    scheduler = Scheduler()
+    scheduler = Scheduler(any(run.ledger.tally.overall.scored for run in runs))
     for run in runs:
         plan = run.ledger.plan
         for index, choice in enumerate(plan.choices):
-            specs, count = run.ledger.remaining(choice)
+            specs, count = run.ledger.remaining[index]
             backend = plan.tasks[choice.id].entry.backend
-            scheduler.add((run, index), backend, specs, count, run, plan.config.limits.retries)
+            retries, proven = plan.config.limits.retries, choice.id in run.ledger.scored_tasks
+            scheduler.add((run, index), backend, specs, count, run, retries, proven)
     return scheduler
 
 

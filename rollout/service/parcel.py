@@ -1,6 +1,7 @@
 """Carries a plan, with the code that it names, from the driver to the actors."""
 
 import contextlib
+import io
 import os
 import pickle
 import sys
@@ -8,10 +9,13 @@ import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
+import ray
 from ray import cloudpickle
 
 from rollout import targets
+from rollout.attachment import Attachment
 from rollout.errors import ConfigError, describe
 from rollout.plan import Plan
 
@@ -24,18 +28,23 @@ class Parcel:
     search_path: list[str]
     by_reference: bytes
     by_value: bytes | None
+    #: The contents of attachments, by path. An actor fetches only those that it uses.
+    files: dict[str, Any]
 
     @classmethod
     def pack(cls, plan: Plan) -> "Parcel":
+        files: dict[str, Any] = {}
         try:
-            by_reference = cloudpickle.dumps(plan)
+            by_reference = _dumps(plan, files)
         except Exception as error:
             raise ConfigError(
                 f"a task, reward or policy cannot be sent to the actors: {describe(error)}. "
                 "Define it in a module, or make what cannot be pickled inside its methods."
             ) from None
         search_path = [os.path.abspath(each) for each in sys.path if not _is_installed(each)]
-        return cls(plan.config.imports, search_path, by_reference, _pickle_by_value(plan))
+        return cls(
+            plan.config.imports, search_path, by_reference, _pickle_by_value(plan, files), files
+        )
 
     def open(self) -> Plan:
         known = set(sys.path)
@@ -45,15 +54,38 @@ class Parcel:
         try:
             for name in self.imports:
                 targets.import_tree(name)
-            plan: Plan = pickle.loads(self.by_reference)
+            plan: Plan = self._loads(self.by_reference)
         except (ConfigError, ImportError, AttributeError) as error:
             try:
-                plan = pickle.loads(self.by_value or b"")
+                plan = self._loads(self.by_value or b"")
             except Exception:
                 raise ConfigError(
                     f"{error} Install it on every node, or use `ray job submit --working-dir`."
                 ) from error
         return plan
+
+    def _loads(self, data: bytes) -> Any:
+        files = self.files
+
+        class Unpickler(pickle.Unpickler):
+            def persistent_load(self, path: str) -> Attachment:
+                return Attachment(Path(path), lambda: ray.get(files[path]))
+
+        return Unpickler(io.BytesIO(data)).load()
+
+
+def _dumps(plan: Plan, files: dict[str, Any]) -> bytes:
+    class Pickler(cloudpickle.CloudPickler):
+        def persistent_id(self, value: Any) -> str | None:
+            if type(value) is not Attachment:
+                return None
+            if str(value.path) not in files:
+                files[str(value.path)] = ray.put(value.read())
+            return str(value.path)
+
+    buffer = io.BytesIO()
+    Pickler(buffer).dump(plan)  # type: ignore[no-untyped-call]
+    return buffer.getvalue()
 
 
 def _is_installed(path: str) -> bool:
@@ -62,7 +94,7 @@ def _is_installed(path: str) -> bool:
     return in_library or bool({"site-packages", "dist-packages"} & set(Path(absolute).parts))
 
 
-def _pickle_by_value(plan: Plan) -> bytes | None:
+def _pickle_by_value(plan: Plan, files: dict[str, Any]) -> bytes | None:
     registered = cloudpickle.list_registry_pickle_by_value()
     with contextlib.ExitStack() as undo, contextlib.suppress(Exception):
         for name, module in list(sys.modules.items()):
@@ -72,5 +104,5 @@ def _pickle_by_value(plan: Plan) -> bytes | None:
             if users_own and name == module.__name__ and name not in registered:
                 cloudpickle.register_pickle_by_value(module)
                 undo.callback(cloudpickle.unregister_pickle_by_value, module)
-        return bytes(cloudpickle.dumps(plan))
+        return _dumps(plan, files)
     return None

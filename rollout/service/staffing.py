@@ -7,13 +7,15 @@ from typing import Any
 
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from rollout.placement import GIB, Demand, Share, allocate
+from rollout.errors import ConfigError
+from rollout.placement import BROWSER_MEMORY, EMULATOR_MEMORY, Demand, Share, allocate
 from rollout.plan import Plan
 from rollout.registry import BackendName
 from rollout.service import cluster
 from rollout.service.worker import Worker
 
-_BROWSER_MEMORY = 0.4 * GIB
+_START_S = 150.0
+_ATTACHED_CPUS = 0.1
 _MIN_SCOUTS = 4
 
 
@@ -29,12 +31,22 @@ class Staffing:
         self._configs = {backend: plan.config for backend, plan in plans.items()}
         self._reserve_cpus = reserve_cpus
         self._can_grow = {
-            backend: cluster.can_grow(config.ray, "CPU")
-            for backend, config in self._configs.items()
+            backend: cluster.can_grow(plan.config.ray, "CPU" if backend == "browser" else "kvm")
+            and (backend == "browser" or plan.needs_kvm)
+            for backend, plan in plans.items()
         }
+        android = plans.get("android")
+        hosts = any(node.kvm for node in cluster.nodes())
+        if android and android.needs_kvm and not (hosts or self._can_grow["android"]):
+            raise ConfigError(
+                "Android tasks need a node with the `kvm` resource, and this cluster has none and "
+                "cannot add one. Run `rollout doctor` on a node that should have it, and start it "
+                "with the flags that `rollout resources` prints; or list running devices in "
+                "android.devices."
+            )
 
     def launch_s(self, backend: BackendName) -> float:
-        return 150.0
+        return _START_S + (self._configs[backend].android.launch_s if backend == "android" else 0)
 
     def review(
         self, workers: Collection[Worker], resting: set[Worker], work: Mapping[BackendName, int]
@@ -91,9 +103,15 @@ class Staffing:
         return [each for each in crowding if each in spare]
 
     def _demand(self, backend: BackendName, work: int) -> Demand:
-        browser = self._configs[backend].browser
-        count = None if browser.actors == "auto" else browser.actors
-        return Demand(count, work, browser.cpus_per_actor, _BROWSER_MEMORY)
+        config = getattr(self._configs[backend], backend)
+        count = None if config.actors == "auto" else config.actors
+        if backend == "browser":
+            return Demand(count, work, config.cpus_per_actor, BROWSER_MEMORY)
+        if not config.devices:
+            return Demand(count, work, config.cpus_per_actor, EMULATOR_MEMORY, needs_kvm=True)
+        # On the driver's node, from which their addresses were written and where one lock holds.
+        count = min(count or len(config.devices), len(config.devices))
+        return Demand(count, work, _ATTACHED_CPUS, BROWSER_MEMORY, only_node=cluster.own_node())
 
     def _pinned(self, backend: BackendName, demand: Demand, node: str, share: Share) -> Vacancy:
         # Naming the node also keeps the actor out of a Tune trial's placement group.

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from rollout.config.schema import TaskChoice
 from rollout.episode import Episode, EpisodeSpec
-from rollout.errors import RunAborted
+from rollout.errors import ConfigError, RunAborted
 from rollout.plan import Plan
 from rollout.store.schema import episode_row
 from rollout.store.writer import RunWriter, output_address
@@ -29,26 +29,42 @@ class Ledger:
         config = plan.config
         self.requested = len(plan.choices) * len(config.seed_list) * config.group_size
         self.writer = RunWriter(output_address(config.output), config) if config.output else None
-        self._stored: set[str] = set()
+        self._thread = ThreadPoolExecutor(1, "rollout-store")
+        #: The tasks of which an episode was scored before this run resumed.
+        self.scored_tasks: set[str] = set()
         try:
-            for row in (
-                self.writer.reader.episodes(["episode_id", *Tally.COLUMNS]) if self.writer else ()
-            ):
-                self._stored.add(row["episode_id"])
-                self.tally.add(row)
+            stored = self._read_stored()
+            self.resumed = len(stored)
+            #: For each of the plan's choices, its missing episodes and their number.
+            self.remaining = [self._missing(choice, stored) for choice in plan.choices]
+            if self.resumed + sum(count for _, count in self.remaining) != self.requested:
+                raise ConfigError(
+                    f"output: {config.output} holds episodes that this config does not ask for: "
+                    "a task is gone, or a secret among its arguments has changed. Choose another "
+                    "output. Secrets that change belong in the environment."
+                )
         except BaseException:
             self.close()
             raise
-        self.resumed = len(self._stored)
         self._gap_s = _FIRST_GAP_S if eager else config.limits.commit_s / 2
         self._batch: list[Episode] = []
         self._batch_bytes = 0
         self._due = math.inf
         self._writing: tuple[Future[None], list[Episode]] | None = None
-        self._thread = ThreadPoolExecutor(1, "rollout-store")
 
-    def remaining(self, choice: TaskChoice) -> tuple[Iterator[EpisodeSpec], int]:
-        specs, stored = self.plan.specs, self._stored
+    def _read_stored(self) -> set[str]:
+        stored = set()
+        for row in (
+            self.writer.reader.episodes(["episode_id", *Tally.COLUMNS]) if self.writer else ()
+        ):
+            stored.add(row["episode_id"])
+            self.tally.add(row)
+            if row["total_reward"] is not None:
+                self.scored_tasks.add(row["task_id"])
+        return stored
+
+    def _missing(self, choice: TaskChoice, stored: set[str]) -> tuple[Iterator[EpisodeSpec], int]:
+        specs = self.plan.specs
         if not stored:
             return specs(choice), self.requested // len(self.plan.choices)
         count = sum(spec.episode_id not in stored for spec in specs(choice))
@@ -84,9 +100,8 @@ class Ledger:
         return safe + self._finish_writing(wait=flush)
 
     def close(self) -> None:
+        self._thread.shutdown()
         if self.writer:
-            if thread := getattr(self, "_thread", None):
-                thread.shutdown()
             self.writer.close()
 
     def _take_batch(self) -> list[Episode]:

@@ -22,6 +22,7 @@ _FAILED = "-failed.parquet"
 #: Keys that say where and how fast a run goes, not what it measures. They may change on resume.
 _OPERATIONAL = (
     "output seeds retry_failed ray limits sweep "
+    "train.iterations train.target_success train.checkpoint_every train.envs train.evaluate "
     "browser.actors browser.cpus_per_actor browser.executable browser.recycle_episodes "
     "android.actors android.cpus_per_actor android.devices android.sdk android.boot_s "
     "android.adb_keys policy.base_url policy.api_key_env policy.timeout_s policy.max_concurrent"
@@ -113,7 +114,7 @@ def _parquet(table: pa.Table) -> pa.Buffer:
 
 def _check_same_run(stored: RunConfig, asked: RunConfig, label: str) -> None:
     before, now = (without_secrets(config.model_dump()) for config in (stored, asked))
-    changes = list(_differences(before, now, ""))
+    changes = list(differences(before, now))
     seeds = asked.seed_list if isinstance(asked.seeds, int) else set(asked.seeds)
     if not all(seed in seeds for seed in stored.seed_list):
         changes.append(f"seeds was {stored.seeds!r:.80}, and can only be extended")
@@ -124,11 +125,11 @@ def _check_same_run(stored: RunConfig, asked: RunConfig, label: str) -> None:
         )
 
 
-def _differences(before: Any, now: Any, key: str) -> Iterator[str]:
+def differences(before: Any, now: Any, key: str = "") -> Iterator[str]:
     if key in _OPERATIONAL or before == now:
         return
     if isinstance(before, dict) and isinstance(now, dict):
         for name in {**before, **now}:
-            yield from _differences(before.get(name), now.get(name), f"{key}.{name}".lstrip("."))
+            yield from differences(before.get(name), now.get(name), f"{key}.{name}".lstrip("."))
     else:
         yield f"{key} was {before!r:.200} and is now {now!r:.200}"

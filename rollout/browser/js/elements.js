@@ -125,6 +125,12 @@ api.visibleText = () => {
         else if (child.checkVisibility?.()) texts.push(child.innerText);
       }
     }
+    // innerText lists every option of a closed drop-down, of which only the chosen one shows.
+    for (const list of root.querySelectorAll('select:not([multiple], [size])')) {
+      const [all, chosen] = [list.innerText, list.selectedOptions[0]?.label ?? ''];
+      const at = all && list.checkVisibility() ? texts.findIndex((x) => x?.includes(all)) : -1;
+      if (at >= 0) texts[at] = texts[at].replace(all, () => chosen);
+    }
     for (const field of root.querySelectorAll('textarea, input')) {
       const shown = field.localName === 'textarea' ||
         !['password', 'checkbox', 'radio'].includes(field.type);

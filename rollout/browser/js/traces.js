@@ -6,7 +6,7 @@ let reported = false;
 
 function touchStorage() {
   if (retired) throw new DOMException('The episode is over.', 'SecurityError');
-  if (!reported) window.__rolloutUsedStorage?.('');
+  if (!reported) window.__rolloutTrace?.('storage');
   reported = true;
 }
 
@@ -35,6 +35,9 @@ api.retire = () => {
 };
 
 // The clipboard belongs to the browser, so even a new context would find it filled.
+const touchClipboard = () => window.__rolloutTrace?.('clipboard');
+for (const name of ['copy', 'cut']) addEventListener(name, touchClipboard, true);
+for (const name of ['write', 'writeText']) watch(window.Clipboard?.prototype ?? {}, name, touchClipboard);
 api.clearClipboard = () => {
   addEventListener('copy', (event) => {
     event.clipboardData.setData('text/plain', '');

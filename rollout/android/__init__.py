@@ -1,0 +1,1 @@
+"""The Android back end: adb-shell to a device, and android_env's task files."""

@@ -1,0 +1,188 @@
+"""One adb connection, through adb-shell, with exit codes and deadlines."""
+
+import contextlib
+import io
+import socket
+import struct
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from adb_shell import adb_message, constants, exceptions
+from adb_shell.adb_device import AdbDevice, _AdbIOManager
+from adb_shell.auth.sign_pythonrsa import PythonRSASigner
+from adb_shell.transport.base_transport import BaseTransport
+
+from rollout.errors import ConfigError, describe
+
+_STDOUT, _STDERR, _EXIT = 1, 2, 3
+_PACKET_HEADER = struct.Struct("<BI")
+_ADB_ERRORS: tuple[type[Exception], ...] = tuple(
+    each
+    for each in vars(exceptions).values()
+    if isinstance(each, type) and issubclass(each, Exception)
+)
+
+
+class ConnectionLost(Exception):
+    """Whether the command ran cannot be known."""
+
+
+@dataclass(frozen=True)
+class ShellResult:
+    output: bytes
+    stderr: str
+    exit_code: int
+
+    @property
+    def stdout(self) -> str:
+        return self.output.decode(errors="replace")
+
+
+class _Transport(BaseTransport):  # type: ignore[misc]
+    """Unlike adb-shell's: no Nagle delay, no `select` (which fails from descriptor 1024 on),
+    no short writes, and one deadline for a whole exchange."""
+
+    def __init__(self, host: str, port: int) -> None:
+        self._address = (host, port)
+        self._socket: socket.socket | None = None
+        self.deadline = 0.0
+
+    def connect(self, transport_timeout_s: float | None) -> None:
+        self._socket = socket.create_connection(self._address, self._time_left())
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def close(self) -> None:
+        connected, self._socket = self._socket, None
+        if connected:
+            with contextlib.suppress(OSError):
+                connected.shutdown(socket.SHUT_RDWR)
+            connected.close()
+
+    def bulk_read(self, numbytes: int, transport_timeout_s: float | None = None) -> bytearray:
+        data = bytearray(numbytes)
+        unfilled = memoryview(data)
+        while unfilled:
+            connected = self._armed()
+            if hasattr(socket, "TCP_QUICKACK"):
+                # adbd holds a packet's payload back until its header is acknowledged.
+                connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+            if not (count := connected.recv_into(unfilled)):
+                raise ConnectionResetError("the device closed the connection")
+            unfilled = unfilled[count:]
+        return data
+
+    def bulk_write(self, data: bytes, transport_timeout_s: float | None = None) -> int:
+        self._armed().sendall(data)
+        return len(data)
+
+    def is_open(self) -> bool:
+        if self._socket is None:
+            return False
+        try:
+            self._socket.setblocking(False)
+            return bool(self._socket.recv(1, socket.MSG_PEEK))
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+
+    def _armed(self) -> socket.socket:
+        if (connected := self._socket) is None:
+            raise ConnectionAbortedError("the connection is closed")
+        connected.settimeout(self._time_left())
+        return connected
+
+    def _time_left(self) -> float:
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise TimeoutError("timed out")
+        return left
+
+
+class _PacketReader(_AdbIOManager):  # type: ignore[misc]
+    def _read_packet_from_device(self, adb_info: Any) -> tuple[bytes, int, int, bytes]:
+        # Without adb-shell's checksum in Python, which doubles a frame's time. TCP has its own.
+        wire_id, arg0, arg1, length, _ = adb_message.unpack(
+            self._transport.bulk_read(constants.MESSAGE_SIZE)
+        )
+        if wire_id not in constants.WIRE_TO_ID or length > constants.MAX_ADB_DATA:
+            raise ConnectionError("it does not speak adb, or wants TLS pairing")
+        return constants.WIRE_TO_ID[wire_id], arg0, arg1, bytes(self._transport.bulk_read(length))
+
+
+class Connection:
+    def __init__(self, host: str, port: int, key_files: Sequence[str]) -> None:
+        self._transport = _Transport(host, port)
+        self._adb = AdbDevice(self._transport, banner=b"gui-rollout")
+        self._adb._io_manager = _PacketReader(self._transport)
+        self._keys = _load_keys(key_files)
+
+    def open(self, timeout_s: float) -> None:
+        with self._exchange(timeout_s):
+            try:
+                self._adb.connect(self._keys, auth_timeout_s=timeout_s, read_timeout_s=timeout_s)
+            except exceptions.DeviceAuthError:
+                raise ConfigError(
+                    "the device asks for an RSA key. Name one that it trusts in android.adb_keys, "
+                    "or run `adb keygen ~/.android/adbkey`."
+                ) from None
+
+    def is_open(self) -> bool:
+        return self._transport.is_open()
+
+    def shell(self, command: str, timeout_s: float) -> ShellResult:
+        with self._exchange(timeout_s):
+            stream = self._adb._streaming_command(
+                b"shell,v2,raw", command.encode(), None, timeout_s, None
+            )
+            return _split_streams(b"".join(stream))
+
+    def push(self, content: bytes, path: str, timeout_s: float) -> None:
+        with self._exchange(timeout_s):
+            self._adb.push(io.BytesIO(content), path, st_mode=0o100644, read_timeout_s=timeout_s)
+
+    def close(self) -> None:
+        """From any thread."""
+        self._transport.close()
+
+    @contextlib.contextmanager
+    def _exchange(self, timeout_s: float) -> Iterator[None]:
+        self._transport.deadline = time.monotonic() + timeout_s
+        try:
+            yield
+        except Exception as error:
+            if not isinstance(error, (OSError, *_ADB_ERRORS)):
+                raise
+            # The stream's state is unknown now. Closing also ends a command that is still running.
+            self.close()
+            if isinstance(error, TimeoutError | exceptions.AdbTimeoutError):
+                raise TimeoutError(f"no answer in {timeout_s:g} s") from error
+            raise ConnectionLost(describe(error)) from error
+
+
+def _split_streams(packets: bytes) -> ShellResult:
+    parts: dict[int, list[memoryview]] = {_STDOUT: [], _STDERR: [], _EXIT: []}
+    view, at = memoryview(packets), 0
+    while at + _PACKET_HEADER.size <= len(view):
+        stream, length = _PACKET_HEADER.unpack_from(view, at)
+        at += _PACKET_HEADER.size + length
+        parts.setdefault(stream, []).append(view[at - length : at])
+    output, errors, status = (b"".join(parts[each]) for each in (_STDOUT, _STDERR, _EXIT))
+    if not status:
+        raise ConnectionError("the command ended without an exit status")
+    return ShellResult(output, errors.decode(errors="replace"), status[0])
+
+
+def _load_keys(files: Sequence[str]) -> list[Any]:
+    default = Path.home() / ".android/adbkey"
+    paths = [Path(each).expanduser() for each in files] or [default] * default.exists()
+    keys = []
+    for path in paths:
+        try:
+            public = Path(f"{path}.pub")
+            keys.append(
+                PythonRSASigner(public.read_text() if public.exists() else "", path.read_text())
+            )
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"android.adb_keys: {path} is not a usable key: {error}") from None
+    return keys

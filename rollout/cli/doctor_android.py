@@ -1,0 +1,108 @@
+"""The Android half of `rollout doctor`."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from rollout.android import outputs, sdk
+from rollout.cli.display import check
+from rollout.config.schema import RunConfig
+from rollout.errors import ConfigError
+from rollout.extras import require
+
+_Value = TypeVar("_Value")
+_SCRATCH = "/data/local/tmp/rollout-doctor"
+
+
+def check_host(config: RunConfig) -> None:
+    android = config.android
+    if check("Android SDK", lambda: str(sdk.find_emulator(android)), optional=True):
+        check("AVD", lambda: sdk.find_avd(android)[0], optional=True)
+    check("KVM", lambda: sdk.check_kvm(android), optional=True)
+
+
+def check_devices(config: RunConfig) -> bool:
+    """Tries each listed device or, if `android.avd` is set, an emulator launched from it."""
+    android = config.android
+    targets = [android.model_copy(update={"devices": [each]}) for each in android.devices]
+    results = []
+    for target in targets or [android] * bool(android.avd):
+        print(f"\n{target.devices[0] if target.devices else target.avd}")
+        results.append(_check_device(config.model_copy(update={"android": target})))
+    return all(results)
+
+
+def _check_device(config: RunConfig) -> bool:
+    require("android")
+    from rollout.android.backend import AndroidBackend
+    from rollout.android.logs import LogReader
+    from rollout.android.requests import installed_packages
+
+    with contextlib.closing(AndroidBackend(config.android, config.limits)) as backend:
+        if not _timed("connect and boot", backend.launch):
+            return False
+        device = backend.handle
+
+        def transfer() -> None:
+            device.push(b"probe", _SCRATCH)
+            _expect(device.pull(_SCRATCH) == b"probe", "the file came back changed")
+            device.shell(["rm", _SCRATCH])
+
+        def open_settings() -> str:
+            activity = device.launcher_activity("com.android.settings")
+            device.start_activity(_expect(activity, "Settings has no launcher activity"))
+            return str(activity)
+
+        def find_task() -> str:
+            task = outputs.visible_task_id(device.read("am stack list"), device.activity())
+            return f"task {_expect(task, 'no visible task, so screen pinning will fail')}"
+
+        def read_log() -> None:
+            reader = LogReader(device, ["rollout:I"])
+            device.shell("log -t rollout probe")
+            lines = [line.message for line in reader.new_lines()]
+            _expect(lines == ["probe"], f"wrote one line, and read {lines}")
+
+        probes: dict[str, Callable[[], object]] = {
+            "exit codes": lambda: _expect(
+                device.shell("exit 3", check=False).exit_code == 3, "wrong"
+            ),
+            "push and pull": transfer,
+            "wm size": device.screen_size,
+            "screencap": lambda: device.screenshot().shape,
+            "pm list": lambda: f"{len(installed_packages(device))} packages",
+            "settings": lambda: device.read("settings get system user_rotation").strip(),
+            "am start": open_settings,
+            "dumpsys activity": lambda: _expect(device.activity(), "no foreground activity"),
+            "am stack list": find_task,
+            "uiautomator dump": lambda: f"{len(device.views())} views",
+            "logcat": read_log,
+            "input tap": partial(device.tap, 0, 0),
+            "input swipe": partial(device.swipe, (0, 0), (1, 0), 50),
+            "input text": partial(device.type_text, " "),
+            "am force-stop": partial(device.am, "force-stop com.android.settings"),
+            "input keyevent": partial(device.press_keys, "KEYCODE_HOME"),
+        }
+        results = []
+        for name, probe in probes.items():
+            device.fault = None  # one command's failure should not hide the next one's result
+            results.append(_timed(name, probe))
+        return all(results)
+
+
+def _expect(value: _Value | None, otherwise: str) -> _Value:
+    if value is None or value is False or value == "":
+        raise ConfigError(otherwise)
+    return value
+
+
+def _timed(name: str, probe: Callable[[], object]) -> bool:
+    def attempt() -> str:
+        started = time.perf_counter()
+        result = probe()
+        shown = "" if result is None or result is True else result
+        return f"{1000 * (time.perf_counter() - started):6.0f} ms  {shown}"
+
+    return check(name, attempt)

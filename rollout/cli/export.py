@@ -1,0 +1,71 @@
+"""`rollout export`."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rollout.config.load import merge
+from rollout.config.schema import RunConfig
+from rollout.errors import ConfigError
+from rollout.numeric import make_codec
+from rollout.store.location import Location
+from rollout.store.reader import Row, RunReader
+
+
+def export_command(
+    run: str, form: str, to: Path | None, successes_only: bool, settings: Sequence[str]
+) -> int:
+    reader = RunReader(Location(run))
+    if to is None and not reader.location.is_local:
+        raise ConfigError("name a local folder for the export with --to.")
+    folder = to or Path(reader.location.of(f"export/{form}"))
+    if to and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise ConfigError(f"--to: {folder} is not empty. Choose a new folder.")
+    offered = 0
+
+    def trajectories() -> Iterator[tuple[Row, list[Row]]]:
+        nonlocal offered
+        for row, steps in reader.trajectories():
+            if row["success"] or not successes_only:
+                offered += 1
+                yield row, steps
+
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        # Beside it, then renamed, so that nobody trains on half an export.
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".export-") as scratch:
+            fresh = Path(scratch, "data")
+            fresh.mkdir()
+            written, why_not = _write(form, reader, trajectories(), fresh, settings)
+            if not written:
+                cause = why_not if offered else "there are no such episodes"
+                raise ConfigError(f"nothing to export from {run}: {cause}.")
+            shutil.rmtree(folder, ignore_errors=True)
+            os.rename(fresh, folder)
+    except OSError as error:
+        raise ConfigError(f"{folder} cannot be written: {error}") from None
+    print(f"{written} episodes written to {folder}")
+    if offered > written:
+        print(f"{offered - written} left out: {why_not}.")
+    return 0
+
+
+def _write(
+    form: str,
+    reader: RunReader,
+    trajectories: Iterator[tuple[Row, list[Row]]],
+    folder: Path,
+    settings: Sequence[str],
+) -> tuple[int, str]:
+    """The number of episodes written, and why any other was not."""
+    from rollout.rllib.offline import write_episodes
+
+    config = merge([{"numeric": reader.config.numeric.model_dump()}, *settings]).resolve(RunConfig)
+    codec = make_codec(config.numeric)
+    if codec.needs not in reader.config.observation:
+        raise ConfigError(
+            f"numeric.form={config.numeric.form} needs {codec.needs}, which the run lacks."
+        )
+    return write_episodes(trajectories, codec, folder), "an action has no index in the numeric form"

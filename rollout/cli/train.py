@@ -1,0 +1,68 @@
+"""`rollout train`."""
+
+import contextlib
+import math
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from rollout.cli.display import Meter, figure
+from rollout.cli.run import INTERRUPTED, play, print_by_task
+from rollout.config.schema import PolicyConfig, RunConfig
+from rollout.errors import ConfigError
+from rollout.extras import require
+from rollout.plan import Plan, load_plan, make_plan
+
+
+def train_command(settings: Sequence[str]) -> int:
+    require("rllib")
+    plan = load_plan(settings, with_policy=False)
+    folder = training_folder(plan.config)
+    from rollout.rllib.train import train
+    from rollout.service import cluster
+    from rollout.store.ledger import Ledger
+
+    meter = Meter(plan.config.train.iterations, 0, "iterations")
+
+    def show(row: dict[str, float]) -> None:
+        measured = [
+            f"{key} {row[key]:.2f}"
+            for key in ("success", "reward", "loss")
+            if not math.isnan(row[key])
+        ]
+        meter.update(int(row["iteration"]), ", ".join([f"{row['steps']:.0f} steps", *measured]))
+
+    try:
+        with cluster.connected([plan]):
+            with meter:
+                last = train(plan, folder, show)[-1]
+            print(
+                f"Trained for {last['iteration']:.0f} iterations, {last['steps']:.0f} steps and "
+                f"{figure(last['seconds'], '.0f')} s. The checkpoint and curve.png are in {folder}"
+            )
+            if not plan.config.train.evaluate:
+                return 0
+            with contextlib.closing(Ledger(evaluation_plan(plan, folder), eager=False)) as ledger:
+                status, seconds = play([ledger])
+                print_by_task(ledger.tally, {}, seconds)
+            return status
+    except KeyboardInterrupt:
+        print(f"Interrupted. The same command with output={folder} resumes from the checkpoint.")
+        return INTERRUPTED
+
+
+def training_folder(config: RunConfig) -> Path:
+    from rollout.store.writer import output_address
+
+    if config.output is None or "://" in config.output:
+        raise ConfigError("output: training needs a folder on a mounted file system.")
+    return Path(output_address(config.output)).expanduser().resolve()
+
+
+def evaluation_plan(plan: Plan, folder: Path) -> Plan:
+    """The checkpoint on the config's `seeds`, which training never draws."""
+    shutil.rmtree(folder / "evaluation", ignore_errors=True)  # it was of an earlier checkpoint
+    policy = PolicyConfig(type="rllib", checkpoint=str(folder))
+    return make_plan(
+        plan.config.model_copy(update={"policy": policy, "output": str(folder / "evaluation")})
+    )

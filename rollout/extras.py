@@ -1,0 +1,18 @@
+"""The optional extras, and the modules that show that each is installed."""
+
+from importlib.util import find_spec
+
+from rollout.errors import ConfigError
+
+MODULES = {
+    "android": ("adb_shell", "android_env"),
+    "llm": ("openai",),
+    "rllib": ("torch", "tree", "msgpack_numpy", "matplotlib"),
+}
+
+
+def require(extra: str) -> None:
+    if not all(map(find_spec, MODULES[extra])):
+        raise ConfigError(
+            f"this needs the '{extra}' extra: run pip install '.[{extra}]' in the checkout."
+        )

@@ -1,0 +1,223 @@
+"""An env runner that steps whichever environments are ready, and batches inference over them.
+
+It overrides private methods of RLlib's runner, so Ray is held to one minor version.
+"""
+
+import logging
+import math
+import time
+from typing import Any
+
+import numpy as np
+from ray.rllib.callbacks.utils import make_callback
+from ray.rllib.core.columns import Columns
+from ray.rllib.env.env_context import EnvContext
+from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+from ray.rllib.utils.metrics import RLMODULE_INFERENCE_TIMER, WEIGHTS_SEQ_NO
+from ray.tune.registry import ENV_CREATOR, _global_registry
+
+from rollout.episode import Failure
+from rollout.errors import ConfigError
+from rollout.numeric_play import NumericStep
+from rollout.rllib.actors import ActorEnvs, Slot
+from rollout.rllib.envs import EnvCreator
+
+logger = logging.getLogger("rollout")
+_TICK_S = 0.2
+
+
+class Sampler(SingleAgentEnvRunner):
+    """Give it as `env_runner_cls`. It runs `num_envs_per_env_runner` actors of its own."""
+
+    config: Any
+    env: Any
+
+    def make_env(self) -> None:
+        config = self.config
+        known = isinstance(config.env, str) and _global_registry.contains(ENV_CREATOR, config.env)
+        creator = _global_registry.get(ENV_CREATOR, config.env) if known else None
+        if not isinstance(creator, EnvCreator):
+            raise ConfigError(
+                f"{config.env!r} is not one of our environments. Register the task, call "
+                "rollout.rllib.register_envs(), and name it as 'rollout/<task id>'."
+            )
+        if self.env is not None:
+            self.env.close()
+        self.num_envs = count = config.num_envs_per_env_runner
+        plan = creator.plan(config.env_config, browser={"actors": count}, android={"actors": count})
+        self.env = ActorEnvs(plan, count, self._seed)
+        self._shared_data = {}
+        self._random = np.random.default_rng(self._seed)
+        context = EnvContext(dict(config.env_config), self.worker_index or 0)
+        self._notify("on_environment_created", env=self.env, env_context=context)
+
+    def _sample(
+        self,
+        *,
+        num_timesteps: int | None = None,
+        num_episodes: int | None = None,
+        explore: bool,
+        random_actions: bool = False,
+        force_reset: bool = False,
+    ) -> list[SingleAgentEpisode]:
+        envs: ActorEnvs = self.env
+        if force_reset or num_episodes is not None:
+            envs.abandon_all()
+            self._ongoing_episodes_for_metrics.clear()
+        done: list[SingleAgentEpisode] = []
+        steps, hand_in = 0, self._hand_in_time() if num_episodes is None else math.inf
+        while (
+            len(done) < num_episodes if num_episodes is not None else steps < (num_timesteps or 0)
+        ):
+            if time.monotonic() > hand_in:
+                logger.warning("slow environments: %d of %d steps in time", steps, num_timesteps)
+                break
+            # Exactly as many as are asked for, or the quick episodes would be over-represented.
+            under_way = sum(not slot.abandoned for slot in envs.slots.values())
+            envs.start_episodes(
+                math.inf if num_episodes is None else num_episodes - len(done) - under_way
+            )
+            ready = []
+            for slot, result in envs.collect(_TICK_S):
+                if isinstance(result, Failure):
+                    steps -= self._drop(slot, result)
+                else:
+                    steps += self._record(slot, result)
+                    ready.append(slot)
+            done += self._advance(ready, explore, random_actions) if ready else []
+        self._done_episodes_for_metrics.extend(done)
+        chunks = [*done, *self._cut_unfinished()]
+        self._log_env_steps(metric=self._metrics_num_env_steps_sampled, num_steps=steps)
+        self._increase_sampled_metrics(steps, len(done))
+        self._count_failed(0)
+        return [chunk.to_numpy() if self.episodes_to_numpy else chunk for chunk in chunks]
+
+    def _hand_in_time(self) -> float:
+        """RLlib would throw a late batch away whole. Given a short one, it asks for more."""
+        timeout_s = self.config.sample_timeout_s if self.worker_index else None
+        return time.monotonic() + 0.7 * timeout_s if timeout_s else math.inf
+
+    def _record(self, slot: Slot, result: NumericStep) -> int:
+        """Returns the number of steps that this adds."""
+        if slot.episode is None:
+            spaces = {
+                "observation_space": self.env.single_observation_space,
+                "action_space": self.env.single_action_space,
+            }
+            slot.episode = SingleAgentEpisode(**spaces)
+            self._notify_of("on_episode_created", slot)
+            slot.episode.add_env_reset(result.array, result.info)
+            return 0
+        action, extras = slot.decision
+        slot.episode.add_env_step(
+            result.array,
+            action,
+            result.reward,
+            result.info,
+            terminated=result.terminated,
+            truncated=result.truncated,
+            extra_model_outputs=extras,
+        )
+        return 1
+
+    def _drop(self, slot: Slot, failure: Failure) -> int:
+        """Forget a broken episode. Returns the number of steps that go with it."""
+        logger.warning(
+            "%s seed %d is dropped: %s", slot.job.spec.task_id, slot.job.spec.seed, failure
+        )
+        self._count_failed(1)
+        self.metrics.log_value(("failures_by_kind", failure.kind.value), 1, reduce="lifetime_sum")
+        if slot.episode is None:
+            return 0
+        self._ongoing_episodes_for_metrics.pop(slot.episode.id_, None)
+        return len(slot.episode)
+
+    def _advance(
+        self, slots: list[Slot], explore: bool, at_random: bool
+    ) -> list[SingleAgentEpisode]:
+        """Send each slot its next action. Returns the episodes that have ended instead."""
+        decisions = self._decide([slot.episode for slot in slots], explore, at_random)
+        done = []
+        for slot, (for_env, *decision) in zip(slots, decisions, strict=True):
+            episode = slot.episode
+            self._notify_of("on_episode_step" if episode.t else "on_episode_start", slot)
+            if episode.is_done:
+                earlier = self._ongoing_episodes_for_metrics.get(episode.id_, [])
+                self._notify_of("on_episode_end", slot, prev_episode_chunks=earlier)
+                success = float(episode.get_infos(-1)["success"])
+                self.metrics.log_value(
+                    "success_rate", success, window=self.config.metrics_num_episodes_for_smoothing
+                )
+                done.append(episode)
+            else:
+                slot.decision = decision
+                self.env.act(slot, int(for_env))
+        return done
+
+    def _decide(
+        self, episodes: list[SingleAgentEpisode], explore: bool, at_random: bool
+    ) -> list[tuple[Any, Any, dict[str, Any]]]:
+        """For each episode: the action for the environment, the one to record, and extras."""
+        version = {WEIGHTS_SEQ_NO: self._weights_seq_no}
+        if at_random or self.module is None:
+            allowed = (self.env.codec.allowed(each.get_observations(-1)) for each in episodes)
+            return [(action, action, dict(version)) for action in map(self._random.choice, allowed)]
+        # Ended episodes go through too, since a connector may rewrite their last observation.
+        shared = {
+            "rl_module": self.module,
+            "episodes": episodes,
+            "explore": explore,
+            "shared_data": self._shared_data,
+        }
+        batch = self._env_to_module(batch={}, **shared)
+        with self.metrics.log_time(RLMODULE_INFERENCE_TIMER):
+            if explore:
+                outputs = self.module.forward_exploration(
+                    batch, t=self.num_env_steps_sampled_lifetime
+                )
+            else:
+                outputs = self.module.forward_inference(batch)
+        outputs = self._module_to_env(batch=outputs, **shared)
+        actions = outputs.pop(Columns.ACTIONS)
+        for_env = outputs.pop(Columns.ACTIONS_FOR_ENV, actions)
+        return [
+            (
+                for_env[row],
+                actions[row],
+                {**{key: value[row] for key, value in outputs.items()}, **version},
+            )
+            for row in range(len(episodes))
+        ]
+
+    def _cut_unfinished(self) -> list[SingleAgentEpisode]:
+        """Their actions stay in flight, so the environments work while the learner does."""
+        chunks = []
+        for slot in self.env.slots.values():
+            if not slot.abandoned and (chunk := slot.episode) is not None and len(chunk):
+                slot.episode = chunk.cut(len_lookback_buffer=self.config.episode_lookback_horizon)
+                self._ongoing_episodes_for_metrics[chunk.id_].append(chunk)
+                chunks.append(chunk)
+        return chunks
+
+    def _count_failed(self, count: int) -> None:
+        self.metrics.log_value("num_episodes_failed", count, reduce="sum")
+        self.metrics.log_value("num_episodes_failed_lifetime", count, reduce="lifetime_sum")
+
+    def _notify_of(self, event: str, slot: Slot, **more: Any) -> None:
+        self._notify(
+            event,
+            episode=slot.episode,
+            env=self.env,
+            rl_module=self.module,
+            env_index=slot.index,
+            **more,
+        )
+
+    def _notify(self, event: str, **details: Any) -> None:
+        make_callback(
+            event,
+            callbacks_objects=self._callbacks,
+            callbacks_functions=getattr(self.config, f"callbacks_{event}"),
+            kwargs={"env_runner": self, "metrics_logger": self.metrics, **details},
+        )

@@ -1,0 +1,129 @@
+"""Trains in a folder that holds the checkpoint, the progress so far and its plot."""
+
+import contextlib
+import csv
+import io
+import shutil
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from matplotlib.figure import Figure
+
+from rollout.config.schema import RunConfig
+from rollout.errors import ConfigError
+from rollout.plan import Plan
+from rollout.rllib.algorithms import algorithm_config
+from rollout.service import cluster
+from rollout.store import lock
+from rollout.store.location import Location
+from rollout.store.secrets import without_secrets
+from rollout.store.writer import differences
+
+Progress = dict[str, float]
+_COLUMNS = ("iteration", "seconds", "steps", "success", "reward", "failed", "loss")
+_SETTINGS = "train.yaml"
+
+
+def train(plan: Plan, folder: Path, report: Callable[[Progress], None]) -> list[Progress]:
+    """Train until the config's goal, from the folder's checkpoint if it has one."""
+    settings = plan.config.train
+    built = algorithm_config(plan)
+    with contextlib.ExitStack() as stack:
+        history = stack.enter_context(_opened(folder, plan.config))
+        if _finished(history, plan.config):
+            return history
+        stack.enter_context(cluster.connected([plan]))
+        torch.set_num_threads(1)  # the browsers need the cores more
+        algorithm: Any = built.build_algo()
+        stack.callback(algorithm.stop)
+        if history:
+            algorithm.restore_from_path(str(folder / "checkpoint"))
+        started = time.monotonic() - (history[-1]["seconds"] if history else 0)
+        while not _finished(history, plan.config):
+            history.append(_progress(algorithm.train(), history, time.monotonic() - started))
+            report(history[-1])
+            if len(history) % settings.checkpoint_every == 0 or _finished(history, plan.config):
+                _save(algorithm, history, folder)
+    return history
+
+
+def _finished(history: list[Progress], config: RunConfig) -> bool:
+    target = config.train.target_success
+    reached = bool(history) and target is not None and history[-1]["success"] >= target
+    return reached or len(history) >= config.train.iterations
+
+
+@contextlib.contextmanager
+def _opened(folder: Path, config: RunConfig) -> Any:
+    """Lock the folder, check that it is this training's, and give the progress so far."""
+    location = Location(str(folder))
+    if any(not name.startswith(".") for name in location.names()) and not location.read(_SETTINGS):
+        raise ConfigError(f"output: {folder} holds other files. Choose a new or empty folder.")
+    held = lock.claim(location)
+    try:
+        if not (folder / "checkpoint").exists() and (folder / ".previous").exists():
+            (folder / ".previous").rename(folder / "checkpoint")
+        settings = without_secrets(config.model_dump())
+        rows = location.read("checkpoint/progress.csv")
+        if rows:
+            before = RunConfig.model_validate(yaml.safe_load(location.read(_SETTINGS) or ""))
+            if changes := list(differences(without_secrets(before.model_dump()), settings)):
+                raise ConfigError(
+                    f"output: {folder} was trained otherwise: {'; '.join(changes[:5])}."
+                )
+        location.write(_SETTINGS, yaml.safe_dump(settings, sort_keys=False).encode())
+        reader = csv.DictReader(io.StringIO((rows or b"").decode()))
+        yield [{key: float(value) for key, value in row.items()} for row in reader]
+    finally:
+        held.release()
+
+
+def _progress(result: dict[str, Any], history: list[Progress], seconds: float) -> Progress:
+    sampled, learned = result.get("env_runners", {}), result.get("learners", {})
+    trained = learned.get("__all_modules__", {}).get("num_env_steps_trained_lifetime", 0)
+    nan = float("nan")
+    values = (
+        len(history) + 1,
+        round(seconds, 1),
+        sampled.get("num_env_steps_sampled_lifetime") or trained,
+        sampled.get("success_rate", nan),
+        sampled.get("episode_return_mean", nan),
+        sampled.get("num_episodes_failed", 0),
+        learned.get("default_policy", {}).get("total_loss", nan),
+    )
+    return dict(zip(_COLUMNS, map(float, values), strict=True))
+
+
+def _save(algorithm: Any, history: list[Progress], folder: Path) -> None:
+    """The progress lies inside the checkpoint, so that the two are replaced as one."""
+    fresh, current, previous = (folder / name for name in (".next", "checkpoint", ".previous"))
+    for leftover in (fresh, previous):
+        shutil.rmtree(leftover, ignore_errors=True)
+    algorithm.save_to_path(str(fresh))
+    with open(fresh / "progress.csv", "w", newline="") as file:
+        writer = csv.DictWriter(file, _COLUMNS)
+        writer.writeheader()
+        writer.writerows(history)
+    if current.exists():
+        current.rename(previous)
+    fresh.rename(current)
+    shutil.rmtree(previous, ignore_errors=True)
+    _plot(history, folder / "curve.png")
+
+
+def _plot(history: list[Progress], path: Path) -> None:
+    figure = Figure(figsize=(6, 3.2), layout="constrained")
+    axes = figure.subplots()
+    online = any(row["success"] == row["success"] for row in history)
+    for column in ("success", "reward") if online else ("loss",):
+        axes.plot(
+            [row["steps"] for row in history], [row[column] for row in history], ".-", label=column
+        )
+    axes.set_xlabel("steps")
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(path, dpi=110)

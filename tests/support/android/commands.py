@@ -1,0 +1,169 @@
+"""Stand-ins for Android's commands, with a calculator behind them. Runs inside the confined root.
+
+Its state is in /data, where tests can read it and set faults.
+"""
+
+import json
+import os
+import sys
+import time
+
+PACKAGE = "com.google.android.calculator"
+CALCULATOR = f"{PACKAGE}/com.android.calculator2.Calculator"
+HOME = "com.android.launcher3/.Launcher"
+SETTINGS = "com.android.settings/.Settings"
+ACTIVITIES = [CALCULATOR, HOME, SETTINGS, "com.android.settings/.Settings$Wifi"]
+KEYS = [*(f"digit_{n}" for n in range(10)), "op_add", "eq"]
+CLEAN = {"formula": "", "result": ""}
+
+
+def log(tag, message):
+    with open("/data/log", "a") as file:
+        file.write(f"{time.time():23.3f}  4321  4321 I {tag:<8}: {message}\n")
+
+
+def views(state):
+    """(id, class, text, bounds, flags)"""
+    if state["activity"] == CALCULATOR:
+        shown = [
+            ("formula", "TextView", state["formula"], (0, 0, 1080, 200), ""),
+            ("result_final", "TextView", state["result"], (0, 200, 1080, 400), ""),
+        ]
+        for index, (key, label) in enumerate(zip(KEYS, "0123456789+=", strict=True)):
+            left, top = 360 * (index % 3), 400 + 400 * (index // 3)
+            shown.append((key, "Button", label, (left, top, left + 360, top + 400), "clickable"))
+        return shown
+    if state["activity"] == HOME:
+        return [("clock", "TextView", "9:00", (0, 0, 1080, 200), "")]
+    return [("search", "EditText", state["typed"], (0, 0, 1080, 200), "clickable focused")]
+
+
+def press(state, key, label):
+    if key == "eq" and state["formula"]:
+        state["result"] = str(sum(int(term or 0) for term in state["formula"].split("+")))
+        log("Calculator", f"result: {state['result']}")
+    elif key in KEYS[:-1]:
+        state["formula"] += label
+        log("Calculator", f"key {label}")
+
+
+def run_input(state, verb, *args):
+    if verb == "tap":
+        x, y = map(int, args)
+        for key, _, label, (left, top, right, bottom), _ in views(state):
+            if left <= x < right and top <= y < bottom:
+                press(state, key, label)
+    elif verb == "text":
+        state["typed"] = (state["typed"] + args[0].replace("%s", " "))[:60]
+    elif verb == "keyevent":
+        for key in args:
+            if key in ("KEYCODE_HOME", "KEYCODE_BACK"):
+                state["activity"] = HOME
+            elif key == "KEYCODE_DEL":
+                state["typed"] = state["typed"][:-1]
+
+
+def run_am(state, verb, *args):
+    if verb == "start":
+        wanted = args[args.index("-n") + 1]
+        print(f"Starting: Intent {{ cmp={wanted} }}")
+        if wanted in ACTIVITIES or wanted.partition("/")[0] in state["packages"][3:]:
+            state["activity"] = wanted
+            log("Calculator", "result: started")
+        else:
+            print(f"Error type 3\nError: Activity class {{{wanted}}} does not exist.")
+    elif verb == "force-stop" and state["activity"].startswith(args[0]):
+        state["activity"] = HOME
+    elif verb == "stack":
+        package, _, name = state["activity"].partition("/")
+        full = f"{package}/{package * name.startswith('.')}{name}"
+        print(
+            f"  taskId=7: {full} bounds=[0,0][1080,2400] userId=0 visible=true topActivity=ComponentInfo{{{full}}}"
+        )
+
+
+def run_pm(state, verb, *args):
+    if verb == "list":
+        print("".join(f"package:{each}\n" for each in state["packages"]), end="")
+    elif verb == "clear":
+        state.update(CLEAN, typed="")
+        print("Success")
+    elif verb == "uninstall":
+        state["packages"].remove(args[-1])
+        print("Success")
+    elif verb == "install":
+        with open(args[-1]) as apk:  # a stand-in APK starts with its package's name
+            kind, _, package = apk.readline().strip().partition(" ")
+        state["packages"] += [package] * (kind == "apk")
+        print("Success" if kind == "apk" else "Failure [INSTALL_PARSE_FAILED_NOT_APK]")
+
+
+def run_cmd(state, *args):
+    found = [each for each in ACTIVITIES if each.startswith(f"{args[-1]}/")]
+    print(f"priority=0 preferredOrder=0\n{found[0]}" if found else "No activity found")
+
+
+def run_dumpsys(state, *args):
+    if args[:2] == ("activity", "activities"):
+        print(f"    topResumedActivity=ActivityRecord{{2d7ccd4 u0 {state['activity']}}} t7}}")
+    elif args[:1] == ("activity",):
+        print(
+            "TASK\n  ACTIVITY\n    View Hierarchy:\n      DecorView@1\n        android.widget.Pad{2}"
+        )
+    else:
+        print("      SurfaceOrientation: 0")
+
+
+def run_uiautomator(state, verb, path):
+    if os.path.exists("/data/no-tree"):
+        print("ERROR: could not get idle state.")
+        return
+    nodes = ""
+    for key, kind, text, (left, top, right, bottom), flags in views(state):
+        escaped = "".join(each if each.isalnum() else f"&#{ord(each)};" for each in text)
+        nodes += (
+            f'<node text="{escaped}" resource-id="{state["activity"].partition("/")[0]}:id/{key}" '
+            f'class="android.widget.{kind}" bounds="[{left},{top}][{right},{bottom}]" '
+            + "".join(f'{flag}="true" ' for flag in ["enabled", *flags.split()])
+            + "/>"
+        )
+    with open(path, "w") as file:
+        file.write(
+            f'<?xml version="1.0" ?><hierarchy><node bounds="[0,0][1080,2400]">{nodes}</node></hierarchy>'
+        )
+    print(f"UI hierchary dumped to: {path}")
+
+
+def run_logcat(state, *args):
+    with open("/data/log", "w" if "-c" in args else "r") as file:
+        if "-d" in args:
+            tags = [each.partition(":")[0] for each in args if ":" in each]
+            print("--------- beginning of main")
+            print("".join(x for x in file if not tags or x.split()[4].rstrip(":") in tags), end="")
+
+
+def run_log(state, option, tag, message):
+    log(tag, message)
+
+
+def run_settings(state, *args):
+    print("0" if args[0] == "get" else "", end="")
+
+
+def main():
+    name, *args = sys.argv[1:]
+    with open("/data/commands", "a") as file:
+        file.write(json.dumps([name, *args]) + "\n")
+    try:
+        with open("/data/state") as file:
+            state = json.load(file)
+    except FileNotFoundError:
+        packages = [each.partition("/")[0] for each in ACTIVITIES[:3]]
+        state = {**CLEAN, "activity": HOME, "typed": "", "packages": packages}
+    globals()[f"run_{name}"](state, *args)
+    with open("/data/state.new", "w") as file:
+        json.dump(state, file)
+    os.replace("/data/state.new", "/data/state")
+
+
+main()

@@ -1,0 +1,130 @@
+"""A stand-in for the SDK's `emulator`: Debian's real adbd, confined, behind an emulator's ports.
+
+Like the real one it takes one adb connection at a time, locks its AVD, and has a console.
+"""
+
+import contextlib
+import ctypes
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+HERE = Path(__file__).parent
+TOOLS = HERE.parents[2] / ".tools/adbd"
+INNER_PORT = 5555
+CLONE_NEWNET = 0x40000000
+
+
+def start_adbd(folder, port):
+    """In the caller's network namespace, which must hold loopback alone."""
+    for name in ("root", "data"):
+        (folder / name).mkdir(exist_ok=True)
+    python = os.path.realpath(sys.executable)
+    confined = [
+        "unshare",
+        "--mount",
+        "--pid",
+        "--fork",
+        "--kill-child",
+        "bash",
+        HERE / "confine.sh",
+    ]
+    arguments = [TOOLS, folder / "root", folder / "data", python, str(port)]
+    adbd = subprocess.Popen([*confined, *arguments], stdin=subprocess.DEVNULL)
+    while adbd.poll() is None:
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return adbd
+        time.sleep(0.02)
+    sys.exit("adbd did not start")
+
+
+def pump(source, sink, data):
+    with contextlib.suppress(OSError):
+        while chunk := source.recv(1 << 20):
+            source.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+            # A test's way to lose the reply to a command that has run.
+            if b"REPLY" in chunk and data and (data / "cut").exists():
+                (data / "cut").unlink()
+                break
+            sink.sendall(chunk)
+    for each in (source, sink):
+        with contextlib.suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)
+
+
+def relay(listener, data):
+    while True:
+        with (
+            listener.accept()[0] as client,
+            socket.create_connection(("127.0.0.1", INNER_PORT)) as adbd,
+        ):
+            for each in (client, adbd):
+                each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            threading.Thread(target=pump, args=(client, adbd, None), daemon=True).start()
+            pump(adbd, client, data)
+
+
+def console(listener, folder, read_only):
+    token_file = folder / ".emulator_console_auth_token"
+    token_file.write_text("stand-in")
+    state = folder / "data/state"
+    while True:
+        with listener.accept()[0] as client:
+            client.sendall(
+                f"Android Console: you can find your <auth_token> in \r\n'{token_file}'\r\nOK\r\n".encode()
+            )
+            trusted = False
+            for line in client.makefile():
+                match line.split():
+                    case ["auth", "stand-in"]:
+                        trusted = True
+                    case ["avd", "snapshot", "save", name] if trusted and not read_only:
+                        (folder / name).write_text(state.read_text() if state.exists() else "")
+                    case ["avd", "snapshot", "load", name] if trusted and (folder / name).exists():
+                        shutil.copy(folder / name, state)
+                        if not state.read_text():
+                            state.unlink()
+                    case _:
+                        client.sendall(b"KO: refused\r\n")
+                        continue
+                client.sendall(b"OK\r\n")
+
+
+def main(arguments):
+    if "-accel-check" in arguments:
+        sys.exit("accel: the stand-in uses no KVM")
+
+    def value(flag):
+        return arguments[arguments.index(flag) + 1]
+
+    assert "-no-window" in arguments and "-grpc" not in arguments
+    avd = Path(os.environ["ANDROID_AVD_HOME"], f"{value('-avd')}.avd")
+    read_only = "-read-only" in arguments
+    if (avd / "hardware-qemu.ini.lock").exists():
+        sys.exit("ERROR | Running multiple emulators with the same AVD is an experimental feature.")
+    if not read_only:
+        (avd / "hardware-qemu.ini.lock").write_text(str(os.getpid()))
+    ports = [socket.create_server(("127.0.0.1", int(each))) for each in value("-ports").split(",")]
+
+    # The two listeners stay outside. All that follows has a network of its own.
+    if ctypes.CDLL(None).unshare(CLONE_NEWNET):
+        sys.exit("cannot make a network namespace")
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    folder = Path(tempfile.mkdtemp(prefix="stand-in-"))
+    (folder / "data").mkdir()
+    if "-never-boot" in arguments:
+        (folder / "data/booting").touch()
+    adbd = start_adbd(folder, INNER_PORT)
+    threading.Thread(target=relay, args=(ports[1], folder / "data"), daemon=True).start()
+    threading.Thread(target=console, args=(ports[0], folder, read_only), daemon=True).start()
+    sys.exit(adbd.wait())
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
