@@ -30,6 +30,7 @@ setup: .venv/base
 
 setup-dev: setup .venv/dev
 	scripts/fetch_adbd.sh
+	scripts/fetch_seaweedfs.sh
 
 .venv/base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

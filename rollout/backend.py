@@ -34,7 +34,7 @@ class Backend(ABC):
         """Start the browser or device, unless it is running and fit for another episode."""
 
     @abstractmethod
-    def prepare(self, task_id: str, task: Any, kinds: Collection[str]) -> None:
+    def prepare(self, task_id: str, seed: int, task: Any, kinds: Collection[str]) -> None:
         """Get to a clean state for `task`, which will be observed in `kinds`."""
 
     @property
@@ -55,6 +55,9 @@ class Backend(ABC):
     @abstractmethod
     def settle(self) -> str:
         """Wait for what the last actions set off. Returns an action error found meanwhile."""
+
+    def cheat(self, task: Any, messages: ChatMessages) -> None:
+        task.cheat(self.handle, messages)
 
     def validate(self, task: Any, messages: ChatMessages) -> Verdict:
         return task.validate(self.handle, messages)  # type: ignore[no-any-return]

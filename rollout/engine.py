@@ -3,8 +3,9 @@
 import contextlib
 import logging
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent import futures
+from functools import partial
 from typing import Any, TypeVar
 
 from rollout.backend import Backend
@@ -34,7 +35,7 @@ class Engine:
         return self._backend
 
     def reset(
-        self, entry: TaskEntry, seed: int | None, task_kwargs: Mapping[str, Any], config: EnvConfig
+        self, entry: TaskEntry, seed: int, task_kwargs: Mapping[str, Any], config: EnvConfig
     ) -> Transition:
         self.finish()
         self.launch()
@@ -43,7 +44,7 @@ class Engine:
         def begin() -> Transition:
             task = entry.build(seed, task_kwargs)
             with _blaming(backend):
-                backend.prepare(entry.id, task, config.observation)
+                backend.prepare(entry.id, seed, task, config.observation)
             game = Game(entry.id, task, backend, config)
             if self._backend is backend:  # else the deadline has passed
                 self.game = game
@@ -63,6 +64,12 @@ class Engine:
         if game is None:
             raise RuntimeError("there is no episode: call reset() first")
         return self._guarded("the step", lambda: game.step(action), game.config.limits.step_s)
+
+    def look(self, kinds: Collection[str]) -> dict[str, Any]:
+        """The back end's part of an observation, with no step."""
+        assert self.game, "no episode"
+        observe = partial(self.backend.observe, kinds)
+        return self._guarded("observing", observe, self.game.config.limits.step_s)
 
     def finish(self) -> None:
         """Tear the episode down, if there is one."""

@@ -17,6 +17,27 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
+class Script:
+    """Actions to take again, in place of a policy's."""
+
+    actions: tuple[str, ...]
+    #: Where their episode began.
+    first_url: str
+    #: The longest of the random pauses before each.
+    pause_s: float = 0.0
+
+
+@dataclass
+class Position:
+    """Where an episode stands, and how to get there."""
+
+    script: Script
+    #: What has to be equal in a fork.
+    state: dict[str, Any]
+    forkable: bool
+
+
+@dataclass(frozen=True)
 class EpisodeSpec:
     """The recipe for one episode. Its ids follow from task, arguments, seed and index alone."""
 
@@ -24,6 +45,9 @@ class EpisodeSpec:
     seed: int
     task_kwargs: dict[str, Any] = field(default_factory=dict)
     group_index: int = 0
+    policy_version: int | None = None
+    policy_options: dict[str, Any] = field(default_factory=dict)
+    script: Script | None = None
 
     @cached_property
     def group_id(self) -> str:
@@ -62,6 +86,15 @@ class Step:
     target_box: list[float] | None = None
     reward: float | None = None
     reward_components: dict[str, float] | None = None
+    reward_info: str | None = None
+    unrecorded: list[str] | None = None
+    messages: str | None = field(default=None, repr=False)
+    response: str | None = None
+    prompt_token_ids: list[int] | None = field(default=None, repr=False)
+    response_token_ids: list[int] | None = field(default=None, repr=False)
+    logprobs: list[float] | None = field(default=None, repr=False)
+    prompt_shortened: str | None = None
+    policy_version: int | None = None
 
 
 @dataclass
@@ -74,6 +107,7 @@ class Episode:
     task_id: str
     task_kwargs: dict[str, Any]
     seed: int
+    policy_version: int | None = None
     backend: str = ""
     status: Status = Status.FAILED
     goal: str | None = None
@@ -100,11 +134,16 @@ class Episode:
             spec.task_id,
             spec.task_kwargs,
             spec.seed,
+            spec.policy_version,
         )
 
     @property
     def action_errors(self) -> int:
         return sum(bool(step.action_error) for step in self.steps)
+
+    @property
+    def unrecorded(self) -> int:
+        return sum(len(step.unrecorded or ()) for step in self.steps)
 
     @property
     def failure(self) -> str | None:

@@ -24,6 +24,7 @@ class FailureKind(StrEnum):
     TIMEOUT = "timeout"
     ACTOR = "actor"
     NODE = "node"
+    REPLAY = "replay"
 
 
 class EpisodeFailure(RuntimeError):
@@ -40,6 +41,10 @@ class EpisodeFailure(RuntimeError):
 
 class RunAborted(RuntimeError):
     """A run stopped before its last episode. What it stored can be resumed."""
+
+
+class ForkError(RuntimeError):
+    """A session could not be forked, or a fork did not arrive where its parent is."""
 
 
 def describe(error: BaseException) -> str:

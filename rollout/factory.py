@@ -59,20 +59,30 @@ def make_backend(name: BackendName, config: EnvConfig) -> Backend:
     return BrowserBackend(config.browser, config.limits)
 
 
+def action_set(name: BackendName, config: EnvConfig) -> ActionSet:
+    if name == "android":
+        require("android")
+        from rollout.android.actions import AndroidActions
+
+        return ActionSet(AndroidActions, config.android.action_subsets)
+    from rollout.browser.actions import BrowserActions
+
+    return ActionSet(BrowserActions, config.browser.action_subsets)
+
+
 def check_task(entry: TaskEntry, task_kwargs: Mapping[str, Any], config: EnvConfig) -> None:
     """Refuse now what would otherwise fail every episode."""
     entry.check(task_kwargs)
     if entry.backend == "android":
         require("android")
-        from rollout.android.actions import AndroidActions
-
-        ActionSet(AndroidActions, config.android.action_subsets)
         if missing := missing_files(entry):
             raise ConfigError("\n".join(missing))
-    elif config.browser.action_subsets is not None:
-        from rollout.browser.actions import BrowserActions
+    elif config.browser.network == "replay":
+        from rollout.browser.recording import recordings_of
 
-        ActionSet(BrowserActions, config.browser.action_subsets)
+        recordings_of(config.browser.har_dir, entry.id)
+    if getattr(config, entry.backend).action_subsets is not None:
+        action_set(entry.backend, config)
 
 
 def make_env(entry: TaskEntry, render_mode: None = None, **arguments: Any) -> RolloutEnv:

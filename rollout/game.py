@@ -172,7 +172,7 @@ class Game:
         # The other half of the step's time is for settling and observing.
         self.actions.deadline = time.monotonic() + self.config.limits.step_s / 2
         if isinstance(action, Cheat):
-            self.task.cheat(self.backend.handle, self.chat.messages)
+            self.backend.cheat(self.task, self.chat.messages)
             return [("cheat", {})], ""
         calls = []
         try:

@@ -1,20 +1,23 @@
 """Plays and records episodes on one browser or device. It knows nothing of Ray."""
 
 import contextlib
+import random
 import time
 from collections.abc import Iterator
 from functools import partial
 
 from rollout.config.schema import EnvConfig
 from rollout.engine import Engine, locate
-from rollout.episode import Episode, EpisodeSpec, Status, Step
+from rollout.episode import Episode, EpisodeSpec, Position, Script, Status, Step
 from rollout.errors import ConfigError, EpisodeFailure, FailureKind
 from rollout.factory import make_backend
 from rollout.game import Transition
+from rollout.likeness import with_port_of
 from rollout.plan import Plan
 from rollout.policies.base import Briefing
 from rollout.registry import BackendName
 from rollout.rewards.base import adopt
+from rollout.storable import as_json, storable
 
 
 class Runner:
@@ -34,6 +37,9 @@ class Runner:
 
     def play(self, plan: Plan, spec: EpisodeSpec) -> Episode:
         """One whole episode with the plan's policy. Raises EpisodeFailure if anything breaks."""
+        if spec.script:
+            self.begin(plan, spec, max_steps=len(spec.script.actions))
+            return self.end()
         assert plan.policy, "the plan has no policy"
         limit_s = plan.config.limits.episode_s
         last = self.begin(plan, spec)
@@ -50,18 +56,25 @@ class Runner:
             last = self.advance(action)
         return self.end()
 
-    def begin(self, plan: Plan, spec: EpisodeSpec) -> Transition:
+    def begin(self, plan: Plan, spec: EpisodeSpec, max_steps: int | None = None) -> Transition:
+        """Reset, and follow the episode's script if it has one."""
         task = plan.tasks[spec.task_id]
         adopt(plan.reward_classes)
         self._episode = Episode.of(spec)
         self._episode.backend = self._backend
         self._episode.started_at, self._started = time.time(), time.monotonic()
         kwargs = {**task.kwargs, **spec.task_kwargs}
-        first = self._engine_for(task.config).reset(task.entry, spec.seed, kwargs, task.config)
+        config = (
+            task.config.model_copy(update={"max_steps": max_steps}) if max_steps else task.config
+        )
+        first = self._engine_for(config).reset(task.entry, spec.seed, kwargs, config)
         self._episode.goal = storable(first.observation["goal"])
         self._episode.reset_s = time.monotonic() - self._started
         self._note(first)
-        return first
+        self._first_url = first.observation["url"]
+        if spec.script:
+            self._follow(spec.script)
+        return self._last
 
     def advance(self, action: object) -> Transition:
         started = time.monotonic()
@@ -72,9 +85,35 @@ class Runner:
         row.action_error = storable(result.observation["last_action_error"])
         row.target_box = result.info["target_box"]
         row.reward, row.reward_components = result.reward, result.info["reward_components"]
+        row.reward_info = as_json(info) if (info := result.info["reward_info"]) else None
+        row.unrecorded = result.info.get("unrecorded")
+        row.policy_version = self._episode.policy_version
         self._episode.steps.append(row)
         self._note(result)
         return result
+
+    def position(self) -> Position:
+        game, steps = self._running.game, self._episode.steps
+        assert game, "no episode"
+        # Afresh, since the page may have moved on, and with the tree even if nobody asked for it.
+        seen = self._running.look({"axtree", *game.config.observation} - {"dom"})
+        state = {
+            "steps": [(step.reward, bool(step.action_error)) for step in steps],
+            "end": self._last.over,
+            "goal": self._episode.goal,
+            "url": seen["url"],
+            "tabs": as_json(seen.get("open_pages_urls")),
+            "tree": seen["axtree_txt"],
+            "chat": as_json([(x["role"], x["message"]) for x in game.chat.messages]),
+            "task_info": as_json(self._last.info["task_info"]),
+            "screenshot": (picture := seen.get("screenshot")) and picture.png(),
+        }
+        script = Script(tuple(step.action or "" for step in steps), self._first_url)
+        return Position(script, state, getattr(game.task, "forkable", False))
+
+    def abandon(self) -> None:
+        if self._engine:
+            self._engine.finish()
 
     def end(self) -> Episode:
         """Tear down, and give the episode as far as it went."""
@@ -104,6 +143,15 @@ class Runner:
             self._settings = settings
         return self._engine
 
+    def _follow(self, script: Script) -> None:
+        for action in script.actions:
+            if self._last.over:
+                return
+            if script.pause_s:
+                time.sleep(random.uniform(0, script.pause_s))
+            moved = with_port_of(self._first_url, script.first_url, action)
+            self.advance(action if moved == action else moved)  # a `Cheat` has to stay one
+
     def _note(self, transition: Transition) -> None:
         observation = transition.observation
         picture = observation.get("screenshot")
@@ -126,8 +174,3 @@ class Runner:
                 raise
             raise EpisodeFailure(FailureKind.POLICY, locate(error)) from error
         self._episode.policy_s += time.monotonic() - started
-
-
-def storable(text: str) -> str:
-    """Parquet takes only valid UTF-8, which half a surrogate pair is not."""
-    return text.encode(errors="backslashreplace").decode()

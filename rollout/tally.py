@@ -19,6 +19,7 @@ class Totals:
     successes: int = 0
     steps: int = 0
     action_errors: int = 0
+    unrecorded: int = 0
     reward: float = 0.0
     reward_squares: float = 0.0
 
@@ -31,6 +32,7 @@ class Totals:
         self.successes += bool(row["success"])
         self.steps += row["steps"]
         self.action_errors += row["action_errors"]
+        self.unrecorded += row["unrecorded"]
         self.reward += row["total_reward"]
         self.reward_squares += row["total_reward"] * row["total_reward"]
 
@@ -75,6 +77,7 @@ class Tally:
         "total_reward",
         "steps",
         "action_errors",
+        "unrecorded",
         "attempts",
         "failure",
     )

@@ -20,6 +20,9 @@ Verdict = tuple[float, bool, str, dict[str, Any]]
 class _Task:
     """A new instance is built, from its seed, for each episode."""
 
+    #: Promises that the same seed and actions lead to the same state, and that episodes share none.
+    forkable: bool = False
+
     def __init__(self, seed: int | None) -> None:
         self.random = np.random.RandomState(seed)
 

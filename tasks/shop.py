@@ -11,6 +11,7 @@ PRODUCTS = ("apples", "bread", "cheese", "eggs", "milk", "rice")
 
 
 class OrderGroceries(AbstractBrowserTask):
+    forkable = True
     static_sites = {"shop.localhost": Path(__file__).parent / "pages/shop"}
 
     def __init__(self, seed: int, size: int = 2) -> None:

@@ -1,5 +1,7 @@
 """Real RLlib. Where the point is the sampler, the environments are simulated."""
 
+import copy
+
 import pytest
 from ray import tune
 from ray.rllib.algorithms.appo import APPOConfig
@@ -68,7 +70,7 @@ def test_the_stock_env_replays_a_broken_step_instead_of_scoring_it():
 def test_training_goes_on_while_resets_crash_and_hang_and_takes_no_masked_action(built):
     ended = []
     config = simulated(length=2, crashes=0.1, hangs=0.01, breaks=0.02, limits={"reset_s": 0.5})
-    config.callbacks(on_sample_end=lambda samples, **_: ended.extend(samples))
+    config.callbacks(on_sample_end=lambda samples, **_: ended.extend(copy.deepcopy(samples)))
     algorithm = built(
         config.training(
             train_batch_size_per_learner=150, minibatch_size=50, num_epochs=4, lr=0.01

@@ -71,7 +71,9 @@ def test_every_kind_of_fault_costs_one_retry_and_leaves_nothing(tmp_path):
         [],
     ]
     assert all(x.actor and x.node and x.attempt == 1 for each in episodes for x in each.failures)
-    pids = [pid for path in tmp_path.glob("struck-*") for pid in json.loads(path.read_text())]
+    pids = [
+        pid for path in tmp_path.glob("struck-*") for pid in json.loads(path.read_text())["pids"]
+    ]
     processes = [each for each in psutil.process_iter() if each.pid in pids]
     assert eventually(lambda: not any(map(is_running, processes)))
 

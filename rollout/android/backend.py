@@ -68,7 +68,7 @@ class AndroidBackend(Backend):
         if self._config.reset == "snapshot":
             self._snapshot("save", _BOOTED)
 
-    def prepare(self, task_id: str, task: Any, kinds: Collection[str]) -> None:
+    def prepare(self, task_id: str, seed: int, task: Any, kinds: Collection[str]) -> None:
         self._task_id, self._task, self._kinds = task_id, task, kinds
         if self._config.reset == "snapshot":
             self._installed &= {task_id}

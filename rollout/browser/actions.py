@@ -14,6 +14,7 @@ from typing import Any, Literal
 from playwright.sync_api import FrameLocator, Locator, Page
 
 from rollout.actions import Actions, Chat, Number, action
+from rollout.browser.clock import VirtualClock
 from rollout.browser.devtools import ProtocolError
 from rollout.browser.window import Window
 from rollout.errors import ActionError
@@ -24,14 +25,18 @@ ELEMENT_TIMEOUT_MS = 500
 MAX_TABS = 32
 _BID = re.compile(r"((?:[a-z][A-Z]*)*)([0-9]*)")
 _SECONDS_A_KEY = 0.01
+_LONGEST_VIRTUAL_WAIT_S = 366 * 24 * 3600
 
 
 class BrowserActions(Actions):
-    def __init__(self, chat: Chat, window: Window, task: Any, fast: bool) -> None:
+    def __init__(
+        self, chat: Chat, window: Window, task: Any, fast: bool, clock: VirtualClock | None
+    ) -> None:
         super().__init__(chat)
         self._window = window
         self._task = task
         self._fast = fast
+        self._clock = clock
         self.scale = 1.0
         #: Playwright was used, so the page may have scrolled and should be painted.
         self.needs_paint = False
@@ -44,8 +49,13 @@ class BrowserActions(Actions):
         return self._window.page
 
     def wait(self, seconds: float) -> None:
-        self.check_time_left(seconds)
-        self._window.devtools.wait_until(lambda: False, time.monotonic() + seconds)
+        if self._clock is None:
+            self.check_time_left(seconds)
+            self._window.devtools.wait_until(lambda: False, time.monotonic() + seconds)
+        elif seconds > _LONGEST_VIRTUAL_WAIT_S:
+            raise ActionError("A wait may last a year at most.")
+        elif not self._clock.advance(round(1000 * seconds), self.deadline):
+            raise ActionError("The page had too much to do in that time. Wait in shorter steps.")
 
     @action("bid", "click('12')")
     def click(self, bid: str, button: Button = "left", modifiers: Modifiers = []) -> None:  # noqa: B006

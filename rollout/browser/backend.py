@@ -3,7 +3,6 @@
 import contextlib
 import time
 from collections.abc import Callable, Collection
-from pathlib import Path
 from typing import Any, TypeVar
 
 from playwright.sync_api import Error as PlaywrightError
@@ -12,10 +11,13 @@ from playwright.sync_api import Page
 from rollout.actions import Actions, ActionSet, Chat
 from rollout.backend import Backend
 from rollout.browser.actions import BrowserActions
+from rollout.browser.captures import Captures
 from rollout.browser.chromium import Chromium
+from rollout.browser.clock import VirtualClock
 from rollout.browser.devtools import ProtocolError
 from rollout.browser.observe import Observer
 from rollout.browser.outage import OutageWatch
+from rollout.browser.recording import Playback
 from rollout.browser.settle import settle
 from rollout.browser.window import Window
 from rollout.config.schema import BrowserConfig, Limits
@@ -50,6 +52,7 @@ class BrowserBackend(Backend):
         self._chromium: Chromium | None = None
         self._window: Window | None = None
         self._made_for: object = None
+        self._clock: VirtualClock | None = None
         self._episodes = 0
         self._reusable = False
         self._acted = False
@@ -78,22 +81,21 @@ class BrowserBackend(Backend):
             self._chromium, self._episodes = Chromium(config), 0
             self._chromium.launch()
 
-    def prepare(self, task_id: str, task: Any, kinds: Collection[str]) -> None:
+    def prepare(self, task_id: str, seed: int, task: Any, kinds: Collection[str]) -> None:
         assert self._chromium, "not launched"
         config = self._config
         self._episodes += 1
         self._task = task
-        self._reusable = (
-            config.reuse_pages
-            and not config.record_video_dir
-            and getattr(task, "reusable_page", False)
-        )
+        self._captures = Captures(config, task_id, seed)
+        wanted = config.reuse_pages and getattr(task, "reusable_page", False)
+        self._reusable = wanted and not self._captures.any
         options = self._context_options(task)
         sites = dict(getattr(task, "static_sites", {}))
         scale = getattr(task, "scale_factor", 1.0) if "screenshot" in kinds else 1.0
         if self._window and not (self._reusable and self._made_for == (options, sites, scale)):
             self._close_window()
-        self._chromium.guard.begin_episode(getattr(task, "allowed_hosts", ()), sites)
+        playback = Playback(config.har_dir, task_id, seed) if config.network == "replay" else None
+        self._chromium.guard.begin_episode(getattr(task, "allowed_hosts", ()), sites, playback)
         if self._window is None:
             self._window = Window(self._chromium, options, config.dialogs == "accept")
             self._made_for = (options, sites, scale)
@@ -101,17 +103,29 @@ class BrowserBackend(Backend):
                 self._window.tab.scale_screen(**options["viewport"], scale=scale)
         timeout = getattr(task, "timeout", 5000) if config.timeout is None else config.timeout
         self._window.context.set_default_timeout(timeout)
+        self._captures.start(self._window.context)
+        if config.clock == "virtual":
+            self._clock = VirtualClock(self._window, seed, lambda: self._settle(paint=False))
 
     def actions(self, chat: Chat) -> Actions:
-        self._actions = BrowserActions(chat, self.window, self._task, fast=not self._config.slow_mo)
+        self._actions = BrowserActions(
+            chat, self.window, self._task, not self._config.slow_mo, self._clock
+        )
         return self._actions
 
     def setup(self, task: Any) -> tuple[Goal, dict[str, Any]]:
         window, page = self.window, self.handle
         window.tab.forget_pending()
         window.tab.answered.clear()
-        outcome = task.setup(page)
-        self._settle(paint=False)
+        try:
+            with self._time_running(getattr(task, "_setup_needs_time", True)):
+                outcome = task.setup(page)
+        except PlaywrightError as error:
+            if missing := self._take_unrecorded():
+                cause = f"setup needs {missing[0]}, which is not in the recording"
+                raise EpisodeFailure(FailureKind.SITE, cause) from error
+            raise
+        self._finish_step(paint=False)
         self._outages = OutageWatch(window)
         if self._reusable:
             with contextlib.suppress(ProtocolError):
@@ -138,6 +152,10 @@ class BrowserBackend(Backend):
             if not window.tab.closed:  # as when a click closes its own pop-up
                 raise ActionError(f"{type(error).__name__}: {error!s:.1500}") from None
 
+    def cheat(self, task: Any, messages: ChatMessages) -> None:
+        with self._time_running(True):
+            super().cheat(task, messages)
+
     def settle(self) -> str:
         if not self._acted:
             self._actions.needs_paint = True
@@ -145,8 +163,9 @@ class BrowserBackend(Backend):
         if self._config.pre_observation_delay:
             delay_end = time.monotonic() + self._config.pre_observation_delay
             self.window.devtools.wait_until(lambda: False, delay_end)
-        error = self._settle(self._actions.needs_paint)
-        self._outages.check()
+        error = self._finish_step(self._actions.needs_paint)
+        if self._config.network != "replay":
+            self._outages.check()
         return self.window.chromium.guard.take_blocked() or error
 
     def validate(self, task: Any, messages: ChatMessages) -> Verdict:
@@ -166,10 +185,10 @@ class BrowserBackend(Backend):
 
     def step_facts(self) -> dict[str, Any]:
         dialogs = [dialog for tab in self.window.tabs for dialog in tab.take_dialogs()]
-        return {"dialogs": dialogs}
+        return {"dialogs": dialogs, "unrecorded": self._take_unrecorded()}
 
     def now(self) -> float:
-        return time.monotonic()
+        return self._clock.ms / 1000 if self._clock else time.monotonic()
 
     def fault(self) -> str | None:
         return self._chromium.fault() if self._chromium else None
@@ -178,7 +197,9 @@ class BrowserBackend(Backend):
         if self._window:
             self._window.clear_clipboard()
             if not (self._reusable and self._window.wipe()):
+                self._captures.stop(self._window.context)
                 self._close_window()
+                self._captures.keep()
 
     def abort(self) -> None:
         if chromium := self._chromium:
@@ -194,6 +215,22 @@ class BrowserBackend(Backend):
         self.window.chromium.guard.take_blocked()
         for tab in self.window.tabs:
             tab.forget_pending()
+
+    def _finish_step(self, paint: bool) -> str:
+        if self._clock is None:
+            return self._settle(paint)
+        # Painted before and after, or scroll and hover events would come at any page time.
+        error = self._settle(paint=True)
+        deadline = time.monotonic() + self._limits.step_s / 6
+        self._clock.advance(self._config.clock_step_ms, deadline)
+        return self._settle(paint=True) or error
+
+    def _time_running(self, needed: bool) -> contextlib.AbstractContextManager[None]:
+        return self._clock.thawed() if self._clock and needed else contextlib.nullcontext()
+
+    def _take_unrecorded(self) -> list[str] | None:
+        playback = self.window.chromium.guard.playback
+        return playback.take_unrecorded() if playback else None
 
     def _settle(self, paint: bool) -> str:
         cap_s = min(self._config.settle_s, self._limits.step_s / 4)
@@ -220,7 +257,6 @@ class BrowserBackend(Backend):
             "locale": config.locale or getattr(task, "locale", None),
             "timezone_id": config.timezone_id or getattr(task, "timezone_id", None),
         }
-        if config.record_video_dir:
-            folder = Path(config.record_video_dir) / "task_video"
-            options.update(record_video_dir=folder, record_video_size=viewport)
-        return options | config.pw_context_kwargs
+        if config.clock == "virtual":  # the same on every node
+            options["timezone_id"] = options["timezone_id"] or "UTC"
+        return options | self._captures.context_options(viewport) | config.pw_context_kwargs

@@ -45,6 +45,7 @@ _HEADLESS_SWITCHES = ("--disable-gpu", "--in-process-gpu")
 class Chromium:
     def __init__(self, config: BrowserConfig) -> None:
         self._config = config
+        self.virtual_time = config.clock == "virtual"
         self._remains = Remains()
         self._playwright: Playwright | None = None
         self._devtools: DevTools | None = None
@@ -144,7 +145,9 @@ class Chromium:
             self.guard.on_request(params)
         elif method == "Target.attachedToTarget":
             info = params["targetInfo"]
-            self.tabs[info["targetId"]] = Tab(self.devtools, params["sessionId"], info)
+            self.tabs[info["targetId"]] = Tab(
+                self.devtools, params["sessionId"], info, self.virtual_time
+            )
         elif method == "Target.detachedFromTarget":
             self.devtools.end_session(params["sessionId"])
             if tab := self.tabs.pop(params.get("targetId", ""), None):

@@ -8,6 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from rollout.browser import addresses
 from rollout.browser.devtools import DevTools, Json
+from rollout.browser.recording import Playback
 from rollout.browser.static import static_response
 from rollout.browser.tab import Tab
 from rollout.errors import ActionError, EpisodeFailure, FailureKind
@@ -25,9 +26,12 @@ class Guard:
         self._tabs = tabs
         self._allowed_hosts = allowed_hosts
         self._devtools_port = devtools_port
-        self.begin_episode((), {})
+        self.begin_episode((), {}, None)
 
-    def begin_episode(self, task_hosts: Sequence[str], sites: Mapping[str, str | Path]) -> None:
+    def begin_episode(
+        self, task_hosts: Sequence[str], sites: Mapping[str, str | Path], playback: Playback | None
+    ) -> None:
+        self.playback = playback
         #: While the task sets up, whatever is loaded counts as its own.
         self.learning = True
         #: A page that is not the task's own has been opened.
@@ -108,6 +112,8 @@ class Guard:
         self._answer(event, refusal)
 
     def _resolve(self, host: str) -> list[str]:
+        if self.playback:
+            return []  # no request leaves the browser
         if host not in self._resolved:
             try:
                 found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
@@ -119,6 +125,12 @@ class Guard:
     def _answer(self, event: Json, refusal: str | None) -> None:
         request, url = {"requestId": event["requestId"]}, event["request"]["url"]
         frame, navigation = event.get("frameId", ""), event["resourceType"] == "Document"
+        target, response = addresses.endpoint(url), None
+        if target and not refusal:
+            if folder := self._sites.get(target):
+                response = static_response(folder, url)
+            elif self.playback and not (response := self.playback.answer(event["request"])):
+                refusal = "it is not in the recording"
         if refusal:
             if navigation:
                 self._blocked = f"Blocked {url:.200}: {refusal}."
@@ -131,8 +143,8 @@ class Guard:
         if navigation:
             self._documents[frame] = url
             self.strayed |= not self.is_own(url)
-        if folder := self._sites.get(addresses.endpoint(url) or ("", 0)):
-            self._devtools.post("Fetch.fulfillRequest", request | static_response(folder, url))
+        if response:
+            self._devtools.post("Fetch.fulfillRequest", request | response)
         else:
             self._devtools.post("Fetch.continueRequest", request)
 

@@ -22,7 +22,7 @@ _ANNOUNCEMENT_S = 0.3
 
 
 class Tab:
-    def __init__(self, devtools: DevTools, session: str, info: Json) -> None:
+    def __init__(self, devtools: DevTools, session: str, info: Json, virtual_time: bool) -> None:
         self.devtools = devtools
         self.session = session
         self.id: str = info["targetId"]  # also the id of its main frame
@@ -55,6 +55,9 @@ class Tab:
             self.post(f"{domain}.enable")
         self.post("Network.enable", {"maxTotalBufferSize": 0, "maxPostDataSize": 1})
         self.post("Runtime.addBinding", {"name": "__rolloutTrace"})
+        if virtual_time:
+            self.post("Animation.enable")
+            self.post("Animation.setPlaybackRate", {"playbackRate": 0})
         self.post("Runtime.runIfWaitingForDebugger")
 
     def post(self, method: str, params: Json | None = None) -> Reply:

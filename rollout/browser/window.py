@@ -16,9 +16,17 @@ from rollout.browser.tab import Tab
 
 
 @cache
-def page_script() -> str:
+def page_script(with_clock: bool = False) -> str:
     folder = resources.files("rollout.browser") / "js"
-    parts = (folder / f"{name}.js" for name in ("base", "activity", "elements", "layout", "traces"))
+    names = [
+        "base",
+        "activity",
+        "elements",
+        "layout",
+        "traces",
+        *["readings", "clock"] * with_clock,
+    ]
+    parts = (folder / f"{name}.js" for name in names)
     body = "\n".join(part.read_text("utf-8") for part in parts)
     return f"(() => {{\n'use strict';\nif (window.__rollout) return;\n{body}\n}})();"
 
@@ -28,7 +36,8 @@ class Window:
         self.chromium = chromium
         self.devtools = chromium.devtools
         self.context = chromium.browser.new_context(**options)
-        self.context.add_init_script(page_script())
+        self.context.add_init_script(page_script(chromium.virtual_time))
+        self._clock_script: Any = None
         self.context.on("page", self._follow_task_calls)
         if accept_dialogs:
             self.context.on("dialog", _accept)
@@ -47,6 +56,12 @@ class Window:
     @property
     def tab(self) -> Tab:
         return next(tab for tab in self.tabs if tab.page is self.page)
+
+    def set_clock_script(self, script: str) -> None:
+        """For the documents to come."""
+        if self._clock_script:
+            self._clock_script.close()
+        self._clock_script = self.context.add_init_script(script)
 
     def activate(self, page: Page) -> None:
         if any(tab.page is page for tab in self.tabs):

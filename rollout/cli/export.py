@@ -9,6 +9,7 @@ from pathlib import Path
 from rollout.config.load import merge
 from rollout.config.schema import RunConfig
 from rollout.errors import ConfigError
+from rollout.exports import write_chat, write_tokens
 from rollout.numeric import make_codec
 from rollout.store.location import Location
 from rollout.store.reader import Row, RunReader
@@ -60,6 +61,12 @@ def _write(
     settings: Sequence[str],
 ) -> tuple[int, str]:
     """The number of episodes written, and why any other was not."""
+    if form != "rllib":
+        if settings:
+            raise ConfigError(f"'{settings[0]}': only --format rllib takes settings.")
+        if form == "chat":
+            return write_chat(reader, trajectories, folder), "every action in them failed"
+        return write_tokens(reader, trajectories, folder), "no model was called in them"
     from rollout.rllib.offline import write_episodes
 
     config = merge([{"numeric": reader.config.numeric.model_dump()}, *settings]).resolve(RunConfig)

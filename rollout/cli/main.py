@@ -36,6 +36,14 @@ def run(settings: Settings = None) -> None:
 
 
 @app.command()
+def sweep(settings: Settings = None) -> None:
+    """Run or train a grid of configs, such as max_steps=5,10, and compare them."""
+    from rollout.cli.sweep import sweep_command
+
+    raise typer.Exit(sweep_command(settings or []))
+
+
+@app.command()
 def train(settings: Settings = None) -> None:
     """Train with RLlib. The same command again resumes."""
     from rollout.cli.train import train_command
@@ -49,7 +57,9 @@ def export(
     settings: Annotated[
         list[str] | None, typer.Argument(metavar="[numeric.key=value ...]", show_default=False)
     ] = None,
-    format: Annotated[Literal["rllib"], typer.Option(help="What the data is for.")] = "rllib",
+    format: Annotated[
+        Literal["rllib", "chat", "tokens"], typer.Option(help="For RLlib, fine-tuning or GRPO.")
+    ] = "rllib",
     to: Annotated[
         Path | None, typer.Option(help="A new folder. By default RUN/export/FORMAT.")
     ] = None,
@@ -61,6 +71,45 @@ def export(
     from rollout.cli.export import export_command
 
     raise typer.Exit(export_command(run, format, to, successes_only, settings or []))
+
+
+@app.command()
+def report(
+    run: RunFolder,
+    episodes: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[EPISODE_ID ...]", help="To be put in the viewer for sure."),
+    ] = None,
+) -> None:
+    """Write a run's report.html."""
+    from rollout.report import write_report
+    from rollout.store.location import Location
+    from rollout.store.reader import RunReader
+
+    print(write_report(RunReader(Location(run)), episodes or []))
+
+
+@app.command()
+def replay(
+    run: RunFolder,
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[EPISODE_ID ...] [FILE.yaml ...] [key=value ...]",
+            help="With a reward_function, the episodes are scored anew into `output`.",
+            show_default=False,
+        ),
+    ] = None,
+    video: Annotated[Path | None, typer.Option(help="A folder for a GIF of each episode.")] = None,
+    trace: Annotated[Path | None, typer.Option(help="A folder for Playwright traces.")] = None,
+    pause: Annotated[
+        float, typer.Option(min=0, max=3600, help="Wait up to this many seconds before each step.")
+    ] = 0.0,
+) -> None:
+    """Take a run's actions again. Exits with 1 if an observation or a reward differs."""
+    from rollout.cli.replay import replay_command
+
+    raise typer.Exit(replay_command(run, arguments or [], video, trace, pause))
 
 
 @app.command()

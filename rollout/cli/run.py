@@ -27,7 +27,7 @@ def run_command(settings: Sequence[str]) -> int:
         print_by_task(ledger.tally, before, seconds)
         print_causes(ledger.tally)
         if ledger.writer:
-            print(f"Stored in {ledger.writer.location.label}")
+            print(f"Stored in {ledger.writer.location.label}, with report.html")
     return status
 
 
@@ -88,6 +88,8 @@ def print_by_task(tally: Tally, before: dict[str, int], seconds: float) -> None:
 def print_causes(tally: Tally) -> None:
     if errors := tally.overall.action_errors:
         print(f"{errors} of {tally.overall.steps} steps had an action_error.")
+    if missed := tally.overall.unrecorded:
+        print(f"{missed} requests were not in the recording. The steps' `unrecorded` lists them.")
     if tally.overall.retries:
         print(f"{tally.overall.retries} broken attempts were retried.")
     for cause, count in tally.causes.most_common(5):

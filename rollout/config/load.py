@@ -1,5 +1,6 @@
 """Merges YAML files, dicts and `key=value` overrides into a validated config."""
 
+import copy
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -35,6 +36,24 @@ class Merged:
         label = next((name for name, content in self.sources[::-1] if _sets(content, key)), "")
         return ": ".join(filter(None, [label, dotted(key)]))
 
+    def section(self, name: str) -> Any:
+        """As it was written, with interpolations left in."""
+        node = self.tree.get(name, {})
+        return OmegaConf.to_container(node) if OmegaConf.is_config(node) else node
+
+    def with_values(self, values: Mapping[str, Any]) -> "Merged":
+        """A copy with values set by dotted key, before any interpolation is resolved."""
+        tree = copy.deepcopy(self.tree)
+        for key, value in values.items():
+            content = {key: value}
+            _expand_policy(content)
+            try:
+                # Two types of policy have no keys in common.
+                OmegaConf.update(tree, key, content[key], merge=key not in ("policy", "sweep"))
+            except (OmegaConfBaseException, ValueError, TypeError, IndexError) as error:
+                raise ConfigError(f"{key}: {_first_line(error)}") from None
+        return Merged(tree, [*self.sources, *(("", key) for key in values)])
+
     def resolve(self, model: type[_Model]) -> _Model:
         try:
             data = OmegaConf.to_container(self.tree, resolve=True, throw_on_missing=True)
@@ -56,6 +75,15 @@ def merge(sources: Sequence[ConfigSource | None]) -> Merged:
     for override in overrides:
         _apply_override(merged, override)
     return merged
+
+
+def literal(value: Any) -> Any:
+    """Resolved settings, with any `${` in their text kept from being resolved once more."""
+    if isinstance(value, dict):
+        return {key: literal(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [literal(each) for each in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def _merge_document(merged: Merged, source: ConfigSource) -> None:

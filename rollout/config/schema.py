@@ -1,9 +1,18 @@
 """Every configuration key, with its default."""
 
+import re
+import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    field_validator,
+    model_validator,
+)
 
 from rollout.validation import StrictModel
 
@@ -18,11 +27,27 @@ def _not_a_bool(value: Any) -> Any:
     return value
 
 
+def _web_address(value: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/]+\S*", value):
+        raise ValueError("expected an address such as http://localhost:8000/v1.")
+    return value
+
+
+def _variable_name(value: str) -> str:
+    # The value is not repeated, since it may be the key itself.
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", value):
+        raise ValueError("expected the name of a variable that holds the key, in capitals.")
+    return value
+
+
 OneOrMany = BeforeValidator(_as_list)
 Numeric = BeforeValidator(_not_a_bool)
 Count = Annotated[int, Field(ge=1), Numeric]
 Seconds = Annotated[float, Field(gt=0, le=1e6), Numeric]
 Seed = Annotated[int, Field(ge=0, lt=2**32), Numeric]
+Version = Annotated[int, Field(ge=0, lt=2**63), Numeric]
+BaseUrl = Annotated[str, AfterValidator(_web_address)]
+KeyVariable = Annotated[str, AfterValidator(_variable_name)]
 Names = Annotated[list[str], OneOrMany]
 ActorCount = Count | Literal["auto"]
 ObservationKind = Literal["axtree", "screenshot", "dom"]
@@ -30,6 +55,7 @@ Observations = Annotated[list[ObservationKind], OneOrMany]
 
 
 FORMAT_VERSION = 1
+_CPUS_WHILE_WAITING = 0.08
 
 
 class TaskChoice(StrictModel):
@@ -43,15 +69,29 @@ class TaskChoice(StrictModel):
 
 
 #: The keys of each type of policy. The first one implies the type.
-_POLICY_KEYS = {"python": ("target", "options"), "rllib": ("checkpoint", "explore")}
+_POLICY_KEYS = {
+    "python": ["target", "options"],
+    "rllib": ["checkpoint", "explore"],
+    "openai": (
+        "model base_url api_key_env timeout_s max_concurrent inputs history template options"
+    ).split(),
+}
 
 
 class PolicyConfig(StrictModel):
-    type: Literal["heuristic", "python", "random", "oracle", "rllib"] = "heuristic"
+    type: Literal["heuristic", "python", "random", "oracle", "openai", "rllib"] = "heuristic"
     target: str | Callable[..., Any] | None = None
     options: dict[str, Any] = {}
     checkpoint: str | None = None
     explore: bool = False
+    model: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    base_url: BaseUrl | None = None
+    api_key_env: KeyVariable = "OPENAI_API_KEY"
+    timeout_s: Seconds = 120.0
+    max_concurrent: Count = 64
+    inputs: Annotated[list[Literal["axtree", "screenshot"]], OneOrMany] = ["axtree"]
+    history: Annotated[int, Field(ge=0), Numeric] = 5
+    template: str | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -66,8 +106,9 @@ class PolicyConfig(StrictModel):
     @model_validator(mode="after")
     def _no_idle_keys(self) -> Self:
         for kind, keys in _POLICY_KEYS.items():
-            for key in keys if kind != self.type else ():
-                if getattr(self, key) != type(self).model_fields[key].default:
+            for key in keys:
+                is_set = getattr(self, key) != type(self).model_fields[key].default
+                if is_set and key not in _POLICY_KEYS.get(self.type, ()):
                     raise ValueError(f"`{key}` belongs to type '{kind}', not '{self.type}'.")
         return self
 
@@ -93,7 +134,10 @@ class Viewport(StrictModel):
 class BrowserConfig(StrictModel):
     actors: ActorCount = "auto"
     cpus_per_actor: Annotated[float, Field(ge=0.01)] = 0.66
-    clock: Literal["real"] = "real"
+    clock: Literal["real", "virtual"] = "real"
+    clock_step_ms: Annotated[int, Field(ge=0, le=10**9), Numeric] = 1000
+    network: Literal["live", "record", "replay"] = "live"
+    har_dir: str = "recordings"
     executable: str | None = None
     headless: bool = True
     allowed_hosts: Names | None = None
@@ -110,6 +154,7 @@ class BrowserConfig(StrictModel):
     tags_to_mark: Literal["standard_html", "all"] = "standard_html"
     pre_observation_delay: Annotated[float, Field(ge=0)] = 0.0
     record_video_dir: str | None = None
+    record_trace_dir: str | None = None
     pw_chromium_kwargs: dict[str, Any] = {}
     pw_context_kwargs: dict[str, Any] = {}
 
@@ -250,6 +295,17 @@ class RunConfig(EnvConfig):
         if isinstance(seeds, list) and len(set(seeds)) < len(seeds):
             raise ValueError("a seed is listed twice. To repeat episodes, set group_size.")
         return seeds
+
+    @model_validator(mode="after")
+    def _room_for_waiting_actors(self) -> Self:
+        if self.policy.type == "openai" and "cpus_per_actor" not in self.browser.model_fields_set:
+            self.browser.cpus_per_actor = _CPUS_WHILE_WAITING
+        return self
+
+    @property
+    def call_limit(self) -> int:
+        """An episode makes one model call at a time, so this many may be under way."""
+        return self.policy.max_concurrent if self.policy.type == "openai" else sys.maxsize
 
     @property
     def seed_list(self) -> Sequence[int]:

@@ -29,6 +29,8 @@ def _start_script() -> str:
 class MiniwobTask(AbstractBrowserTask):
     scale_factor = 1.5
     reusable_page = True
+    forkable = True
+    _setup_needs_time = False
 
     def __init__(
         self,

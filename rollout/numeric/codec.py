@@ -27,7 +27,7 @@ class Codec(ABC):
     #: It reads only this kind of observation, beside `goal` and `last_action`.
     needs: ObservationKind
     observation_space: gym.spaces.Box
-    action_space: gym.spaces.Discrete
+    action_space: "gym.spaces.Discrete[np.int64]"
 
     @abstractmethod
     def encode(self, observation: Mapping[str, Any], backend: str) -> Encoded: ...
@@ -37,4 +37,4 @@ class Codec(ABC):
         """The index that stands for a stored step's action, if any does."""
 
     def allowed(self, array: NDArray[np.float32]) -> NDArray[np.intp]:
-        return np.arange(self.action_space.n)
+        return np.arange(int(self.action_space.n))

@@ -23,6 +23,11 @@ def policy_factory(config: RunConfig, tasks: Collection[TaskEntry]) -> PolicyFac
         from rollout.policies.checkpoint import checkpoint_factory
 
         return checkpoint_factory(config)
+    if policy.type == "openai":
+        require("llm")
+        from rollout.policies.chat_model import chat_model_factory
+
+        return chat_model_factory(config)
     if policy.type == "oracle":
         for task in tasks:
             if not task.can_cheat:

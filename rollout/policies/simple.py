@@ -19,6 +19,7 @@ class PythonPolicy(Policy):
     def __init__(
         self, target: Callable[..., Any], options: dict[str, Any], briefing: Briefing
     ) -> None:
+        options = options | briefing.spec.policy_options
         if inspect.isclass(target):
             agent = target(**options)
             self._act: Any = getattr(agent, "act", agent)

@@ -6,6 +6,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.tune.registry import get_trainable_cls
 
+from rollout.config.load import literal
 from rollout.config.schema import EnvConfig, RunConfig
 from rollout.errors import ConfigError, suggest
 from rollout.numeric import make_codec
@@ -57,7 +58,7 @@ def algorithm_config(plan: Plan) -> AlgorithmConfig:
         one_worker = {"concurrency": 1, "num_cpus": 0.5}
         built.offline_data(input_=[train.data], map_batches_kwargs=one_worker)
     else:
-        built.environment(f"rollout/{plan.choices[0].id}", env_config=_env_config(plan))
+        built.environment(f"rollout/{plan.choices[0].id}", env_config=literal(_env_config(plan)))
         built.env_runners(env_runner_cls=Sampler, num_envs_per_env_runner=train.envs)
     if config.numeric.form == "elements":
         built.rl_module(rl_module_spec=RLModuleSpec(ElementScorer))

@@ -41,9 +41,9 @@ class _Network(nn.Module):
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         """The masked logits, and a summary of the screen."""
         count, texts = self.slots
-        singles, pairs, mask = observations.float().split(self.part_sizes, dim=-1)
-        singles = singles.unflatten(-1, (count, ELEMENT_FEATURES))
-        pairs = pairs.unflatten(-1, (count, texts, PAIR_FEATURES))
+        singles, pairs, mask = torch.split(observations.float(), self.part_sizes, dim=-1)
+        singles = torch.unflatten(singles, -1, (count, ELEMENT_FEATURES))
+        pairs = torch.unflatten(pairs, -1, (count, texts, PAIR_FEATURES))
         # Slots fill from the front, and most screens leave most of them empty.
         used = max(1, int(singles[..., 0].sum(-1).max()))
         singles, pairs = singles[..., :used, :], pairs[..., :used, :, :]

@@ -32,6 +32,8 @@ class Sampler(SingleAgentEnvRunner):
 
     config: Any
     env: Any
+    _shared_data: Any
+    _increase_sampled_metrics: Any
 
     def make_env(self) -> None:
         config = self.config
@@ -164,7 +166,7 @@ class Sampler(SingleAgentEnvRunner):
             allowed = (self.env.codec.allowed(each.get_observations(-1)) for each in episodes)
             return [(action, action, dict(version)) for action in map(self._random.choice, allowed)]
         # Ended episodes go through too, since a connector may rewrite their last observation.
-        shared = {
+        shared: dict[str, Any] = {
             "rl_module": self.module,
             "episodes": episodes,
             "explore": explore,

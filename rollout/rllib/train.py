@@ -3,9 +3,11 @@
 import contextlib
 import csv
 import io
+import logging
 import shutil
 import time
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,8 @@ _SETTINGS = "train.yaml"
 def train(plan: Plan, folder: Path, report: Callable[[Progress], None]) -> list[Progress]:
     """Train until the config's goal, from the folder's checkpoint if it has one."""
     settings = plan.config.train
+    # It announces its new API stack, and the like, at every start.
+    logging.getLogger("ray.rllib").setLevel(logging.ERROR)
     built = algorithm_config(plan)
     with contextlib.ExitStack() as stack:
         history = stack.enter_context(_opened(folder, plan.config))
@@ -38,7 +42,8 @@ def train(plan: Plan, folder: Path, report: Callable[[Progress], None]) -> list[
             return history
         stack.enter_context(cluster.connected([plan]))
         torch.set_num_threads(1)  # the browsers need the cores more
-        algorithm: Any = built.build_algo()
+        with warnings.catch_warnings(action="ignore"):  # of RLlib's use of its own old names
+            algorithm: Any = built.build_algo()
         stack.callback(algorithm.stop)
         if history:
             algorithm.restore_from_path(str(folder / "checkpoint"))
@@ -51,6 +56,11 @@ def train(plan: Plan, folder: Path, report: Callable[[Progress], None]) -> list[
     return history
 
 
+def is_trained(folder: Path, plan: Plan) -> bool:
+    with _opened(folder, plan.config) as history:
+        return _finished(history, plan.config)
+
+
 def _finished(history: list[Progress], config: RunConfig) -> bool:
     target = config.train.target_success
     reached = bool(history) and target is not None and history[-1]["success"] >= target
@@ -58,7 +68,7 @@ def _finished(history: list[Progress], config: RunConfig) -> bool:
 
 
 @contextlib.contextmanager
-def _opened(folder: Path, config: RunConfig) -> Any:
+def _opened(folder: Path, config: RunConfig) -> Iterator[list[Progress]]:
     """Lock the folder, check that it is this training's, and give the progress so far."""
     location = Location(str(folder))
     if any(not name.startswith(".") for name in location.names()) and not location.read(_SETTINGS):

@@ -9,13 +9,15 @@ from typing import Any
 import ray
 
 from rollout.engine import locate
-from rollout.episode import EpisodeSpec, Failure
+from rollout.episode import Episode, EpisodeSpec, Failure
 from rollout.errors import ConfigError, EpisodeFailure, FailureKind
+from rollout.game import Transition
 from rollout.numeric_play import NumericPlay, NumericStep
 from rollout.plan import Plan
 from rollout.registry import BackendName
-from rollout.runner import Runner, storable
+from rollout.runner import Runner
 from rollout.service.parcel import Parcel
+from rollout.storable import storable
 
 
 @dataclass
@@ -43,6 +45,22 @@ class EnvActor:
 
     def play(self, plan_id: str, parcel: Parcel | None, spec: EpisodeSpec) -> Answer:
         return self._answer(lambda: self._runner.play(self._plan(plan_id, parcel), spec))
+
+    def begin(self, plan_id: str, parcel: Parcel | None, spec: EpisodeSpec) -> Answer:
+        return self._answer(lambda: self._runner.begin(self._plan(plan_id, parcel), spec))
+
+    def step(self, action: str) -> Answer:
+        def advance() -> tuple[Transition, Episode | None]:
+            last = self._runner.advance(action)
+            return last, self._runner.end() if last.over else None
+
+        return self._answer(advance)
+
+    def position(self) -> Answer:
+        return self._answer(self._runner.position)
+
+    def abandon(self) -> Answer:
+        return self._answer(self._runner.abandon)
 
     def reset_numeric(self, plan_id: str, parcel: Parcel | None, spec: EpisodeSpec) -> Answer:
         def reset() -> NumericStep:

@@ -1,7 +1,7 @@
 """Gives each actor its next episode the moment that it is free."""
 
 import logging
-from typing import Any, Protocol
+from typing import Protocol
 
 from rollout.episode import Episode
 from rollout.errors import ConfigError
@@ -19,7 +19,9 @@ class JobOwner(Protocol):
 
 
 class Dispatcher:
-    def __init__(self, fleet: Fleet, scheduler: Scheduler) -> None:
+    def __init__(self, fleet: Fleet, scheduler: Scheduler, limit: int) -> None:
+        """At most `limit` episodes are under way at once."""
+        self._limit = limit
         self.fleet = fleet
         self.scheduler = scheduler
         self._metrics = Metrics()
@@ -28,14 +30,14 @@ class Dispatcher:
 
     def assign(self) -> None:
         for backend, idle in self.fleet.idle.items():
-            while idle and (job := self.scheduler.take(idle[0], backend)):
+            while idle and self._has_room() and (job := self.scheduler.take(idle[0], backend)):
                 owner: JobOwner = job.owner
                 deadline_s = owner.shipment.plan.config.limits.episode_call_s
                 idle.popleft().call(job, deadline_s, "play", owner.shipment, job.spec)
         self._metrics.load(self.scheduler.waiting.total(), self.scheduler.running.total())
 
-    def conclude(self, outcome: Outcome) -> tuple[Any, Episode] | None:
-        """The job's owner and its episode, unless the job has been queued for another attempt."""
+    def conclude(self, outcome: Outcome) -> Episode | None:
+        """The job's episode, unless the job has been queued for another attempt."""
         job: Job = outcome.errand
         worker, answer = outcome.worker, outcome.answer
         if answer.fatal:
@@ -57,4 +59,7 @@ class Dispatcher:
             episode = self.scheduler.succeeded(job, answer.value)
             episode.actor, episode.node = worker.name, worker.node or ""
         self._metrics.episode(episode)
-        return job.owner, episode
+        return episode
+
+    def _has_room(self) -> bool:
+        return self.scheduler.running.total() < self._limit

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from rollout.episode import Episode
 from rollout.errors import RunAborted
+from rollout.report import try_to_write_report
 from rollout.scheduler import Scheduler
 from rollout.service import cluster
 from rollout.service.dispatcher import Dispatcher
@@ -27,31 +28,39 @@ def stream(
     ledgers: Sequence[Ledger], on_tick: Callable[[Fleet], None] = lambda fleet: None
 ) -> Generator[Episode, None, None]:
     """All the runs share one fleet. However this ends, the episodes that came in are stored."""
-    if all(ledger.resumed >= ledger.requested for ledger in ledgers):
-        return
+    try:
+        if any(ledger.resumed < ledger.requested for ledger in ledgers):
+            yield from _play(ledgers, on_tick)
+    finally:
+        for ledger in ledgers:
+            try_to_write_report(ledger.writer)
+
+
+def _play(
+    ledgers: Sequence[Ledger], on_tick: Callable[[Fleet], None]
+) -> Generator[Episode, None, None]:
+    limit = min(ledger.plan.config.call_limit for ledger in ledgers)
     with cluster.connected([ledger.plan for ledger in ledgers]):
         runs = [_Run(ledger, Shipment(ledger.plan)) for ledger in ledgers]
         scheduler = _queue(runs)
         fleet = Fleet(
             [run.shipment for run in runs],
-            lambda backend: scheduler.waiting[backend] + scheduler.running[backend],
+            lambda backend: min(limit, scheduler.waiting[backend] + scheduler.running[backend]),
         )
         with contextlib.ExitStack() as finish:
             finish.callback(fleet.close)
             for ledger in ledgers:
-                finish.callback(ledger.take_stored, flush=True)
-            yield from _drive(Dispatcher(fleet, scheduler), ledgers, on_tick)
+                finish.callback(ledger.outbox.take_stored, flush=True)
+            yield from _drive(Dispatcher(fleet, scheduler, limit), ledgers, on_tick)
 
 
 def _queue(runs: Sequence[_Run]) -> Scheduler:
     scheduler = Scheduler(any(run.ledger.tally.overall.scored for run in runs))
     for run in runs:
-        plan = run.ledger.plan
-        for index, choice in enumerate(plan.choices):
-            specs, count = run.ledger.remaining[index]
-            backend = plan.tasks[choice.id].entry.backend
-            retries, proven = plan.config.limits.retries, choice.id in run.ledger.scored_tasks
-            scheduler.add((run, index), backend, specs, count, run, retries, proven)
+        retries = run.ledger.plan.config.limits.retries
+        for index, left in enumerate(run.ledger.backlogs):
+            key = (run, index)
+            scheduler.add(key, left.backend, left.specs, left.count, run, retries, left.proven)
     return scheduler
 
 
@@ -64,19 +73,18 @@ def _drive(
     while scheduler.unfinished and not scheduler.hopeless:
         for outcome in fleet.poll(0 if unread else _TICK_S):
             last_failure = outcome.answer.failure or last_failure
-            if finished := dispatcher.conclude(outcome):
-                run, episode = finished
-                run.ledger.add(episode)
+            if episode := dispatcher.conclude(outcome):
+                outcome.errand.owner.ledger.add(episode)
         for ledger in ledgers:
-            unread += ledger.take_stored()
+            unread += ledger.outbox.take_stored()
         # A slow reader or a slow disk leaves actors idle, rather than filling memory.
-        if len(unread) <= len(fleet.workers) and not any(ledger.full for ledger in ledgers):
+        if len(unread) <= len(fleet.workers) and not any(x.outbox.full for x in ledgers):
             dispatcher.assign()
         on_tick(fleet)
         if unread:
             yield unread.popleft()
     for ledger in ledgers:
-        unread += ledger.take_stored(flush=True)
+        unread += ledger.outbox.take_stored(flush=True)
     yield from unread
     if scheduler.unfinished:
         raise RunAborted(f"every episode is failing. The last cause: {last_failure}")

@@ -59,25 +59,27 @@ class RunReader:
         for part in self.parts():
             yield from self.table("episodes", part, columns).to_pylist()
 
+    def steps(
+        self, part: str, episode_ids: Collection[str], columns: Sequence[str] | None = None
+    ) -> dict[str, list[Row]]:
+        table = self.table("steps", part, columns and ["episode_id", *columns])
+        wanted = table.filter(pc.is_in(table["episode_id"], pa.array(episode_ids, pa.string())))
+        steps = defaultdict(list)
+        for step in wanted.to_pylist(maps_as_pydicts="strict"):
+            steps[step["episode_id"]].append(step)
+        return steps
+
     def trajectories(
-        self, episode_ids: Collection[str] | None = None, columns: Sequence[str] | None = None
+        self, episode_ids: Collection[str] | None = None
     ) -> Iterator[tuple[Row, list[Row]]]:
         """Each scored episode with its steps, of which the last holds the final observation."""
         for part in self.parts():
-            rows = [
-                row
+            rows = {
+                row["episode_id"]: row
                 for row in self.table("episodes", part).to_pylist()
                 if row["status"] != "failed"
                 and (episode_ids is None or row["episode_id"] in episode_ids)
-            ]
-            if not rows:
-                continue
-            table = self.table("steps", part, columns and ["episode_id", *columns])
-            wanted = pa.array([row["episode_id"] for row in rows])
-            steps = defaultdict(list)
-            for step in table.filter(pc.is_in(table["episode_id"], wanted)).to_pylist(
-                maps_as_pydicts="strict"
-            ):
-                steps[step["episode_id"]].append(step)
-            for row in rows:
-                yield row, steps[row["episode_id"]]
+            }
+            steps = self.steps(part, list(rows)) if rows else {}
+            for episode_id, row in rows.items():
+                yield row, steps[episode_id]

@@ -24,6 +24,7 @@ _OPERATIONAL = (
     "output seeds retry_failed ray limits sweep "
     "train.iterations train.target_success train.checkpoint_every train.envs train.evaluate "
     "browser.actors browser.cpus_per_actor browser.executable browser.recycle_episodes "
+    "browser.record_video_dir browser.record_trace_dir "
     "android.actors android.cpus_per_actor android.devices android.sdk android.boot_s "
     "android.adb_keys policy.base_url policy.api_key_env policy.timeout_s policy.max_concurrent"
 ).split()

@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -25,6 +26,11 @@ def cli(*arguments, cwd=ROOT, **environment):
         text=True,
         timeout=280,
     )
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def eventually(condition, seconds=20):

@@ -31,7 +31,7 @@ class Simulated(Backend):
     action_set = ActionSet(Clicks)
     handle = property(lambda self: self)
 
-    def prepare(self, task_id, task, kinds):
+    def prepare(self, task_id, seed, task, kinds):
         self.clicked = []
 
     def actions(self, chat):

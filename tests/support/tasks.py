@@ -1,5 +1,6 @@
 """Tasks and policies for tests. Actors import this module too."""
 
+import json
 import os
 import signal
 import time
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from rollout import AbstractBrowserTask, register_task
+from rollout import AbstractAndroidTask, AbstractBrowserTask, register_task
 from rollout.tree import parse_tree
 
 
@@ -77,34 +78,69 @@ def own_processes(marker):
 def strike(fault):
     """Break something that this process started, or the process itself."""
     verb, _, victim = fault.partition("-")
-    markers = {"browser": "--rollout-instance", "driver": "run-driver", "tab": "--type=renderer"}
+    markers = {
+        "browser": "--rollout-instance",
+        "driver": "run-driver",
+        "tab": "--type=renderer",
+        "emulator": "emulator.py",
+    }
     if verb == "raise":
         raise RuntimeError("broken on purpose")
     if verb == "hang":
         time.sleep(600)
-    victims = [psutil.Process()] if victim == "actor" else own_processes(markers[victim])
+    me = psutil.Process()
+    if victim == "node":  # only in the chaos run, whose nodes are the test's own
+        assert "ROLLOUT_TEST_MARK" in os.environ and me.parent().name() == "raylet"
+        victims = [me.parent(), *(each for each in me.parent().children() if each != me), me]
+    else:
+        victims = [me] if victim == "actor" else own_processes(markers[victim])
     for process in victims:
         process.send_signal(signal.SIGKILL if verb == "kill" else signal.SIGSTOP)
 
 
-class Faulty(AbstractBrowserTask):
-    """One click earns 1. `faults` maps a seed to "<hook>:<fault>", struck `times` times."""
+class Striking:
+    """`faults` maps a seed to "<hook>:<fault>", which strikes `times` times."""
 
-    reusable_page = True
-
-    def __init__(self, seed, faults=None, folder=None, times=1, pause=0):
+    def __init__(self, seed, faults=None, folder=None, times=1, pause=0, offset=0):
         super().__init__(seed)
         self.viewport = {"width": 200, "height": 100}
-        self.seed, self.folder, self.times, self.pause = seed, folder, times, pause
-        self.hook, _, self.fault = (faults or {}).get(str(seed), "").partition(":")
+        self.seed, self.folder, self.times, self.pause = seed + offset, folder, times, pause
+        self.hook, _, self.fault = (faults or {}).get(str(self.seed), "").partition(":")
 
     def maybe_strike(self, hook):
         if hook == self.hook:
             struck = list(Path(self.folder).glob(f"struck-{self.seed}-*"))
             if len(struck) < self.times:
                 pids = [os.getpid(), *(each.pid for each in own_processes(""))]
-                Path(self.folder, f"struck-{self.seed}-{len(struck)}").write_text(str(pids))
+                record = {"fault": f"{hook}:{self.fault}", "pids": pids, "raylet": os.getppid()}
+                Path(self.folder, f"struck-{self.seed}-{len(struck)}").write_text(
+                    json.dumps(record)
+                )
                 strike(self.fault)
+
+
+class FaultyDevice(Striking, AbstractAndroidTask):
+    """Any step earns 1, if the device answers."""
+
+    def setup(self, device):
+        return "Wait.", {}
+
+    def validate(self, device, chat_messages):
+        self.maybe_strike("validate")
+        try:
+            return float(device.read("echo 1")), True, "", {}
+        except Exception:
+            return 0, True, "", {}
+
+
+def click_or_wait(obs):
+    return "noop(0)" if obs["goal"] == "Wait." else "click('3')"
+
+
+class Faulty(Striking, AbstractBrowserTask):
+    """One click earns 1."""
+
+    reusable_page = True
 
     def setup(self, page):
         page.goto("about:blank")
@@ -127,6 +163,7 @@ class Faulty(AbstractBrowserTask):
 
 
 register_task("test.faulty", Faulty)
+register_task("test.faulty-device", FaultyDevice)
 
 
 def broken_policy(obs):

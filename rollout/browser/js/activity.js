@@ -19,6 +19,7 @@ let messages = 0;
 let needsPaint = false;
 let observesLayout = false;
 let wake = null;
+let virtual = false;
 
 const signature = (job) => `${job.delay} ${apply(sourceOf, job.callback, [])}`;
 
@@ -134,7 +135,7 @@ api.settle = async (horizonMs, paint) => {
       if (job.delay >= horizonMs || job.due >= end) awaited.delete(id);
       else if (id > 0) timers = true;
     });
-    const animation = timers ? null : endingAnimation(end);
+    const animation = timers || virtual ? null : endingAnimation(end);
     if (timers) {
       await within(end - now(), (done) => { wake = done; });
     } else if (awaited.size || animation || needsPaint || paints > 0) {

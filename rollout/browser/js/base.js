@@ -5,7 +5,7 @@ const api = {};
 Object.defineProperty(window, '__rollout', { value: api });
 
 // Taken now, since pages replace them.
-const { Promise, Map, Set, WeakSet } = window;
+const { Promise, Map, Set, WeakMap } = window;
 const now = performance.now.bind(performance);
 const apply = Reflect.apply;
 

@@ -1,0 +1,20 @@
+# A run on the cluster of raycluster.yaml. Set the image and the bucket. Applying it again resumes.
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: gui-rollout-demo
+spec:
+  clusterSelector:
+    ray.io/cluster: gui-rollout
+  entrypoint: rollout run /opt/gui-rollout/conf/demo.yaml seeds=1000 output=s3://my-bucket/demo
+  submitterPodTemplate:
+    spec:
+      restartPolicy: Never
+      containers:
+        - name: submitter
+          image: registry.example/gui-rollout:browser
+          env:
+            - {name: RAY_AUTH_MODE, value: token}
+            - name: RAY_AUTH_TOKEN
+              valueFrom:
+                secretKeyRef: {name: gui-rollout, key: auth_token}

@@ -1,0 +1,125 @@
+// A virtual clock. Time moves only when Python says so, and timers then run in order.
+const FRAME_MS = 16;
+// A task's hook that has waited this long is taken to be waiting for the page's timers.
+const THAW_AFTER_MS = 1000;
+
+api.startClock = ({ epoch, seed, time, thawed }) => {
+  if (virtual) return;
+  virtual = true;
+  const timers = new Map();
+  let lastId = 0;
+  let depth = 0;
+  let synced = false;
+  let interrupted = false;
+  let thawing = null;
+  const origin = time;
+
+  function schedule(callback, due, args, every) {
+    const call = typeof callback === 'function' ? callback : () => (0, eval)(String(callback));
+    timers.set(++lastId, { call, due, args, every, depth: depth + 1 });
+    return lastId;
+  }
+  // As in HTML: without this, a chain of zero delays would hold time still for ever.
+  const delayOf = (ms) => Math.max(ms | 0, depth > 5 ? 4 : 0);
+  const nextFrame = () => (Math.floor(time / FRAME_MS) + 1) * FRAME_MS;
+  const cancel = (id) => { timers.delete(+id); };
+  Object.assign(window, {
+    setTimeout: (callback, ms, ...args) => schedule(callback, time + delayOf(ms), args),
+    setInterval: (callback, ms, ...args) => schedule(callback, time + delayOf(ms), args, ms | 0),
+    requestAnimationFrame: (callback) => schedule(() => callback(time - origin), nextFrame(), []),
+    requestIdleCallback: (callback) =>
+      schedule(callback, nextFrame(), [{ didTimeout: false, timeRemaining: () => 50 }]),
+    clearTimeout: cancel,
+    clearInterval: cancel,
+    cancelAnimationFrame: cancel,
+    cancelIdleCallback: cancel,
+  });
+  showTime(() => epoch + time, () => time - origin);
+  seedRandom(`${seed} ${time} ${location.pathname}`);
+
+  // Time waits for the network, so that a reply always comes at the moment of its request.
+  const interrupt = () => { interrupted = true; };
+  for (const name of ['fetch', 'open']) watch(window, name, interrupt);
+  watch(XMLHttpRequest.prototype, 'send', interrupt);
+  window.navigation?.addEventListener('navigate', interrupt);
+
+  // Their timeline is stopped through DevTools, and they are moved on by hand.
+  const animations = () => roots.flatMap((root) => root.getAnimations()).filter((each) =>
+    each.playState === 'running' && each.timeline === document.timeline && each.playbackRate);
+
+  function next() {
+    let first = { due: Infinity };
+    timers.forEach((timer, id) => { if (timer.due < first.due) first = { due: timer.due, id }; });
+    for (const each of animations()) {
+      const end = each.playbackRate > 0 ? each.effect?.getComputedTiming().endTime : 0;
+      const due = time + Math.max(1, Math.ceil((end - each.currentTime) / each.playbackRate));
+      if (due < first.due) first = { due };
+    }
+    return first;
+  }
+
+  // True if that ended an animation.
+  function moveTo(later) {
+    if (later <= time) return false;
+    const moved = animations();
+    for (const each of moved) each.currentTime += (later - time) * each.playbackRate;
+    time = later;
+    return moved.some((each) => each.playState === 'finished');
+  }
+
+  function fire(id) {
+    const timer = timers.get(id);
+    if (!timer) return;
+    depth = timer.depth++;
+    if (timer.every === undefined) timers.delete(id);
+    else timer.due = time + delayOf(timer.every);
+    try {
+      apply(timer.call, window, timer.args);
+    } catch (error) {
+      reportError(error);
+    }
+  }
+
+  // Gives the time of the last thing that it ran.
+  api.runUntil = async (limit, realMs) => {
+    const end = now() + realMs;
+    interrupted = false;
+    for (let first = next(); first.due <= limit && !interrupted && now() < end; first = next()) {
+      // The end of an animation is announced with a painted frame.
+      if (moveTo(first.due)) await within(PAINT_TIMEOUT_MS, native.requestAnimationFrame);
+      fire(first.id);
+      await nextTask();
+      depth = 0;
+    }
+    return time;
+  };
+
+  // Catches up with the shared time. Gives the time of the next thing to run, or null.
+  api.tick = (shared) => {
+    if (!synced && shared > time) {
+      // This document came in the middle of a step, and was told the time of its start.
+      timers.forEach((timer) => { timer.due += shared - time; });
+      time = shared;
+    }
+    synced = true;
+    moveTo(shared);
+    // A frame that is sandboxed without scripts would never call back.
+    const { due } = matchMedia('(scripting: none)').matches ? { due: Infinity } : next();
+    return due === Infinity ? null : due;
+  };
+
+  api.thaw = (afterMs = THAW_AFTER_MS) => {
+    const own = thawing = native.setTimeout(async () => {
+      const limit = time + 4 * FRAME_MS;
+      await api.runUntil(limit, PAINT_TIMEOUT_MS);
+      if (!interrupted) moveTo(limit);
+      if (thawing === own) api.thaw(FRAME_MS);
+    }, afterMs);
+  };
+  api.freeze = () => {
+    native.clearTimeout(thawing);
+    thawing = null;
+    return time;
+  };
+  if (thawed) api.thaw();
+};

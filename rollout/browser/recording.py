@@ -1,0 +1,92 @@
+"""Answers a task's requests from its HAR files."""
+
+import base64
+import json
+import re
+from collections import Counter, defaultdict
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from rollout.errors import ConfigError, describe
+
+Json = dict[str, Any]
+_Request = tuple[str, str, str]
+# Bodies are stored decoded.
+_STALE_HEADERS = {"content-encoding", "content-length", "transfer-encoding"}
+_FORM_BOUNDARY = re.compile(r"-+WebKitFormBoundary\w{16}")
+
+
+def recordings_of(har_dir: str, task_id: str) -> tuple[Path, ...]:
+    folder = Path(har_dir).expanduser() / task_id
+    if not (paths := tuple(sorted(folder.glob("*.har")))):
+        raise ConfigError(
+            f"browser.har_dir: there is no .har file in {folder}. Run the task with "
+            "browser.network=record first."
+        )
+    return paths
+
+
+class Playback:
+    """One episode's. A request that was recorded several times gets its answers in their order."""
+
+    def __init__(self, har_dir: str, task_id: str, seed: int) -> None:
+        self._answers = _read_all(recordings_of(har_dir, task_id))
+        self._own_prefix = f"{seed}-"
+        self._asked: Counter[_Request] = Counter()
+        self._unrecorded: dict[str, None] = {}
+
+    def answer(self, request: Json) -> Json | None:
+        """The arguments of `Fetch.fulfillRequest`, or None if it was not recorded."""
+        key = _key(request["method"], request["url"], request.get("postData"))
+        by_file = self._answers.get(key)
+        if not by_file:
+            self._unrecorded[f"{key[0]} {key[1]:.500}"] = None
+            return None
+        name = next((x for x in by_file if x.startswith(self._own_prefix)), next(iter(by_file)))
+        self._asked[key] += 1
+        return by_file[name][min(self._asked[key], len(by_file[name])) - 1]
+
+    def take_unrecorded(self) -> list[str]:
+        taken, self._unrecorded = self._unrecorded, {}
+        return list(taken.copy())
+
+
+@lru_cache(maxsize=4)
+def _read_all(paths: tuple[Path, ...]) -> dict[_Request, dict[str, list[Json]]]:
+    answers: defaultdict[_Request, dict[str, list[Json]]] = defaultdict(dict)
+    bodies: dict[str, str] = {}  # each held once, however many episodes loaded it
+    for path in paths:
+        try:
+            for entry in json.loads(path.read_bytes())["log"]["entries"]:
+                request, response = entry["request"], entry["response"]
+                if response["status"] >= 200 and response["status"] != 304:
+                    body = (request.get("postData") or {}).get("text")
+                    key = _key(request["method"], request["url"], body)
+                    answers[key].setdefault(path.name, []).append(_answer(response, bodies))
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as x:
+            raise ConfigError(f"{path} is not a HAR file: {describe(x)}. Record it again.") from x
+    return dict(answers)
+
+
+def _key(method: str, url: str, body: str | None) -> _Request:
+    return method, url.partition("#")[0], _FORM_BOUNDARY.sub("", body or "")
+
+
+def _answer(response: Json, bodies: dict[str, str]) -> Json:
+    content = response.get("content", {})
+    body = content.get("text", "")
+    if content.get("encoding") != "base64":
+        body = base64.b64encode(body.encode(errors="replace")).decode()
+    headers = [
+        {"name": each["name"], "value": value}
+        for each in response["headers"]
+        if each["name"].lower() not in _STALE_HEADERS and not each["name"].startswith(":")
+        for value in each["value"].split("\n")
+    ]
+    return {
+        "responseCode": response["status"],
+        "responsePhrase": response.get("statusText") or "Recorded",
+        "responseHeaders": headers,
+        "body": bodies.setdefault(body, body),
+    }

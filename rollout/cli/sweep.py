@@ -1,0 +1,107 @@
+"""`rollout sweep`."""
+
+import contextlib
+import csv
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rollout.cli.display import figure, print_table
+from rollout.cli.run import INTERRUPTED, play, print_causes
+from rollout.errors import ConfigError
+from rollout.extras import require
+from rollout.plan import Plan
+from rollout.sweep import Point, load_sweep, trains
+from rollout.tally import Totals
+
+if TYPE_CHECKING:
+    from rollout.store.location import Location
+
+_SUMMARY = "sweep.csv"
+
+
+def sweep_command(settings: Sequence[str]) -> int:
+    points = load_sweep(settings)
+    from rollout.store.location import Location
+    from rollout.store.writer import output_address
+
+    config = points[0].plan.config
+    root = config.output and output_address(config.output)
+    location = Location(root) if root else None
+    if location and location.read("config.yaml"):
+        raise ConfigError(f"output: {location.label} holds a single run. Choose another folder.")
+    for point in points:
+        point.plan.config.output = root and _within(root, point.name)
+    if location:
+        print(f"{len(points)} points, in {location.label}. That `output` resumes the sweep.")
+    if not trains(config):
+        return _compare(points, [point.plan for point in points], location)
+
+    require("rllib")
+    from rollout.cli.train import evaluation_plan, training_folder
+    from rollout.rllib.tuning import tune_all
+    from rollout.service import cluster
+
+    folders: dict[Path, Plan] = {training_folder(each.plan.config): each.plan for each in points}
+    try:
+        with cluster.connected(list(folders.values())):
+            tune_all(folders)
+            if not config.train.evaluate:
+                return 0
+            plans = [evaluation_plan(plan, folder) for folder, plan in folders.items()]
+            return _compare(points, plans, location)
+    except KeyboardInterrupt:
+        print("Interrupted.")
+        return INTERRUPTED
+
+
+def _within(root: str, name: str) -> str:
+    path, mark, query = root.partition("?") if "://" in root else (root, "", "")
+    return f"{path.rstrip('/')}/{name}{mark}{query}"
+
+
+def _compare(points: Sequence[Point], plans: Sequence[Plan], location: "Location | None") -> int:
+    from rollout.store.ledger import Ledger
+
+    with contextlib.ExitStack() as stack:
+        ledgers = [stack.enter_context(contextlib.closing(Ledger(x, eager=False))) for x in plans]
+        status, _ = play(ledgers)
+    totals = [ledger.tally.overall for ledger in ledgers]
+    keys = list(points[0].values)
+    headings = [*keys, "episodes", "success", "95% interval", "reward", "steps", "failed"]
+    rows = [[*point.values.values(), *_cells(x)] for point, x in zip(points, totals, strict=True)]
+    print_table(headings, rows, left=len(keys))
+    for ledger in ledgers:
+        if ledger.tally.overall.failed:
+            print_causes(ledger.tally)
+    if location:
+        with contextlib.suppress(OSError):  # the run has already reported a full disk
+            location.write(_SUMMARY, _summary(points, totals))
+    return status
+
+
+def _cells(totals: Totals) -> list[str]:
+    interval = totals.success_interval
+    return [
+        str(totals.episodes),
+        figure(totals.mean(totals.successes), ".0%"),
+        f"{interval[0]:.0%} to {interval[1]:.0%}" if interval else "-",
+        f"{figure(totals.mean(totals.reward), '.3f')} ± {figure(totals.reward_margin, '.3f')}",
+        figure(totals.mean(totals.steps), ".1f"),
+        str(totals.failed),
+    ]
+
+
+def _summary(points: Sequence[Point], totals: Sequence[Totals]) -> bytes:
+    text = io.StringIO()
+    table = csv.writer(text)
+    figures = "episodes success success_low success_high reward reward_margin failed".split()
+    table.writerow(["folder", *points[0].values, *figures])
+    for point, each in zip(points, totals, strict=True):
+        success = [each.mean(each.successes), *(each.success_interval or (None, None))]
+        reward = [each.mean(each.reward), each.reward_margin]
+        table.writerow(
+            [point.name, *point.values.values(), each.episodes, *success, *reward, each.failed]
+        )
+    return text.getvalue().encode()

@@ -1,0 +1,172 @@
+"""A client for OpenAI-compatible chat endpoints, which the policy and the judge share."""
+
+import base64
+import itertools
+import os
+import random
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from rollout.errors import ConfigError, EpisodeFailure, FailureKind
+
+Messages = list[dict[str, Any]]
+#: Asked for until a server refuses them. `return_token_ids` is vLLM's.
+TOKEN_DETAILS = {"logprobs": True, "return_token_ids": True}
+_TOO_LONG = re.compile(
+    r"context[ _](length|size|window)|maximum (model|allowed) length|max_model_len"
+    r"|(prompt|input) is too long|too many tokens",
+    re.IGNORECASE,
+)
+_NO_SUCH_MODEL = re.compile(
+    r"model_not_found|(unknown|invalid) model|not a valid model|is pinned to"
+    r"|model\b.{0,200}(does not exist|not found)",
+    re.IGNORECASE,
+)
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 20.0
+_CONNECTION_ATTEMPTS = 6
+_refused: set[tuple[str | None, str, str]] = set()
+
+
+class PromptTooLong(Exception):
+    """The prompt does not fit the model's context."""
+
+
+@dataclass
+class Completion:
+    text: str
+    prompt_token_ids: list[int] | None
+    token_ids: list[int] | None
+    logprobs: list[float] | None
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    model: str
+    base_url: str | None
+    api_key_env: str
+    timeout_s: float
+
+    def complete(
+        self, messages: Messages, options: Mapping[str, Any], wishes: Mapping[str, Any]
+    ) -> Completion:
+        """`options` go into the request as they are; `wishes` only if the server takes them."""
+        import openai
+
+        deadline = time.monotonic() + self.timeout_s
+        key = os.environ.get(self.api_key_env, "").strip()
+        client = _client(self.base_url, key)
+        server = f"{client.base_url.host}:{client.base_url.port or client.base_url.scheme}"
+        unreachable = 0
+        for attempt in itertools.count():
+            asked = {k: v for k, v in wishes.items() if self._wish(k) not in _refused}
+            body = {"model": self.model, **asked, **options, "messages": messages}
+            pause_s = min(_FIRST_PAUSE_S * 2 ** min(attempt, 10), _LONGEST_PAUSE_S)
+            pause_s *= random.uniform(0.5, 1)
+            timeout_s = max(0.01, deadline - time.monotonic())
+            try:
+                # As plain JSON: the client's models would drop or rebuild every token's entry.
+                reply = client.post(
+                    "/chat/completions", body=body, cast_to=object, options={"timeout": timeout_s}
+                )
+                return _completion(reply)
+            except openai.APITimeoutError:
+                raise _failure(f"{server} gave no reply in {self.timeout_s:g} s") from None
+            except openai.APIConnectionError as error:
+                cause = f"{server} cannot be reached: {type(error.__cause__).__name__}"
+                if (unreachable := unreachable + 1) >= _CONNECTION_ATTEMPTS:
+                    raise _failure(cause) from None
+            except openai.APIStatusError as error:
+                said = _without_key(error.response.text, key)
+                cause = f"{server} answered {error.status_code}: {said:.500}"
+                unwanted = [name for name in asked.keys() - options.keys() if name in said]
+                if unwanted and error.status_code in (400, 403, 422) and not _TOO_LONG.search(said):
+                    _refused.update(map(self._wish, unwanted))
+                    continue
+                self._raise_unless_passing(error.status_code, cause)
+                advised = error.response.headers.get("retry-after", "")
+                pause_s = max(pause_s, int(advised) if advised.isdecimal() else 0)
+            except ValueError:
+                raise _failure(f"the reply of {server} is not JSON") from None
+            if time.monotonic() + pause_s >= deadline:
+                break
+            time.sleep(pause_s)
+        raise _failure(cause)
+
+    def _wish(self, name: str) -> tuple[str | None, str, str]:
+        return self.base_url, self.model, name
+
+    def _raise_unless_passing(self, status: int, cause: str) -> None:
+        if status in (401, 403) or "insufficient_quota" in cause:
+            raise ConfigError(
+                f"the key is refused: {cause}. Set {self.api_key_env} where the actors run; for a "
+                "job, in its runtime environment."
+            )
+        if status in (404, 405) or _NO_SUCH_MODEL.search(cause):
+            raise ConfigError(
+                f"the model '{self.model}' is not served: {cause}. Check `model`, and `base_url`, "
+                "which mostly ends in /v1."
+            )
+        if status == 413 or (status != 429 and _TOO_LONG.search(cause)):
+            raise PromptTooLong(cause)
+        if status not in (408, 409, 429) and status < 500:
+            raise _failure(cause)
+
+
+def image_part(png: bytes) -> dict[str, Any]:
+    url = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def without_reasoning(reply: str) -> str:
+    """What a model only considers, between <think> tags, is not its answer."""
+    return reply.rpartition("</think>")[2].partition("<think>")[0].strip()
+
+
+@cache
+def _client(base_url: str | None, key: str) -> Any:
+    import openai
+
+    if not key.isascii() or not key.isprintable():
+        raise ConfigError("the model's key holds characters that no key has. Copy it again.")
+    # A server of one's own mostly needs no key, but the client insists on one.
+    return openai.OpenAI(base_url=base_url, api_key=key or "none", max_retries=0)
+
+
+def _completion(reply: Any) -> Completion:
+    try:
+        choice = reply["choices"][0]
+        text = choice["message"].get("content") or ""
+        if isinstance(text, list):
+            text = "".join(part.get("text", "") for part in text)
+        tokens = (choice.get("logprobs") or {}).get("content")
+        completion = Completion(
+            text.encode(errors="replace").decode(),
+            _token_ids(reply.get("prompt_token_ids") or choice.get("prompt_token_ids")),
+            _token_ids(choice.get("token_ids")),
+            [float(each["logprob"]) for each in tokens] if tokens else None,
+        )
+    except (LookupError, TypeError, AttributeError, ValueError):
+        raise _failure("the server's reply is not a chat completion") from None
+    if choice.get("finish_reason") in ("abort", "error"):  # as when new weights are loaded
+        raise _failure(f"the server broke the reply off: {choice['finish_reason']}")
+    return completion
+
+
+def _token_ids(ids: Any) -> list[int] | None:
+    if ids is not None and not all(type(each) is int and abs(each) < 2**31 for each in ids):
+        raise ValueError("not token ids")
+    return None if ids is None else list(ids)
+
+
+def _without_key(text: str, key: str) -> str:
+    """Servers quote a key that they refuse, whole or with its middle starred out."""
+    text = text.replace(key, "<key>") if len(key) > 5 else text
+    return re.sub(r"[\w-]{0,40}\*{4,}[\w-]*", "<key>", " ".join(text[:5000].split()))
+
+
+def _failure(message: str) -> EpisodeFailure:
+    return EpisodeFailure(FailureKind.MODEL, message)

@@ -1,0 +1,75 @@
+"""Trains the points of a sweep as trials of Ray Tune."""
+
+import math
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from ray import tune
+
+from rollout import registry
+from rollout.errors import RunAborted
+from rollout.plan import Plan
+from rollout.rewards.base import adopt
+from rollout.rllib.algorithms import algorithm_config
+from rollout.rllib.train import Progress, is_trained, train
+from rollout.service import cluster
+from rollout.service.parcel import Parcel
+
+# Ray Data, which BC and MARWIL read through, runs outside the trial and needs the CPUs left free.
+_TRIAL_CPUS = 0.01
+
+
+def tune_all(plans: Mapping[Path, Plan]) -> None:
+    """Each point resumes from its own folder, so Tune's record of the trials is not kept."""
+    configs = {str(folder): algorithm_config(plan) for folder, plan in plans.items()}
+    left = {str(folder): plan for folder, plan in plans.items() if not is_trained(folder, plan)}
+    if not left:
+        return
+
+    def resources(point: dict[str, Any]) -> Any:
+        config: Any = configs[point["folder"]]
+        _, *helpers = config.algo_class.default_resource_request(config).bundles
+        return tune.PlacementGroupFactory([{"CPU": _TRIAL_CPUS}, *helpers])
+
+    parcels = {folder: Parcel.pack(plan) for folder, plan in left.items()}
+    trial = tune.with_resources(tune.with_parameters(_trial, parcels=parcels), resources)
+    busiest = max(x.config.train.envs * x.config.browser.cpus_per_actor for x in left.values())
+    at_once = max(1, int(sum(node.cpus for node in cluster.nodes()) / (1 + busiest)))
+    with (
+        tempfile.TemporaryDirectory(prefix="rollout-tune-") as scratch,
+        # Relative paths in the config stay valid, and Ctrl-C comes to us.
+        mock.patch.dict(os.environ, RAY_CHDIR_TO_TRIAL_DIR="0", TUNE_DISABLE_SIGINT_HANDLER="1"),
+    ):
+        results = tune.Tuner(
+            trial,
+            param_space={"folder": tune.grid_search(list(left))},
+            tune_config=tune.TuneConfig(
+                max_concurrent_trials=at_once, trial_dirname_creator=lambda each: each.trial_id
+            ),
+            run_config=tune.RunConfig(storage_path=scratch, verbose=0, callbacks=[_Lines()]),
+        ).fit()
+    if errors := results.errors:
+        cause = str(errors[0]).strip().rpartition("\n")[2]
+        raise RunAborted(f"{len(errors)} of {len(left)} trainings broke. The first cause: {cause}")
+
+
+def _trial(point: dict[str, Any], parcels: Mapping[str, Parcel]) -> None:
+    plan = parcels[point["folder"]].open()
+    adopt(plan.reward_classes)
+    for task in plan.tasks.values():
+        registry.add(task.entry)
+    train(plan, Path(point["folder"]), lambda row: tune.report({"progress": row}))
+
+
+class _Lines(tune.Callback):
+    def on_trial_result(
+        self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
+    ) -> None:
+        row: Progress = result["progress"]
+        shown = [key for key in ("iteration", "steps", "success") if not math.isnan(row[key])]
+        figures = ", ".join(f"{key} {round(row[key], 2):g}" for key in shown)
+        print(f"{Path(trial.config['folder']).name}: {figures}", flush=True)

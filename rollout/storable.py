@@ -1,0 +1,24 @@
+"""Text that Parquet and JSON readers take, whatever a page, a task or a model put in it."""
+
+import json
+from typing import Any
+
+
+def storable(text: str) -> str:
+    """Half a surrogate pair is not valid UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def as_json(value: Any) -> str:
+    """What JSON has no form for is given as text."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, default=_plain, skipkeys=True)
+    except (ValueError, RecursionError):
+        text = json.dumps(repr(value))
+    return text.encode(errors="replace").decode()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    return value.tolist() if hasattr(value, "tolist") else repr(value)

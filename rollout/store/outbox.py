@@ -1,0 +1,81 @@
+"""Gathers finished episodes into parts, and writes those on a thread of its own."""
+
+import math
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from rollout.config.schema import RunConfig
+from rollout.episode import Episode, Step
+from rollout.errors import RunAborted
+from rollout.store.writer import RunWriter, output_address
+
+_PART_BYTES = 64 * 2**20
+_PART_EPISODES = 5000
+_ROW_BYTES, _TOKEN_BYTES = 500, 36
+#: The first parts follow each other this closely. The gap grows, or a long run would leave
+#: a great many small files.
+_FIRST_GAP_S, _GAP_GROWTH = 0.25, 1.05
+
+
+class Outbox:
+    def __init__(self, config: RunConfig, eager: bool) -> None:
+        """`eager` stores early and often, for a caller that is waiting for the episodes."""
+        self.writer = RunWriter(output_address(config.output), config) if config.output else None
+        self._thread = ThreadPoolExecutor(1, "rollout-store")
+        self._longest_gap_s = config.limits.commit_s
+        self._gap_s = _FIRST_GAP_S if eager else self._longest_gap_s / 2
+        self._batch: list[Episode] = []
+        self._batch_bytes = 0
+        self._due = math.inf
+        self._writing: tuple[Future[None], list[Episode]] | None = None
+
+    def add(self, episode: Episode) -> None:
+        self._batch.append(episode)
+        self._batch_bytes += sum(_size(step) for step in (*episode.steps, episode.final) if step)
+        self._due = min(self._due, time.monotonic() + self._gap_s)
+
+    @property
+    def full(self) -> bool:
+        return self._batch_bytes >= _PART_BYTES or len(self._batch) >= _PART_EPISODES
+
+    def take_stored(self, flush: bool = False) -> list[Episode]:
+        """Keep the writing going, and give the episodes that have become safe."""
+        if self.writer is None:
+            return self._take_batch()
+        safe = self._finish_writing(wait=flush)
+        is_due = flush or self.full or time.monotonic() >= self._due
+        if self._batch and is_due and not self._writing:
+            batch = self._take_batch()
+            self._writing = self._thread.submit(self.writer.commit, batch), batch
+            self._gap_s = min(self._gap_s * _GAP_GROWTH, self._longest_gap_s)
+        return safe + self._finish_writing(wait=flush)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        if self.writer:
+            self.writer.close()
+
+    def _take_batch(self) -> list[Episode]:
+        batch, self._batch, self._batch_bytes, self._due = self._batch, [], 0, math.inf
+        return batch
+
+    def _finish_writing(self, wait: bool) -> list[Episode]:
+        if self._writing is None or not (wait or self._writing[0].done()):
+            return []
+        (future, batch), self._writing = self._writing, None
+        try:
+            future.result()
+        except OSError as error:
+            assert self.writer
+            raise RunAborted(f"{self.writer.location.label} cannot be written: {error}") from error
+        return batch
+
+
+def _size(step: Step) -> int:
+    texts = (step.screenshot, step.axtree_txt, step.messages, step.response)
+    tokens = (step.prompt_token_ids, step.response_token_ids, step.logprobs)
+    return (
+        _ROW_BYTES
+        + sum(len(each) for each in texts if each)
+        + _TOKEN_BYTES * sum(len(each) for each in tokens if each)
+    )

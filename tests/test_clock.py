@@ -1,0 +1,117 @@
+"""browser.clock=virtual, on real Chromium."""
+
+import time
+
+import gymnasium as gym
+import pytest
+
+from tests.support.site import Reply
+from tests.support.tasks import Visit
+
+
+@pytest.fixture(scope="module")
+def env(chromium):
+    reward = {"reward_components": [{"type": "elapsed-time"}]}
+    with gym.make(
+        "rollout/test.open", clock="virtual", clock_step_ms=100, reward_function=reward
+    ) as x:
+        yield x.unwrapped
+
+
+@pytest.fixture
+def browse(env, site):
+    def open_page(html, **attributes):
+        site.pages["/"] = html
+        return Visit(env, site.url("/"), **attributes)
+
+    return open_page
+
+
+def test_time_stands_still_between_steps_and_moves_by_fixed_amounts(browse):
+    visit = browse(
+        """<script>t0 = Date.now(); ticks = paints = 0; setInterval(() => ticks++, 10);
+        (function paint() { requestAnimationFrame(() => { paints++; paint(); }); })();</script>"""
+    )
+    read = "[Date.now() - t0, new Date() - t0, performance.now(), ticks, paints]"
+    assert visit.js(read) == [100, 100, 100, 10, 6]
+    time.sleep(1.3)
+    assert visit.js(read) == [100, 100, 100, 10, 6]
+    assert visit.env.step("noop(1400)")[1] == -1.5
+    assert visit.js(read) == [1600, 1600, 1600, 160, 100]
+
+
+def test_ten_minutes_of_timers_and_requests_pass_in_one_step(browse, site):
+    site.pages["/news"] = Reply("news", delay=0.05)
+    visit = browse(
+        """<script>const sleep = (ms) => new Promise((done) => setTimeout(done, ms));
+        (async () => { const t0 = Date.now();
+          for (let s = 1; s <= 600; s++) { await sleep(1000); if (s % 200 == 0) await (await fetch('/news')).text(); }
+          document.title = `done after ${Date.now() - t0}`; })()</script>"""
+    )
+    assert "done" not in visit.do("noop(599000)")
+    assert "done after 600000" in visit.do("noop(1000)")
+
+
+def test_css_animations_follow_the_clock(browse):
+    visit = browse(
+        """<div id=box style='width: 0; transition: width 10s linear' ontransitionend='ended = performance.now()'></div>
+        <button onclick='box.style.width = "1000px"'>Grow</button>"""
+    )
+    visit.click("Grow")
+    time.sleep(0.3)
+    assert visit.js("box.offsetWidth") == 10
+    visit.do("noop(4800)")
+    assert visit.js("box.offsetWidth") == 500
+    visit.do("noop(60000)")
+    assert visit.js("[box.offsetWidth, ended]") == [1000, 10100]
+
+
+def test_frames_tabs_and_new_documents_share_the_time(browse, site, other_site):
+    counter = "<script>n = 0; setInterval(() => n++, 1000)</script>"
+    site.pages["/tab"] = other_site.pages["/frame"] = counter
+    site.pages["/soon"] = "<script>setTimeout(() => location = '/tab', 20000)</script>"
+    frame = other_site.url("/frame", "localhost")
+    visit = browse(f"{counter}<iframe src={frame}></iframe><a href=/soon target=_blank>Open</a>")
+    visit.click("Open")
+    visit.do("noop(60000)")
+    frames = [frame for page in visit.env.context.pages for frame in page.frames]
+    assert [frame.evaluate("n") for frame in frames] == [60, 60, 40]
+    assert len({frame.evaluate("Date.now()") for frame in frames}) == 1
+
+
+def test_chance_and_the_date_follow_from_the_seed(browse, env):
+    browse(
+        "<script>document.write(Math.random(), ' ', Date(), new Intl.DateTimeFormat().format())</script>"
+    )
+    first, again, other = (env.reset(seed=seed)[0]["axtree_txt"] for seed in (1, 1, 2))
+    assert first == again and "2024" in first
+    assert all(
+        a != b
+        for a, b in zip(
+            first.split("'")[-2].split(" ", 1), other.split("'")[-2].split(" ", 1), strict=True
+        )
+    )
+
+
+def test_a_cookie_that_is_to_last_does(browse):
+    visit = browse(
+        "<script>document.cookie = `a=1; expires=${new Date(Date.now() + 9e7).toUTCString()}`</script>"
+    )
+    assert visit.js("document.cookie") == "a=1"
+
+
+def test_a_setup_that_waits_for_the_pages_timers_ends(browse, site):
+    site.pages["/late"] = (
+        "<script>setTimeout(() => document.body.innerHTML = '<p>here', 300)</script>"
+    )
+
+    def wait(page):
+        page.goto(site.url("/late"))
+        page.wait_for_selector("p")
+
+    assert "second" in browse("second", before=wait).text
+
+
+def test_an_endless_chain_of_zero_delays_does_not_hold_time(browse):
+    visit = browse("<script>n = 0; (function again() { n++; setTimeout(again); })()</script>")
+    assert 25 < visit.js("n") < 40

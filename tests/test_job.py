@@ -1,0 +1,87 @@
+"""`ray job submit` to a head with two more nodes, with token authentication on."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.support import ROOT, free_port
+from tests.support.android import stand_in_only
+
+pytestmark = stand_in_only
+BIN = Path(sys.executable).parent
+
+
+@pytest.fixture(scope="module")
+def cluster(chromium, android_sdk, tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    (home / "ray_bootstrap_config.yaml").write_text("{}")  # or the head looks for a cloud
+    environment = {
+        **os.environ,
+        "HOME": str(home),
+        "PATH": f"{BIN}:{os.environ['PATH']}",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": "made-up-for-this-test",
+    }
+    port = free_port()
+    command = [sys.executable, "cluster/local.py", "--kvm=1", "--cpus=2", f"--port={port}"]
+    nodes = subprocess.Popen(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True)
+
+    def submit(*arguments, folder=ROOT, **changes):
+        job = [
+            BIN / "ray",
+            "job",
+            "submit",
+            f"--address=http://127.0.0.1:{port}",
+            "--working-dir=.",
+        ]
+        return subprocess.run(
+            [*job, "--", "rollout", *arguments],
+            cwd=folder,
+            env=environment | changes,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    try:
+        submit.plain_node, submit.kvm_node, _ = (nodes.stdout.readline().split()[1] for _ in "123")
+        yield submit
+    finally:
+        nodes.terminate()
+        nodes.wait(60)
+
+
+def test_a_mixed_job_puts_every_emulator_on_the_kvm_node(cluster, tmp_path):
+    settings = "imports=[tasks]", "tasks=[calculator.sum,shop.order]", "policy=oracle", "seeds=4"
+    done = cluster("run", "conf/article.yaml", *settings, f"output={tmp_path}")
+    assert done.returncode == 0 and "succeeded" in done.stdout, done.stdout
+    stored = pd.read_parquet(tmp_path / "episodes")
+    assert len(stored) == 8 and stored.success.all()
+    assert set(stored.query("backend == 'android'").node) == {cluster.kvm_node}
+    assert cluster.plain_node in set(stored.query("backend == 'browser'").node)
+
+
+def test_a_users_folder_and_a_true_status(cluster, tmp_path):
+    folder = tmp_path / "mine"
+    (folder / "tasks").mkdir(parents=True)
+    (folder / "tasks/__init__.py").write_text(
+        "import rollout\n"
+        "class Mine(rollout.AbstractBrowserTask):\n"
+        "    def setup(self, page): return 'Wait.', {}\n"
+        "    def validate(self, page, chat): raise KeyError('mine')\n"
+        "rollout.register_task('mine', Mine)\n"
+    )
+    settings = "run", "imports=[tasks]", "tasks=mine", "seeds=1", "limits.retries=0"
+    done = cluster(*settings, f"output={tmp_path}/out", folder=folder)
+    assert done.returncode == 1 and "1 failed with task: the step: KeyError" in done.stdout
+    done = cluster(*settings, "output=runs/lost", folder=folder)
+    assert done.returncode == 1 and "temporary folder" in done.stdout
+
+
+def test_a_wrong_token_is_refused(cluster):
+    done = cluster("run", RAY_AUTH_TOKEN="another")
+    assert done.returncode and "uthentication" in done.stdout
