@@ -5,6 +5,8 @@ Both sides run this same file: `python loop.py JOB.json`.
 
 import json
 import logging
+import re
+import statistics
 import sys
 import time
 from pathlib import Path
@@ -43,6 +45,47 @@ def cost(job):
     return {"cpu_ms": 1000 * cpu / count, "wall_ms": 1000 * wall / count, "success": solved / count}
 
 
+def steps(job):
+    """The median step on each page. An action names its element by a pattern for the tree."""
+    results = {}
+    for name, (url, actions) in job["episodes"].items():
+        env = open_page(job, url)
+        seen, times = env.reset(seed=0)[0], []
+        for action, pattern in actions:
+            bid = re.search(rf"\[(\w+)\] {pattern}", seen["axtree_txt"])[1] if pattern else None
+            started = time.perf_counter()
+            seen = env.step(action.format(bid))[0]
+            times.append(1000 * (time.perf_counter() - started))
+            assert not seen["last_action_error"], seen["last_action_error"]
+        results[name] = {
+            "ms": statistics.median(times),
+            "mb": measure.pss_megabytes(),
+            "nodes": sum(len(x["nodes"]["nodeName"]) for x in seen["dom_object"]["documents"]),
+        }
+        env.close()
+    return results
+
+
+def open_page(job, url):
+    job = {**job, "arguments": {**job["arguments"], "task_kwargs": {"start_url": url}}}
+    if job["side"] == "rollout":
+        import rollout
+
+        class Open(rollout.AbstractBrowserTask):
+            def __init__(self, seed, start_url):
+                super().__init__(seed)
+
+            def setup(self, page):
+                page.goto(url)
+                return "", {}
+
+            def validate(self, page, chat_messages):
+                return 0, False, "", {}
+
+        rollout.register_task("openended", Open)
+    return make_env(job, "openended")
+
+
 def first_views(job):
     views = {}
     for task_id, episodes in job["episodes"].items():
@@ -73,4 +116,6 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     measure.adopt_orphans()
     job = json.loads(Path(sys.argv[1]).read_text())
-    print(json.dumps({"cost": cost, "first_views": first_views}[job["measure"]](job)))
+    print(
+        json.dumps({"cost": cost, "steps": steps, "first_views": first_views}[job["measure"]](job))
+    )

@@ -1,20 +1,20 @@
 """Tells whether two plays of an episode saw the same thing."""
 
 import difflib
+import io
 import math
 import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-
-from rollout.screenshot import Screenshot
+from PIL import Image, ImageChops
 
 # A task's own server may get another port in each episode.
 _LOCAL_PORT = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:|%3A)\d+")
 _SHOWN_LINES = 30
-#: A text cursor blinks in real time, and edges are not always smoothed alike.
-_CURSOR_WIDTH, _SHADE = 4, 48
+#: Pictures are compared by the mean shade of blocks, since edges are not always smoothed alike.
+_BLOCK, _SHADE = 4, 48
 
 
 def difference(before: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:
@@ -54,13 +54,11 @@ def _text_difference(before: str, now: str) -> str | None:
 
 
 def _picture_difference(before: bytes, now: bytes) -> str | None:
-    old, new = (Screenshot(each).pixels().astype(np.int16) for each in (before, now))
-    if old.shape != new.shape:
-        return f"was {old.shape[1]}x{old.shape[0]}, is {new.shape[1]}x{new.shape[0]}"
-    rows, columns = np.nonzero(np.abs(old - new).max(axis=2) > _SHADE)
-    if not len(rows) or np.ptp(columns) < _CURSOR_WIDTH:
+    old, new = (Image.open(io.BytesIO(each)).convert("RGB") for each in (before, now))
+    if old.size != new.size:
+        return f"was {old.width}x{old.height}, is {new.width}x{new.height}"
+    change = np.array(ImageChops.difference(old.reduce(_BLOCK), new.reduce(_BLOCK)))
+    rows, columns = (_BLOCK * each for each in np.nonzero(change.max(axis=2) > _SHADE))
+    if not len(rows) or np.ptp(columns) <= _BLOCK:  # a text cursor blinks in real time
         return None
-    return (
-        f"differs in {len(rows)} pixels, from ({columns.min()}, {rows.min()}) "
-        f"to ({columns.max()}, {rows.max()})"
-    )
+    return f"differs from ({columns.min()}, {rows.min()}) to ({columns.max()}, {rows.max()})"

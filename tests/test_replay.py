@@ -26,9 +26,7 @@ def follow_links(obs):
 
 
 def test_pages_that_run_on_time_replay_alike_with_pauses(tmp_path, capsys):
-    names = (
-        "chase-circle moving-items stock-market simon-says click-pie terminal use-spinner".split()
-    )
+    names = "stock-market click-pie terminal visual-addition use-autocomplete click-collapsible-2 choose-date".split()
     config = {
         "tasks": [f"miniwob.{x}" for x in names],
         "seeds": 1,
@@ -128,9 +126,9 @@ def pool(ray_cluster):
         yield made
 
 
-def bid(session, name=None, role=None):
+def bid(session, role, name=""):
     tree = parse_tree(session.observation["axtree_txt"])
-    return next(x.bid for x in tree if x.bid and (x.name == name or x.role == role))
+    return next(x.bid for x in tree if x.role == role and name in x.name)
 
 
 class TestForks:
@@ -147,7 +145,7 @@ class TestForks:
     def test_on_miniwob(self, pool):
         with pool.session("miniwob.login-user") as parent:
             parent.reset(0)
-            field = bid(parent, role="textbox")
+            field = bid(parent, "textbox")
             for action in ("noop(500)", "click('999')", f"fill('{field}', 'so far')"):
                 parent.step(action)
             before, forks = self.branch(parent, field)
@@ -158,11 +156,13 @@ class TestForks:
     def test_on_the_real_application(self, pool):
         with pool.session("tracker.file-ticket") as parent:
             parent.step(f"goto('{parent.reset(0)[0]['url']}newticket')")
-            parent.step(f"fill('{bid(parent, 'Summary:')}', 'so far')")
-            parent.step(f"click('{bid(parent, 'Create ticket')}')")
-            before, forks = self.branch(parent, bid(parent, "Add Comment"))
+            parent.step(f"fill('{bid(parent, 'textbox', 'Summary')}', 'so far')")
+            parent.step(f"click('{bid(parent, 'button', 'Create ticket')}')")
+            before, forks = self.branch(parent, bid(parent, "textbox", "WikiFormatting"))
             for index, fork in enumerate(forks):
-                info = fork.step(f"click('{bid(fork, 'Submit changes')}')")[4]["task_info"]
+                info = fork.step(f"click('{bid(fork, 'button', 'Submit changes')}')")[4][
+                    "task_info"
+                ]
                 assert info["edits"] == [(13, "comment", f"way {index}")]
                 fork.close()
             seen, *_, info = parent.step("noop(0)")

@@ -6,13 +6,16 @@ import os
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
+from typing import Any
 from unittest import mock
 
+import psutil
 import ray
 from ray._common.utils import get_system_memory
 from ray._private import node as ray_node
 from ray._private import ray_constants, state
 from ray._private import utils as ray_utils
+from ray._private.worker import global_worker
 
 from rollout.android.sdk import kvm_slots
 from rollout.browser.executable import find_chromium
@@ -20,6 +23,7 @@ from rollout.config.schema import AndroidConfig, RayConfig
 from rollout.errors import ConfigError, describe
 from rollout.placement import Node
 from rollout.plan import Plan
+from rollout.watchdog import Remains
 
 _EMBEDDED_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -28,6 +32,7 @@ _EMBEDDED_ENVIRONMENT = {
 }
 _LONGEST_TEMP_PATH = 30  # Ray adds about 75 bytes, and a socket's path may have 107
 _lock = threading.Lock()
+_embedded = Remains()
 _users = 0
 _started_here = False
 
@@ -54,6 +59,7 @@ def connected(plans: Sequence[Plan]) -> Iterator[None]:
             if _started_here and not _users:
                 _started_here = False
                 ray.shutdown()
+                _embedded.destroy()
 
 
 def own_resources(android: AndroidConfig) -> dict[str, float]:
@@ -95,6 +101,10 @@ def start_embedded(resources: dict[str, float] | None = None) -> None:
             logging_level=logging.ERROR,
             _temp_dir="/tmp/ray" if long_temp else None,
         )
+    # Ray's agents would outlive a driver that is killed.
+    node: Any = global_worker.node
+    (raylet,) = node.all_processes[ray_constants.PROCESS_TYPE_RAYLET]
+    _embedded.add([each.pid for each in psutil.Process(raylet.process.pid).children()])
 
 
 def _join(address: str) -> None:

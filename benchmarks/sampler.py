@@ -1,0 +1,55 @@
+"""Steps a second of our RLlib sampler and of RLlib's own runner, each on eight environments."""
+
+import time
+import warnings
+
+import torch
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+
+from rollout.rllib import ElementScorer, Sampler, register_envs
+from rollout.service.cluster import start_embedded
+from tests.support.simulated import SETTINGS
+
+SECONDS = 20
+UNEVEN = {"length": 10, "step_s": 0.02, "slow_s": 0.3, "reset_s": 0.4}
+CASES = {
+    "test.simulated": {**SETTINGS, "tasks": [{"id": "test.simulated", "kwargs": UNEVEN}]},
+    "miniwob.login-user": {"max_steps": 8},
+}
+
+
+def steps_a_second(runner_class, task, **settings):
+    config = (
+        PPOConfig()
+        .environment(f"rollout/{task}", env_config=CASES[task])
+        .env_runners(num_envs_per_env_runner=8, **settings)
+        .rl_module(rl_module_spec=RLModuleSpec(ElementScorer))
+    )
+    runner = runner_class(config=config)
+    try:
+        runner.sample(num_timesteps=300 if runner_class is Sampler else 16)  # until all are up
+        steps, started = 0, time.perf_counter()
+        while (seconds := time.perf_counter() - started) < SECONDS:
+            steps += sum(map(len, runner.sample(num_timesteps=64)))
+        return steps / seconds
+    finally:
+        runner.stop()
+
+
+def main():
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    start_embedded()
+    register_envs()
+    for task in CASES:
+        ours = steps_a_second(Sampler, task)
+        print(f"{task}: our sampler {ours:.0f} steps/s")
+        for mode in ("SYNC", "ASYNC"):
+            theirs = steps_a_second(SingleAgentEnvRunner, task, gym_env_vectorize_mode=mode.lower())
+            print(f"  RLlib's runner, {mode.lower()}: {theirs:.0f} steps/s; {ours / theirs:.1f}x")
+
+
+if __name__ == "__main__":
+    main()
