@@ -1,16 +1,18 @@
 PYTHON ?= python3
 # A command to run whatever starts Ray or Chromium under, such as a network sandbox.
 SANDBOX ?=
+# Which of benchmarks/ to run. docs/benchmarks.md has the others.
+BENCH ?= speed pages footprint android sampler driver slow_model
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench agreement setup setup-dev
+.PHONY: demo test lint bench setup setup-dev
 
 demo: setup
 	$(SANDBOX) $(BIN)/rollout run conf/demo.yaml
 
 test: setup-dev
-	$(SANDBOX) $(BIN)/pytest $(ARGS)
+	$(SANDBOX) $(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -19,11 +21,7 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 
 bench: setup-dev .venv-browsergym/ready
-	$(SANDBOX) $(BIN)/python benchmarks/episode_cpu.py
-	$(SANDBOX) $(BIN)/python benchmarks/android.py
-
-agreement: setup .venv-browsergym/ready
-	$(SANDBOX) $(BIN)/python benchmarks/agreement.py
+	for name in $(BENCH); do PYTHONPATH=. $(SANDBOX) $(BIN)/python benchmarks/$$name.py || exit; done
 
 setup: .venv/base
 	$(BIN)/python scripts/install_browser.py

@@ -5,9 +5,9 @@ root=$PWD
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-.venv/bin/pip wheel --quiet --no-deps --wheel-dir "$scratch" .
 cd "$scratch"
 "$root/.venv/bin/python" -m venv venv
+venv/bin/pip wheel --quiet --no-deps "$root"
 for source in ./*.whl "git+file://$root"; do
   venv/bin/pip install --quiet --constraint "$root/constraints.txt" "$source"
   ${SANDBOX:-} venv/bin/rollout run | tee log

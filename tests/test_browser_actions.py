@@ -155,3 +155,12 @@ def test_a_new_tab_that_gets_no_page_is_closed(browse, site, address):
     for name in ("Get", "Pop"):
         assert "Get" in visit.click(name)
         assert visit.obs["open_pages_urls"] == (site.url(),)
+
+
+def test_a_slow_machine_is_not_the_agents_error(browse):
+    stall = "for (const end = Date.now() + 700; Date.now() < end;);"
+    visit = browse(
+        f"""<button onmousemove='this.onmousemove = null; {stall}' onclick='{stall} this.append("!")'
+        style='margin-top: 2000px'>Far</button>"""
+    )
+    assert "button 'Far!'" in visit.click("Far")

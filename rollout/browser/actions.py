@@ -7,7 +7,7 @@ straight to DevTools instead, at a fraction of the cost.
 import contextlib
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,12 +16,12 @@ from playwright.sync_api import FrameLocator, Locator, Page
 from rollout.actions import Actions, Chat, Number, action
 from rollout.browser.clock import VirtualClock
 from rollout.browser.devtools import ProtocolError
+from rollout.browser.patience import ELEMENT_TIMEOUT_MS, PATIENT_TIMEOUT_MS, patiently
 from rollout.browser.window import Window
 from rollout.errors import ActionError
 
 Button = Literal["left", "middle", "right"]
 Modifiers = list[Literal["Alt", "Control", "ControlOrMeta", "Meta", "Shift"]]
-ELEMENT_TIMEOUT_MS = 500
 MAX_TABS = 32
 _BID = re.compile(r"((?:[a-z][A-Z]*)*)([0-9]*)")
 _SECONDS_A_KEY = 0.01
@@ -63,50 +63,49 @@ class BrowserActions(Actions):
         if button == "left" and not modifiers and (point := self._ready("clickPoint", bid)):
             self._press_mouse(*point)
         else:
-            self._pointed(bid).click(button=button, modifiers=modifiers, timeout=ELEMENT_TIMEOUT_MS)
+            self._click(bid, Locator.click, button=button, modifiers=modifiers)
 
     @action("bid", "dblclick('12')")
     def dblclick(self, bid: str, button: Button = "left", modifiers: Modifiers = []) -> None:  # noqa: B006
         """Double-click an element."""
-        self._pointed(bid).dblclick(button=button, modifiers=modifiers, timeout=ELEMENT_TIMEOUT_MS)
+        self._click(bid, Locator.dblclick, button=button, modifiers=modifiers)
 
     @action("bid", "fill('7', 'Paris')")
     def fill(self, bid: str, value: str, enable_autocomplete_menu: bool = False) -> None:
         """Replace the text of a field. With the menu enabled, the last letter is a key press."""
         if enable_autocomplete_menu and value:
-            field = self._element(bid)
-            field.fill(value[:-1], timeout=ELEMENT_TIMEOUT_MS)
+            patiently(self._element(bid).fill, value[:-1])
             self._page.keyboard.type(value[-1])
         elif value and self._ready("selectField", bid):
             self._window.tab.call("Input.insertText", {"text": value})
         else:
-            self._element(bid).fill(value, timeout=ELEMENT_TIMEOUT_MS)
+            patiently(self._element(bid).fill, value)
 
     @action("bid", "select_option('5', 'blue')")
     def select_option(self, bid: str, options: str | list[str]) -> None:
         """Choose one or more options of a list, by label or value."""
-        self._element(bid).select_option(options, timeout=ELEMENT_TIMEOUT_MS)
+        patiently(self._element(bid).select_option, options)
 
     @action("bid", "hover('12')")
     def hover(self, bid: str) -> None:
         """Move the mouse over an element."""
-        self._pointed(bid).hover(timeout=ELEMENT_TIMEOUT_MS)
+        patiently(self._pointed(bid).hover)
 
     @action("bid", "focus('7')")
     def focus(self, bid: str) -> None:
         """Give an element the keyboard's focus."""
-        self._element(bid).focus(timeout=ELEMENT_TIMEOUT_MS)
+        self._element(bid).focus(timeout=PATIENT_TIMEOUT_MS)
 
     @action("bid", "clear('7')")
     def clear(self, bid: str) -> None:
         """Empty a field."""
-        self._element(bid).clear(timeout=ELEMENT_TIMEOUT_MS)
+        patiently(self._element(bid).clear)
 
     @action("bid", "press('7', 'Enter')")
     def press(self, bid: str, key_comb: str) -> None:
         """Focus an element and press a key or a combination, such as 'Control+a'."""
         self._note_keys(key_comb)
-        self._element(bid).press(key_comb, timeout=ELEMENT_TIMEOUT_MS)
+        self._element(bid).press(key_comb, timeout=PATIENT_TIMEOUT_MS, no_wait_after=True)
 
     @action("bid", "drag_and_drop('3', '9')")
     def drag_and_drop(self, from_bid: str, to_bid: str) -> None:
@@ -115,16 +114,16 @@ class BrowserActions(Actions):
         self.hover(from_bid)
         self._page.mouse.down()
         try:
-            target.hover(timeout=ELEMENT_TIMEOUT_MS)
+            patiently(target.hover)
         finally:
             self._page.mouse.up()
 
     @action("bid", "upload_file('4', 'receipt.pdf')")
     def upload_file(self, bid: str, file: str | list[str]) -> None:
         """Click an element that asks for files, and choose among those that the task offers."""
-        paths, element = self._offered(file), self._pointed(bid)
+        paths = self._offered(file)
         with self._page.expect_file_chooser(timeout=4 * ELEMENT_TIMEOUT_MS) as chooser:
-            element.click(timeout=ELEMENT_TIMEOUT_MS)
+            self._click(bid, Locator.click)
         chooser.value.set_files(paths)
 
     @action("bid coord", "scroll(0, 300)")
@@ -264,6 +263,15 @@ class BrowserActions(Actions):
                     return [box[0] + box[2] / 2, box[1] + box[3] / 2]
         return None
 
+    def _click(self, bid: str, how: Callable[..., None], **options: Any) -> None:
+        """A click cannot be repeated, so it is a hover that finds out whether it can be made."""
+        element = self._pointed(bid)
+        timeout = ELEMENT_TIMEOUT_MS
+        if element.is_enabled(timeout=PATIENT_TIMEOUT_MS):
+            patiently(element.hover)
+            timeout = PATIENT_TIMEOUT_MS
+        how(element, timeout=timeout, no_wait_after=True, **options)
+
     def _press_mouse(self, x: float, y: float) -> None:
         tab, at = self._window.tab, {"x": x, "y": y}
         button = {**at, "button": "left", "clickCount": 1}
@@ -289,7 +297,7 @@ class BrowserActions(Actions):
         element = scope.locator(f'[bid="{bid}"]').first
         if not element.count():
             raise missing
-        if box := element.bounding_box(timeout=ELEMENT_TIMEOUT_MS):
+        if box := element.bounding_box(timeout=PATIENT_TIMEOUT_MS):
             self.target_box = [
                 self.scale * x for x in (box["x"], box["y"], box["width"], box["height"])
             ]

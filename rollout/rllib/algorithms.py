@@ -1,5 +1,6 @@
 """Turns our `train` keys into an RLlib algorithm's config."""
 
+import warnings
 from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -49,7 +50,8 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 def algorithm_config(plan: Plan) -> AlgorithmConfig:
     config, train = plan.config, plan.config.train
     register_envs()
-    built: Any = get_trainable_cls(train.algorithm).get_default_config()
+    with warnings.catch_warnings(action="ignore"):  # of example environments that RLlib loads
+        built: Any = get_trainable_cls(train.algorithm).get_default_config()
     if train.data:
         codec = make_codec(config.numeric)
         built.environment(

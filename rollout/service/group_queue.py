@@ -47,7 +47,7 @@ class GroupQueue:
             if self._error:
                 raise self._error
             self._waiting[order] = None
-            order.future.add_done_callback(lambda x: self._drop(order) if x.cancelled() else None)
+            order.future.add_done_callback(lambda _: self._on_done(order))
             if order.version > self.version:
                 self.advance(order.version)
             else:
@@ -133,6 +133,11 @@ class GroupQueue:
         plan, task_id = order.shipment.plan, order.specs[0].task_id
         backend, retries = plan.tasks[task_id].entry.backend, plan.config.limits.retries
         scheduler.add(task_id, backend, order.specs, len(order.specs), order, retries)
+
+    def _on_done(self, order: Order) -> None:
+        if order.future.cancelled():
+            order.future.set_running_or_notify_cancel()  # which wakes `concurrent.futures.wait`
+            self._drop(order)
 
     def _orders(self) -> list[Order]:
         return [*self._waiting, *self._running, *self._finished]
