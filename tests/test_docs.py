@@ -24,7 +24,9 @@ def blocks(language):
     return [
         pytest.param(text, id=f"{page.stem}-{index}")
         for page in PAGES
-        for index, text in enumerate(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S))
+        for index, text in enumerate(
+            re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+        )
     ]
 
 

@@ -36,12 +36,20 @@ def surface():
 
     commands = typer.main.get_command(app).commands
     return {
-        "python": sorted([*rollout.__all__, *(x for name in rollout.__all__ for x in members(name))]),
+        "python": sorted(
+            [*rollout.__all__, *(x for name in rollout.__all__ for x in members(name))]
+        ),
         "commands": sorted(
-            f"{name} {flag}" for name, x in commands.items() for each in x.params for flag in each.opts
+            f"{name} {flag}"
+            for name, x in commands.items()
+            for each in x.params
+            for flag in each.opts
         ),
         "keys": sorted(config_keys()),
-        "columns": [*(f"episodes.{x}" for x in EPISODES.names), *(f"steps.{x}" for x in STEPS.names)],
+        "columns": [
+            *(f"episodes.{x}" for x in EPISODES.names),
+            *(f"steps.{x}" for x in STEPS.names),
+        ],
     }
 
 
