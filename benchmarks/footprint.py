@@ -29,6 +29,7 @@ def seconds(*arguments):
 
 
 def main():
+    measure.adopt_orphans()
     for arguments in (["--help"], ["run", "max_step=1"], ["run", "tasks=miniwob.nope"]):
         print(
             f"rollout {' '.join(arguments)}: {median(seconds(*arguments) for _ in range(7)):.2f} s"

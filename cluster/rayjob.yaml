@@ -1,4 +1,4 @@
-# A run on the cluster of raycluster.yaml. Set the image and the bucket. Applying it again resumes.
+# A run on the cluster of raycluster.yaml. Set the image and the bucket. To resume, delete it and apply it again.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:

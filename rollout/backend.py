@@ -78,6 +78,10 @@ class Backend(ABC):
     def now(self) -> float:
         """Seconds, on the clock that time-based rewards read."""
 
+    def virtual_time(self) -> tuple[int | None, bool]:
+        """A virtual clock's reading, and whether a real deadline has ever put its timers off."""
+        return None, False
+
     def truncation(self) -> str | None:
         """Why the episode has to stop short, if it does."""
         return None

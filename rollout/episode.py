@@ -35,6 +35,8 @@ class Position:
     #: What has to be equal in a fork.
     state: dict[str, Any]
     forkable: bool
+    #: A virtual clock was cut short by real time, so another play would go otherwise.
+    slipped: bool
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageChops
+from PIL import Image, ImageChops, ImageFilter
 
 # A task's own server may get another port in each episode.
 _LOCAL_PORT = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:|%3A)\d+")
 _SHOWN_LINES = 30
-#: Pictures are compared by the mean shade of blocks, since edges are not always smoothed alike.
-_BLOCK, _SHADE = 4, 48
+# Edges are not always smoothed alike, so a pixel counts if it has changed starkly, or if all those
+# around it have changed too.
+_STARK, _FAINT, _PATCH = 96, 6, 3
+#: A text cursor, which blinks in real time, is no larger.
+_CURSOR_WIDTH, _CURSOR_HEIGHT = 3, 100
 
 
 def difference(before: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:
@@ -57,8 +60,9 @@ def _picture_difference(before: bytes, now: bytes) -> str | None:
     old, new = (Image.open(io.BytesIO(each)).convert("RGB") for each in (before, now))
     if old.size != new.size:
         return f"was {old.width}x{old.height}, is {new.width}x{new.height}"
-    change = np.array(ImageChops.difference(old.reduce(_BLOCK), new.reduce(_BLOCK)))
-    rows, columns = (_BLOCK * each for each in np.nonzero(change.max(axis=2) > _SHADE))
-    if not len(rows) or np.ptp(columns) <= _BLOCK:  # a text cursor blinks in real time
+    change = Image.fromarray(np.array(ImageChops.difference(old, new)).max(axis=2))
+    patches = change.filter(ImageFilter.MinFilter(_PATCH))
+    rows, columns = np.nonzero((np.array(change) > _STARK) | (np.array(patches) > _FAINT))
+    if not len(rows) or (np.ptp(columns) < _CURSOR_WIDTH and np.ptp(rows) < _CURSOR_HEIGHT):
         return None
     return f"differs from ({columns.min()}, {rows.min()}) to ({columns.max()}, {rows.max()})"

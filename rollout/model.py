@@ -2,6 +2,7 @@
 
 import base64
 import itertools
+import json
 import os
 import random
 import re
@@ -41,6 +42,7 @@ class Completion:
     prompt_token_ids: list[int] | None
     token_ids: list[int] | None
     logprobs: list[float] | None
+    cut_off: bool
 
 
 @dataclass(frozen=True)
@@ -60,37 +62,34 @@ class Endpoint:
         key = os.environ.get(self.api_key_env, "").strip()
         client = _client(self.base_url, key)
         server = f"{client.base_url.host}:{client.base_url.port or client.base_url.scheme}"
-        unreachable = 0
+        model = options.get("model", self.model)
+        unreachable, unwanted = 0, {name for name in wishes if self._wish(name) in _refused}
         for attempt in itertools.count():
-            asked = {k: v for k, v in wishes.items() if self._wish(k) not in _refused}
-            body = {"model": self.model, **asked, **options, "messages": messages}
+            asked = {k: v for k, v in wishes.items() if k not in unwanted}
+            body = {"model": model, **asked, **options, "messages": messages}
             pause_s = min(_FIRST_PAUSE_S * 2 ** min(attempt, 10), _LONGEST_PAUSE_S)
             pause_s *= random.uniform(0.5, 1)
-            timeout_s = max(0.01, deadline - time.monotonic())
             try:
-                # As plain JSON: the client's models would drop or rebuild every token's entry.
-                reply = client.post(
-                    "/chat/completions", body=body, cast_to=object, options={"timeout": timeout_s}
-                )
-                return _completion(reply)
-            except openai.APITimeoutError:
+                completion = _completion(_post(client, body, deadline))
+                # Only now is it known that doing without them helps.
+                _refused.update(map(self._wish, unwanted))
+                return completion
+            except (openai.APITimeoutError, TimeoutError):
                 raise _failure(f"{server} gave no reply in {self.timeout_s:g} s") from None
-            except openai.APIConnectionError as error:
+            except (openai.APIConnectionError, ConnectionError) as error:
                 cause = f"{server} cannot be reached: {type(error.__cause__).__name__}"
                 if (unreachable := unreachable + 1) >= _CONNECTION_ATTEMPTS:
                     raise _failure(cause) from None
             except openai.APIStatusError as error:
                 said = _without_key(error.response.text, key)
                 cause = f"{server} answered {error.status_code}: {said:.500}"
-                unwanted = [name for name in asked.keys() - options.keys() if name in said]
-                if unwanted and error.status_code in (400, 403, 422) and not _TOO_LONG.search(said):
-                    _refused.update(map(self._wish, unwanted))
+                named = {x for x in asked.keys() - options.keys() if re.search(rf"\b{x}\b", said)}
+                if named and error.status_code in (400, 403, 422) and not _TOO_LONG.search(said):
+                    unwanted |= named
                     continue
-                self._raise_unless_passing(error.status_code, cause)
+                self._raise_unless_passing(error.status_code, cause, model)
                 advised = error.response.headers.get("retry-after", "")
                 pause_s = max(pause_s, int(advised) if advised.isdecimal() else 0)
-            except ValueError:
-                raise _failure(f"the reply of {server} is not JSON") from None
             if time.monotonic() + pause_s >= deadline:
                 break
             time.sleep(pause_s)
@@ -99,15 +98,15 @@ class Endpoint:
     def _wish(self, name: str) -> tuple[str | None, str, str]:
         return self.base_url, self.model, name
 
-    def _raise_unless_passing(self, status: int, cause: str) -> None:
+    def _raise_unless_passing(self, status: int, cause: str, model: str) -> None:
         if status in (401, 403) or "insufficient_quota" in cause:
             raise ConfigError(
                 f"the key is refused: {cause}. Set {self.api_key_env} where the actors run; for a "
                 "job, in its runtime environment."
             )
-        if status in (404, 405) or _NO_SUCH_MODEL.search(cause):
+        if status in (404, 405) or (status in (400, 422) and _NO_SUCH_MODEL.search(cause)):
             raise ConfigError(
-                f"the model '{self.model}' is not served: {cause}. Check `model`, and `base_url`, "
+                f"the model '{model}' is not served: {cause}. Check `model`, and `base_url`, "
                 "which mostly ends in /v1."
             )
         if status == 413 or (status != 429 and _TOO_LONG.search(cause)):
@@ -136,8 +135,28 @@ def _client(base_url: str | None, key: str) -> Any:
     return openai.OpenAI(base_url=base_url, api_key=key or "none", max_retries=0)
 
 
-def _completion(reply: Any) -> Completion:
+def _post(client: Any, body: dict[str, Any], deadline: float) -> bytes:
+    """The reply's bytes: the client's models would drop or rebuild every token's entry."""
+    timeout_s = max(0.01, deadline - time.monotonic())
+    request = client.chat.completions.with_streaming_response.create(
+        model=body["model"], messages=[], extra_body=body, timeout=timeout_s
+    )
+    pieces = []
+    with request as response:
+        try:
+            # The client's timeout is for each read, and a server may send blanks for ever.
+            for piece in response.iter_bytes():
+                pieces.append(piece)
+                if time.monotonic() >= deadline:
+                    raise TimeoutError
+        except Exception as error:
+            raise (TimeoutError if time.monotonic() >= deadline else ConnectionError) from error
+    return b"".join(pieces)
+
+
+def _completion(body: bytes) -> Completion:
     try:
+        reply = json.loads(body)
         choice = reply["choices"][0]
         text = choice["message"].get("content") or ""
         if isinstance(text, list):
@@ -148,6 +167,7 @@ def _completion(reply: Any) -> Completion:
             _token_ids(reply.get("prompt_token_ids") or choice.get("prompt_token_ids")),
             _token_ids(choice.get("token_ids")),
             [float(each["logprob"]) for each in tokens] if tokens else None,
+            choice.get("finish_reason") == "length",
         )
     except (LookupError, TypeError, AttributeError, ValueError):
         raise _failure("the server's reply is not a chat completion") from None

@@ -27,6 +27,8 @@ class Demand:
     memory: float
     needs_kvm: bool = False
     only_node: str | None = None
+    #: The nodes that lack something for this kind.
+    unfit: frozenset[str] = frozenset()
 
     @property
     def wanted(self) -> int:
@@ -49,7 +51,8 @@ def allocate(
         demands, key=lambda kind: not (demands[kind].needs_kvm or demands[kind].only_node)
     ):
         demand = demands[kind]
-        counts = _spread(demand.wanted, _room(list(free.values()), demand, can_grow))
+        hosts = [node for node in free.values() if node.id not in demand.unfit]
+        counts = _spread(demand.wanted, _room(hosts, demand, can_grow))
         shares[kind] = {}
         for node_id, count in counts.items():
             node = free[node_id]

@@ -48,6 +48,12 @@ def rescores(reader: RunReader, config: RunConfig) -> bool:
     return bool(before != without_secrets(now))
 
 
+def _verdict_names(config: RunConfig) -> list[tuple[str, float]]:
+    """The name and weight of each component that records what the task's `validate` paid."""
+    components = config.reward_function.reward_components
+    return [(x.name or x.type, x.weight) for x in components if x.type == "task" and x.weight]
+
+
 class ReplayLedger(Ledger):
     """An episode that differs counts as failed, so that it is never given a new score."""
 
@@ -62,6 +68,8 @@ class ReplayLedger(Ledger):
         """`watch` is shown each episode as it was replayed, with its difference if it has one."""
         self._source, self._ids, self._pause_s, self._watch = source, episode_ids, pause_s, watch
         self._rescoring = rescores(source, plan.config)
+        before, now = (_verdict_names(each.config) for each in (source, plan))
+        self._verdicts = next(zip(before, now, strict=False), None) if self._rescoring else None
         self._expected: dict[str, tuple[Row, list[Row]]] = {}
         self._kwargs = {
             (each.id, json.dumps(without_secrets(each.kwargs), sort_keys=True)): each.kwargs
@@ -72,7 +80,7 @@ class ReplayLedger(Ledger):
     def add(self, episode: Episode) -> None:
         row, steps = self._expected.pop(episode.episode_id)
         if episode.status is not Status.FAILED:
-            how = first_difference(row, steps, episode, with_rewards=not self._rescoring)
+            how = first_difference(row, steps, episode, not self._rescoring, self._verdicts)
             self._watch(episode, how)
             for step, stored in zip(episode.steps, steps, strict=False):
                 vars(step).update({key: stored[key] for key in _OF_THE_MODEL})
@@ -124,7 +132,14 @@ class ReplayLedger(Ledger):
             yield spec
 
 
-def first_difference(row: Row, steps: list[Row], now: Episode, with_rewards: bool) -> str | None:
+def first_difference(
+    row: Row,
+    steps: list[Row],
+    now: Episode,
+    with_rewards: bool,
+    verdicts: tuple[tuple[str, float], tuple[str, float]] | None,
+) -> str | None:
+    """`verdicts` names the task's own reward before and now, which even new scores keep."""
     if how := difference({"goal": row["goal"]}, vars(now)):
         return f"step 0, after the reset: {how}"
     replayed: list[Step] = [*now.steps, *filter(None, [now.final])]
@@ -141,6 +156,14 @@ def first_difference(row: Row, steps: list[Row], now: Episode, with_rewards: boo
         keys += ["reward"] * with_rewards
         if how := difference({key: stored[key] for key in keys}, vars(step)):
             return f"step {index}, at {after}: {how}"
+        if verdicts:
+            both = zip((stored, vars(step)), verdicts, strict=True)
+            paid = (
+                {"the task's reward": dict(x["reward_components"])[name] / weight}
+                for x, (name, weight) in both
+            )
+            if how := difference(*paid):
+                return f"step {index}, at {after}: {how}"
     ending = {"steps": len(now.steps), "status": now.status.value, "success": now.success}
     if with_rewards and (how := difference({key: row[key] for key in ending}, ending)):
         return f"step {len(now.steps)}, at the end: {how}"

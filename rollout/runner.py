@@ -62,12 +62,15 @@ class Runner:
         adopt(plan.reward_classes)
         self._episode = Episode.of(spec)
         self._episode.backend = self._backend
-        self._episode.started_at, self._started = time.time(), time.monotonic()
         kwargs = {**task.kwargs, **spec.task_kwargs}
         config = (
             task.config.model_copy(update={"max_steps": max_steps}) if max_steps else task.config
         )
-        first = self._engine_for(config).reset(task.entry, spec.seed, kwargs, config)
+        engine = self._engine_for(config)
+        engine.finish()
+        engine.launch()  # a boot is not the episode's time
+        self._episode.started_at, self._started = time.time(), time.monotonic()
+        first = engine.reset(task.entry, spec.seed, kwargs, config)
         self._episode.goal = storable(first.observation["goal"])
         self._episode.reset_s = time.monotonic() - self._started
         self._note(first)
@@ -97,7 +100,9 @@ class Runner:
         assert game, "no episode"
         # Afresh, since the page may have moved on, and with the tree even if nobody asked for it.
         seen = self._running.look({"axtree", *game.config.observation} - {"dom"})
+        page_time, slipped = game.backend.virtual_time()
         state = {
+            "page time": page_time,
             "steps": [(step.reward, bool(step.action_error)) for step in steps],
             "end": self._last.over,
             "goal": self._episode.goal,
@@ -109,7 +114,7 @@ class Runner:
             "screenshot": (picture := seen.get("screenshot")) and picture.png(),
         }
         script = Script(tuple(step.action or "" for step in steps), self._first_url)
-        return Position(script, state, getattr(game.task, "forkable", False))
+        return Position(script, state, getattr(game.task, "forkable", False), slipped)
 
     def abandon(self) -> None:
         if self._engine:

@@ -2,11 +2,12 @@
 
 import itertools
 from collections import Counter, deque
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rollout.episode import Episode, EpisodeSpec, Failure
+from rollout.errors import FailureKind
 
 #: An actor stays with a task for this many episodes, then gives the others their turn.
 STINT = 64
@@ -26,6 +27,17 @@ class Lane:
     again: deque["Job"] = field(default_factory=deque)
     has_succeeded: bool = False
 
+    def draw(self, accepts: Callable[["Job"], bool]) -> "Job | None":
+        for job in self.again:
+            if not job.failures or accepts(job):
+                self.again.remove(job)
+                return job
+        while self.sources:
+            if fresh := next(self.sources[0], None):
+                return fresh
+            self.sources.popleft()
+        return None
+
 
 @dataclass(eq=False)
 class Job:
@@ -34,6 +46,8 @@ class Job:
     owner: Any
     lane: Lane
     failures: list[Failure] = field(default_factory=list)
+    #: The worker of each of those.
+    failed_on: list[Any] = field(default_factory=list)
 
 
 class Scheduler:
@@ -68,21 +82,21 @@ class Scheduler:
             lane.sources.append(Job(spec, owner, lane) for spec in specs)
             self._change_waiting(lane, count)
 
-    def take(self, worker: Hashable, backend: str) -> Job | None:
-        turns = self._turns.get(backend)
-        if not turns:
-            return None
+    def take(
+        self, worker: Hashable, backend: str, accepts: Callable[[Job], bool] = lambda job: True
+    ) -> Job | None:
+        """`accepts` tells whether the worker should have a job that has failed before."""
+        turns = self._turns.get(backend, {})
         lane, stint = self._stints.get(worker, (None, 0))
-        if lane is None or lane not in turns or stint >= self._stint:
-            lane, stint = next(iter(turns)), 0
-            turns[lane] = turns.pop(lane)
-        self._stints[worker] = lane, stint + 1
-        self._change_waiting(lane, -1)
+        job = lane.draw(accepts) if lane and stint < self._stint else None
+        if job is None:
+            job, stint = next(filter(None, (each.draw(accepts) for each in turns)), None), 0
+            if job is None:
+                return None
+            turns[job.lane] = turns.pop(job.lane)
+        self._stints[worker] = job.lane, stint + 1
+        self._change_waiting(job.lane, -1)
         self.running[backend] += 1
-        if lane.again:
-            return lane.again.popleft()
-        while (job := next(lane.sources[0], None)) is None:
-            lane.sources.popleft()
         return job
 
     def succeeded(self, job: Job, episode: Episode) -> Episode:
@@ -97,11 +111,15 @@ class Scheduler:
         self.running[job.lane.backend] -= 1
         self.forget(worker)  # so that a task that always fails cannot hold on to actors
         job.failures.append(replace(failure, attempt=len(job.failures) + 1))
+        job.failed_on.append(worker)
         if len(job.failures) <= job.lane.retries:
             job.lane.again.append(job)
             self._change_waiting(job.lane, 1)
             return None
-        self._failed_in_a_row[job.lane] += 1
+        if (
+            failure.kind is not FailureKind.NODE
+        ):  # one loss breaks many, and says nothing of the rest
+            self._failed_in_a_row[job.lane] += 1
         episode = Episode.of(job.spec)
         episode.failures, episode.attempts = job.failures, len(job.failures)
         episode.backend = job.lane.backend

@@ -119,7 +119,7 @@ class Session:
         last, self.episode = self._call(self._limits.step_call_s, "step", action)
         if self.episode:
             self._spec = None
-            self._desk.post(self._desk.outbox.add, self.episode)
+            self._desk.keep(self.episode)
         return self._show(last), last.reward, last.terminated, last.truncated, last.info
 
     def _fork(self, count: int) -> list["Session"]:
@@ -132,7 +132,7 @@ class Session:
             raise ForkError("there is no episode under way: call reset() first.")
         spec, forks = self._spec, []
         try:
-            position: Position = self._call(self._limits.step_call_s, "position")
+            position = self._position()
             if not position.forkable:
                 raise ForkError(f"the task '{self._task}' does not set `forkable = True`.")
             for _ in range(count):
@@ -149,11 +149,16 @@ class Session:
 
     def _arrive(self, spec: EpisodeSpec, parents: Position) -> None:
         last = self._begin(replace(spec, script=parents.script))
-        own: Position = self._call(self._limits.step_call_s, "position")
-        if how := difference(parents.state, own.state):
+        if how := difference(parents.state, self._position().state):
             hint = " Try browser.clock=virtual." * (self._desk.plan.config.browser.clock == "real")
             raise ForkError(f"a fork is not where its parent is.{hint} Its {how}")
         self._show(last)
+
+    def _position(self) -> Position:
+        position: Position = self._call(self._limits.step_call_s, "position")
+        if position.slipped:
+            raise ForkError("the page's timers did not all run in time. Raise limits.step_s.")
+        return position
 
     def _show(self, transition: Transition) -> Observation:
         self.observation = decoded(transition.observation)

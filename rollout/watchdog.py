@@ -15,9 +15,10 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Sequence
+from typing import IO
 
 _lock = threading.Lock()
-_watchdog: "subprocess.Popen[bytes] | None" = None
+_pipe: IO[bytes] | None = None
 
 
 class Remains:
@@ -40,20 +41,29 @@ class Remains:
 
 
 def _tell(message: object) -> None:
-    global _watchdog
+    global _pipe
     with _lock:
-        if _watchdog is None or _watchdog.poll() is not None:
-            _watchdog = subprocess.Popen(
-                [sys.executable, "-I", "-S", __file__],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-                bufsize=0,
-            )
-        assert _watchdog.stdin
-        with contextlib.suppress(BrokenPipeError):
-            _watchdog.stdin.write(json.dumps(message).encode() + b"\n")
+        for _ in range(2):  # with a new watchdog, if it has been killed
+            _pipe = _pipe or _start()
+            try:
+                _pipe.write(json.dumps(message).encode() + b"\n")
+                return
+            except BrokenPipeError:
+                _pipe = None
+
+
+def _start() -> IO[bytes]:
+    starter = subprocess.Popen(
+        [sys.executable, "-I", "-S", __file__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        bufsize=0,
+    )
+    starter.wait()
+    assert starter.stdin
+    return starter.stdin
 
 
 def _birth(pid: int) -> str:
@@ -95,5 +105,6 @@ def _watch() -> None:
         _destroy(processes, folders)
 
 
-if __name__ == "__main__":
+# As a grandchild, since Ray kills the children of an actor that it ends.
+if __name__ == "__main__" and not os.fork():
     _watch()

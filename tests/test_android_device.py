@@ -91,6 +91,13 @@ def test_a_device_that_gives_no_tree_fails_the_episode(env):
 
 
 @stand_in_only
+def test_a_restart_of_the_framework_fails_the_episode(env):
+    env.device.shell("echo 777 > /data/framework-pid")
+    with pytest.raises(EpisodeFailure, match="system_server has restarted"):
+        env.step("noop(0)")
+
+
+@stand_in_only
 def test_text_is_typed_exactly_and_never_becomes_shell(env):
     obs = env.step("open_app('com.android.settings')")[0]
     assert obs["activity"] == "com.android.settings/com.android.settings.Settings"

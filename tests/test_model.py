@@ -1,7 +1,11 @@
 """The `openai` policy, the judge and the exports, against a scripted server."""
 
 import base64
+import contextlib
 import json
+import socket
+import threading
+import time
 
 import pandas as pd
 import pytest
@@ -71,10 +75,57 @@ def test_a_reply_with_no_action_is_the_agents_error_and_history_is_bounded(play)
 
 
 def test_it_backs_off_and_stops_asking_for_what_a_server_refuses(play):
-    script = refusal(429, "slow"), refusal(503, "busy"), refusal(422, "Unexpected return_token_ids")
+    script = (
+        refusal(429, "slow"),
+        refusal(503, "model worker not found"),
+        refusal(422, "Unexpected return_token_ids"),
+    )
     with ModelServer(*script, "noop(1)", "click('13')") as server:
         assert play({"policy": server.policy}).success
     assert ["return_token_ids" in each for each in server.seen] == [True] * 3 + [False] * 2
+
+
+def test_a_refusal_that_leaving_out_does_not_mend_is_forgotten(play):
+    with ModelServer(refusal(400, "logprobs: no"), refusal(400, "no"), "click('13')") as server:
+        with pytest.raises(rollout.EpisodeFailure, match="answered 400"):
+            play({"policy": server.policy})
+        play({"policy": server.policy})
+    assert ["logprobs" in each for each in server.seen] == [True, False, True]
+
+
+def test_calls_in_a_reply_that_was_cut_off_are_not_made(play):
+    musing = completion("I could click('13'), but", finish_reason="length")
+    decided = completion("```\nclick('13')\n```\nBecause", finish_reason="length")
+    with ModelServer(musing, decided) as server:
+        episode = play({"policy": server.policy})
+    assert [bool(step.action_error) for step in episode.steps] == [True, False]
+    assert "cut off" in user_text(server.seen[1])
+
+
+def test_an_agent_cannot_fail_its_episode_by_rambling(play):
+    def within_reason(reply):
+        return lambda request: TOO_LONG if len(user_text(request)) > 3000 else reply
+
+    ramble = f"send_msg_to_user('{'so ' * 9000}')"
+    with ModelServer(within_reason(ramble)) as policy, ModelServer(within_reason("SCORE: 0")) as x:
+        judge = {"reward_components": [{"type": "model-judge", "options": x.policy}]}
+        episode = play({"policy": policy.policy, "reward_function": judge})
+    assert episode.total_reward == 0 and "chat" in episode.steps[1].prompt_shortened
+
+
+def test_a_reply_that_trickles_for_ever_meets_the_deadline(play):
+    def trickle(listener):
+        with listener.accept()[0] as peer, contextlib.suppress(OSError):
+            peer.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            for _ in range(200):
+                peer.sendall(b" ")
+                time.sleep(0.1)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=trickle, args=[listener], daemon=True).start()
+        policy = {"model": "m", "base_url": f"http://127.0.0.1:{listener.getsockname()[1]}"}
+        with pytest.raises(rollout.EpisodeFailure, match="no reply in 1 s"):
+            play({"policy": policy}, "policy.timeout_s=1")
 
 
 def test_a_long_prompt_is_shortened_and_that_is_recorded(play):
@@ -190,6 +241,19 @@ class TestOnRay:
         assert len(chats) == 3 and "2. fill(" in chats[2][1]["content"]
         with pytest.raises(rollout.ConfigError, match="no model was called"):
             export_command(str(tmp_path), "tokens", None, False, [])
+
+    def test_a_model_that_is_gone_fails_its_own_group_alone(self):
+        def answer(request):
+            return refusal(404, "no") if request["model"] == "old" else "click('1')"
+
+        with (
+            ModelServer(answer) as x,
+            rollout.Pool(SETTINGS, {"policy": x.policy}, "browser.actors=1") as pool,
+        ):
+            pool.submit("test.simulated", 0, 3, policy_options={"model": "old"})
+            with pytest.raises(rollout.ConfigError, match="'old' is not served"):
+                list(pool.groups())
+            assert pool.submit("test.simulated", 0).result(60).episodes[0].success
 
     def test_a_wrong_key_stops_the_run(self):
         with ModelServer(refusal(401, "no")) as x, pytest.raises(rollout.ConfigError, match="key"):

@@ -4,8 +4,10 @@ import asyncio
 import importlib
 import re
 import statistics
+import tempfile
 import time
 from concurrent.futures import CancelledError
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -14,6 +16,7 @@ from hypothesis import strategies as st
 
 import rollout
 from rollout.groups import advantages
+from tests.support import eventually
 from tests.support.simulated import SETTINGS
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
@@ -147,13 +150,27 @@ def test_bad_arguments(pool):
 def test_a_pool_stores_if_asked_and_ends_its_waiters(tmp_path):
     for _ in range(2):
         with make_pool(f"output={tmp_path}", "browser.actors=1") as pool:
-            pool.submit(TASK, 0, 2).result(60)
+            pool.submit(TASK, 0, 2).result(60).episodes[0].total_reward = -77
             unfinished = pool.submit(TASK, 1, 9, task_kwargs={"step_s": 5})
     assert sorted(pd.read_parquet(tmp_path / "episodes").group_index) == [0, 1, 2, 3]
+    assert pd.read_parquet(tmp_path / "episodes").total_reward.tolist() == [1] * 4
     assert (tmp_path / "report.html").exists()
     for late in (unfinished.result, lambda: pool.submit(TASK, 0), pool.session(TASK).reset):
         with pytest.raises(RuntimeError, match="closed"):
             late()
+
+
+def leave_a_file(obs, note):
+    Path(note).write_text(tempfile.mkdtemp())
+    time.sleep(60)
+
+
+def test_an_actor_that_is_ended_at_work_leaves_no_temporary_file(tmp_path):
+    policy = {"target": "tests.test_pool:leave_a_file", "options": {"note": tmp_path / "note"}}
+    with make_pool({"policy": policy}, "browser.actors=1", "browser.cpus_per_actor=0.1") as pool:
+        pool.submit(TASK, 0)
+        assert eventually((tmp_path / "note").exists, 60)
+    assert eventually(lambda: not Path((tmp_path / "note").read_text()).exists())
 
 
 def test_the_example_learns(pool, capsys):

@@ -4,6 +4,7 @@ import zipfile
 
 import gymnasium as gym
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -91,6 +92,25 @@ def test_a_recorded_task_runs_with_its_server_stopped(walk, site):
     ]
     assert [x.unrecorded for x in offline.steps] == [[], [], [], [f"GET {site.url('/4')}"]]
     assert "not in the recording" in offline.steps[3].action_error
+
+
+def test_the_newest_recording_is_served(walk, site):
+    for name in ("old", "new"):
+        site.pages["/3"] = name
+        walk(name, "browser.network=record")
+    assert "'new'" in walk("offline", "browser.network=replay").final.axtree_txt
+
+
+def test_new_scores_are_refused_if_the_tasks_own_verdict_has_changed(tmp_path, capsys):
+    list(rollout.run({"tasks": "miniwob.click-test", "seeds": 1, "output": tmp_path / "run"}))
+    reward = "reward_function.reward_components=[{type: task, weight: 3}]"
+    assert replay(tmp_path / "run", reward, f"output={tmp_path}/a") == 0
+    (part,) = tmp_path.glob("run/steps/*.parquet")
+    table = pq.read_table(part)
+    rows = [{**row, "reward_components": {"task": 0.0}} for row in table.to_pylist()]
+    pq.write_table(table.from_pylist(rows, table.schema), part)
+    assert replay(tmp_path / "run", reward, f"output={tmp_path}/b") == 1
+    assert "the task's reward was 0.0, is 1.0" in capsys.readouterr().out
 
 
 def test_a_recording_keeps_forms_redirects_cookies_and_order(site, tmp_path):
@@ -183,3 +203,14 @@ class TestForks:
                 with pytest.raises(rollout.ForkError, match=message):
                     x.fork(count)
                 assert not x.step("noop(0)")[2]
+
+    def test_a_fork_at_another_page_time_raises(self, pool, site):
+        pauses = iter([0, 2])
+        site.pages["/"] = "<script async src=/slow></script>"
+        site.pages["/slow"] = lambda request: Reply(
+            delay=next(pauses), headers={"Cache-Control": "no-store"}
+        )
+        with pool.session("test.open", task_kwargs={"url": site.url(), "forkable": True}) as parent:
+            parent.reset(0)
+            with pytest.raises(rollout.ForkError, match="page time was 1000"):
+                parent.fork(1)

@@ -22,6 +22,8 @@ def episode(seed):
 
 def test_secrets_are_not_stored(tmp_path):
     kwargs = {"api_key": "hunter2", "url": "https://me:hunter2@host/", "max_tokens": 5}
+    kwargs |= dict.fromkeys(["X-API-Key", "accessToken", "clientSecret"], "hunter2")
+    kwargs["site"] = "https://hunter2@host/v1?api_key=hunter2&page=2"
     config = RunConfig(tasks=[{"id": "t", "kwargs": kwargs}])
     for _ in range(2):  # and that does not look like a changed config
         writer = RunWriter(str(tmp_path), config)
@@ -29,6 +31,7 @@ def test_secrets_are_not_stored(tmp_path):
         writer.close()
     text = (tmp_path / "config.yaml").read_text()
     assert "hunter2" not in text and "max_tokens: 5" in text and "format_version: 1" in text
+    assert "https://host/v1?api_key=<hidden>&page=2" in text
     assert "hunter2" not in pd.read_parquet(tmp_path / "episodes").task_kwargs[0]
 
 
@@ -58,12 +61,13 @@ def test_folders_that_must_not_be_written_are_refused(tmp_path):
     with pytest.raises(ConfigError, match="cannot be written"):
         RunWriter(str(tmp_path / "notes.txt"), RunConfig())
     first = RunWriter(str(tmp_path / "run"), RunConfig(seeds=5))
-    first.commit([episode(0)])
+    first.commit([episode(2)])
     with pytest.raises(ConfigError, match="in use by another run"):
         RunWriter(str(tmp_path / "run"), RunConfig())
     first.close()
-    with pytest.raises(ConfigError, match="can only be extended"):
+    with pytest.raises(ConfigError, match="leaves out 2, which has been played"):
         RunWriter(str(tmp_path / "run"), RunConfig(seeds=2))
+    RunWriter(str(tmp_path / "run"), RunConfig(seeds=3)).close()
 
 
 def test_a_later_format_is_refused(tmp_path):

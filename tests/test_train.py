@@ -49,3 +49,10 @@ def test_without_the_extra_one_line_says_what_to_install():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 2 and done.stderr.count("\n") == 1 and "[rllib]" in done.stderr
+
+
+def test_remote_runners_that_cannot_work_are_no_finished_training(tmp_path):
+    command = ["train", "train.algorithm=APPO", f"output={tmp_path}"]
+    done = cli(*command, "tasks=tasks/android/calculator.textproto", "ray.resources.kvm=0")
+    assert done.returncode == 2 and "`kvm` resource" in done.stderr
+    assert not (tmp_path / "checkpoint").exists()

@@ -42,8 +42,8 @@ class AndroidBackend(Backend):
         self._device: Device | None = None
         self._emulator: Emulator | None = None
         self._claim: socket.socket | None = None
-        #: The tasks whose `install` is in effect on the device.
-        self._installed: set[str] = set()
+        #: The task whose `install` ran last. Another's may undo it, as by turning the screen.
+        self._installed: str | None = None
         self._views: list[uitree.View] | None = None
         self._frame: NDArray[np.uint8] | None = None
         super().__init__()
@@ -58,7 +58,7 @@ class AndroidBackend(Backend):
             self.close()
         if self._device:
             return
-        self._installed.clear()
+        self._installed = None
         if self._config.devices:
             self._attach()
             return
@@ -71,23 +71,23 @@ class AndroidBackend(Backend):
     def prepare(self, task_id: str, seed: int, task: Any, kinds: Collection[str]) -> None:
         self._task_id, self._task, self._kinds = task_id, task, kinds
         if self._config.reset == "snapshot":
-            self._installed &= {task_id}
-            self._snapshot("load", _INSTALLED if self._installed else _BOOTED)
+            self._snapshot("load", _INSTALLED if self._installed == task_id else _BOOTED)
 
     def actions(self, chat: Chat) -> Actions:
         self._actions = AndroidActions(chat, self.handle)
         return self._actions
 
     def setup(self, task: Any) -> tuple[Goal, dict[str, Any]]:
-        if self._task_id not in self._installed:
+        if self._task_id != self._installed:
             task.install(self.handle)
             if self._config.reset == "snapshot":
                 self._snapshot("save", _INSTALLED)
-            self._installed.add(self._task_id)
+            self._installed = self._task_id
         clear_log(self.handle)
         outcome = task.setup(self.handle)
         self.settle()
         self._log = LogReader(self.handle)
+        self._framework_pid = self.handle.framework_pid()
         return outcome  # type: ignore[no-any-return]
 
     def perform(self, actions: Actions, name: str, arguments: dict[str, Any]) -> None:
@@ -124,6 +124,8 @@ class AndroidBackend(Backend):
             frame = self.handle.screenshot() if self._frame is None else self._frame
             self._actions.size = (frame.shape[1], frame.shape[0])
             observation["screenshot"] = Screenshot(pixels=frame)
+        if self.handle.framework_pid() != self._framework_pid:
+            raise EpisodeFailure(FailureKind.DEVICE, "Android's system_server has restarted")
         return observation
 
     def step_facts(self) -> dict[str, Any]:

@@ -123,6 +123,10 @@ class Device:
         """The foreground activity in its long form; empty while none is, as between two."""
         return outputs.foreground_activity(self.read("dumpsys activity activities")) or ""
 
+    def framework_pid(self) -> str:
+        """Android's framework can crash and come back while the kernel and adbd stay up."""
+        return self.shell("pidof system_server", check=False, repeatable=True).stdout.strip()
+
     def screen_size(self) -> tuple[int, int]:
         output = self.read("wm size")
         if size := outputs.screen_size(output):

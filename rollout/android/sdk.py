@@ -66,7 +66,7 @@ def check_kvm(config: AndroidConfig) -> str:
 
 
 def kvm_slots(config: AndroidConfig, cpus: float, memory: float) -> int:
-    """How many emulators a node of this size can host; none if it lacks anything."""
+    """How many emulators a node of this size can host; none without the SDK and usable KVM."""
     try:
         find_emulator(config)
         check_kvm(config)

@@ -190,6 +190,9 @@ class BrowserBackend(Backend):
     def now(self) -> float:
         return self._clock.ms / 1000 if self._clock else time.monotonic()
 
+    def virtual_time(self) -> tuple[int | None, bool]:
+        return (self._clock.ms, self._clock.slipped) if self._clock else (None, False)
+
     def fault(self) -> str | None:
         return self._chromium.fault() if self._chromium else None
 

@@ -1,5 +1,6 @@
 """What Playwright is asked to record of one episode: its traffic, a trace, a video."""
 
+import time
 import uuid
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from rollout.errors import ConfigError
 
 class Captures:
     def __init__(self, config: BrowserConfig, task_id: str, seed: int) -> None:
-        name = f"{seed}-{uuid.uuid4().hex[:8]}"
+        name = f"{seed}-{time.time_ns()}-{uuid.uuid4().hex[:4]}"
         self._video_dir = config.record_video_dir
         self._har = self._trace = None
         if config.network == "record":

@@ -60,7 +60,7 @@ class Chromium:
     def launch(self) -> None:
         options = self._launch_options()
         marker = f"--rollout-instance={uuid.uuid4().hex}"
-        scratch = tempfile.mkdtemp(prefix="rollout-chromium-")
+        scratch = tempfile.mkdtemp(prefix="rollout-")  # short, for the sockets inside
         self._remains.add(folders=[scratch])
         options["args"].append(marker)
         options["env"] = {**(options.get("env") or os.environ), "TMPDIR": scratch}

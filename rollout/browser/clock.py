@@ -23,6 +23,7 @@ class VirtualClock:
         self._window, self._seed, self._settle = window, seed, settle
         self._epoch = _FIRST_DATE_MS + 1000 * random.Random(seed).randrange(_YEAR_S)
         self.ms = 0
+        self.slipped = False
         self._publish(thawed=False)
 
     @contextlib.contextmanager
@@ -46,6 +47,7 @@ class VirtualClock:
             self.ms = max(self.ms, min(reached))
             self._settle()
         self.ms = target
+        self.slipped |= not in_time
         self._ask_all("tick", target)
         self._publish(thawed=False)
         return in_time

@@ -19,7 +19,10 @@ _FORM_BOUNDARY = re.compile(r"-+WebKitFormBoundary\w{16}")
 
 def recordings_of(har_dir: str, task_id: str) -> tuple[Path, ...]:
     folder = Path(har_dir).expanduser() / task_id
-    if not (paths := tuple(sorted(folder.glob("*.har")))):
+    newest_first = sorted(
+        folder.glob("*.har"), key=lambda x: x.name.partition("-")[2], reverse=True
+    )
+    if not (paths := tuple(newest_first)):
         raise ConfigError(
             f"browser.har_dir: there is no .har file in {folder}. Run the task with "
             "browser.network=record first."
@@ -65,7 +68,7 @@ def _read_all(paths: tuple[Path, ...]) -> dict[_Request, dict[str, list[Json]]]:
                     key = _key(request["method"], request["url"], body)
                     answers[key].setdefault(path.name, []).append(_answer(response, bodies))
         except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as x:
-            raise ConfigError(f"{path} is not a HAR file: {describe(x)}. Record it again.") from x
+            raise ConfigError(f"{path} is not a HAR file: {describe(x)}. Delete it.") from x
     return dict(answers)
 
 

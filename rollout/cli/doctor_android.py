@@ -70,6 +70,7 @@ def _check_device(config: RunConfig) -> bool:
                 device.shell("exit 3", check=False).exit_code == 3, "wrong"
             ),
             "push and pull": transfer,
+            "pidof": lambda: _expect(device.framework_pid(), "system_server was not found"),
             "wm size": device.screen_size,
             "screencap": lambda: device.screenshot().shape,
             "pm list": lambda: f"{len(installed_packages(device))} packages",

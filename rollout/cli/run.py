@@ -31,8 +31,11 @@ def run_command(settings: Sequence[str]) -> int:
     return status
 
 
-def play(ledgers: Sequence["Ledger"]) -> tuple[int, float]:
-    """Run to the end with progress. Gives the exit status, and the seconds spent on episodes."""
+def play(ledgers: Sequence["Ledger"], output: str | None = None) -> tuple[int, float]:
+    """Run to the end with progress. Gives the exit status, and the seconds spent on episodes.
+
+    `output` is what resumes it, if that is not the one run's own folder.
+    """
     from rollout.service.driver import stream
 
     requested = sum(ledger.requested for ledger in ledgers)
@@ -56,10 +59,10 @@ def play(ledgers: Sequence["Ledger"]) -> tuple[int, float]:
     except (KeyboardInterrupt, RunAborted) as error:
         aborted = isinstance(error, RunAborted)
         print(f"Stopped: {printable(error)}" if aborted else "Interrupted.")
-        if ledgers[0].writer:
-            named = ledgers[0].plan.config.output != "auto"
-            extra = "" if named else f" with output={ledgers[0].writer.location.label}"
-            print(f"The same command{extra} resumes the run.")
+        if writer := ledgers[0].writer:
+            print(
+                f"The same command with output={output or writer.location.label} resumes the run."
+            )
         return 1 if aborted else INTERRUPTED, meter.seconds
     return int(any(ledger.tally.overall.failed for ledger in ledgers)), meter.seconds
 

@@ -66,7 +66,7 @@ def _compare(points: Sequence[Point], plans: Sequence[Plan], location: "Location
 
     with contextlib.ExitStack() as stack:
         ledgers = [stack.enter_context(contextlib.closing(Ledger(x, eager=False))) for x in plans]
-        status, _ = play(ledgers)
+        status, _ = play(ledgers, location.label if location else None)
     totals = [ledger.tally.overall for ledger in ledgers]
     keys = list(points[0].values)
     headings = [*keys, "episodes", "success", "95% interval", "reward", "steps", "failed"]

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -43,7 +42,7 @@ def train_command(settings: Sequence[str]) -> int:
             if not plan.config.train.evaluate:
                 return 0
             with contextlib.closing(Ledger(evaluation_plan(plan, folder), eager=False)) as ledger:
-                status, seconds = play([ledger])
+                status, seconds = play([ledger], str(folder))
                 print_by_task(ledger.tally, {}, seconds)
             return status
     except KeyboardInterrupt:
@@ -61,7 +60,6 @@ def training_folder(config: RunConfig) -> Path:
 
 def evaluation_plan(plan: Plan, folder: Path) -> Plan:
     """The checkpoint on the config's `seeds`, which training never draws."""
-    shutil.rmtree(folder / "evaluation", ignore_errors=True)  # it was of an earlier checkpoint
     policy = PolicyConfig(type="rllib", checkpoint=str(folder))
     return make_plan(
         plan.config.model_copy(update={"policy": policy, "output": str(folder / "evaluation")})

@@ -8,7 +8,7 @@ from rollout.action_text import parse_calls
 from rollout.config.schema import RunConfig
 from rollout.episode import Step
 from rollout.errors import ActionError, ConfigError, EpisodeFailure, FailureKind
-from rollout.model import TOKEN_DETAILS, Endpoint, PromptTooLong, without_reasoning
+from rollout.model import TOKEN_DETAILS, Completion, Endpoint, PromptTooLong, without_reasoning
 from rollout.policies.base import Briefing, Policy, PolicyFactory
 from rollout.policies.prompt import PastStep, Prompter, with_screenshot
 from rollout.storable import as_json
@@ -54,13 +54,16 @@ class ChatModelPolicy(Policy):
             record.response, record.logprobs = reply.text, reply.logprobs
             record.prompt_token_ids = reply.prompt_token_ids
             record.response_token_ids = reply.token_ids
-            action = self._action_in(reply.text)
+            action = self._action_in(reply)
             self._past.append(PastStep(len(self._past) + 1, action, "", reply.text))
             return action
         raise EpisodeFailure(FailureKind.MODEL, cause)
 
-    def _action_in(self, reply: str) -> str:
-        answer = without_reasoning(reply)
+    def _action_in(self, reply: Completion) -> str:
+        answer = without_reasoning(reply.text)
+        if reply.cut_off and answer.count("```") < 2:
+            # The calls in it may be ones that the model was still weighing.
+            return "The reply was cut off at the token limit."
         try:
             return "\n".join(map(str, parse_calls(answer, self._action_set.types)))
         except ActionError:

@@ -21,6 +21,7 @@ SCREENSHOT = {"type": "image_url", "image_url": {"url": "step:screenshot"}}
 _VARIABLES = "actions axtree backend chat goal history last_action_error tabs url".split()
 _SHOWN_OF_AN_ACTION = 300
 _SHORTEST_TREE = 200
+_SHORTEST_CHAT = 4
 _JINJA = SandboxedEnvironment(
     undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
@@ -71,10 +72,10 @@ class Prompter:
             "backend": backend,
             "goal": seen["goal"],
             # The chat opens with a greeting and the goal.
-            "chat": seen.get("chat_messages", ())[1 + len(goal_parts) :],
+            "chat": tuple(seen.get("chat_messages", ())[1 + len(goal_parts) :]),
             "history": past[max(0, len(past) - self.history) :],
             "last_action_error": seen["last_action_error"],
-            "tabs": seen.get("open_pages_urls", ()),
+            "tabs": tuple(seen.get("open_pages_urls", ())),
             "url": seen["url"],
             "axtree": tree,
         }
@@ -83,6 +84,17 @@ class Prompter:
         if variables["history"]:
             variables["history"], cuts = [], ["history dropped"]
             yield self._messages(variables, images), cuts[0]
+        brief = {
+            "chat": tuple(
+                {**x, "message": _brief(x["message"])} for x in variables["chat"][-_SHORTEST_CHAT:]
+            ),
+            "tabs": tuple(map(_brief, variables["tabs"])),
+            **{key: _brief(variables[key]) for key in ("url", "last_action_error")},
+        }
+        if any(variables[key] != value for key, value in brief.items()):
+            variables |= brief
+            cuts.append("chat, addresses and error cut")
+            yield self._messages(variables, images), "; ".join(cuts)
         while tree and len(tree) > _SHORTEST_TREE:
             half = tree[: len(tree) // 2]
             tree = half.rpartition("\n")[0] or half
@@ -116,6 +128,11 @@ def with_screenshot(messages: Messages, png: bytes | None) -> Messages:
         else each
         for each in messages
     ]
+
+
+def _brief(text: str) -> str:
+    """The agent decides how long these get, and must not be able to fail its episode by that."""
+    return text[:_SHOWN_OF_AN_ACTION]
 
 
 def _goal_image(part: Mapping[str, Any]) -> dict[str, Any]:

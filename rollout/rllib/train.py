@@ -16,10 +16,11 @@ import yaml
 from matplotlib.figure import Figure
 
 from rollout.config.schema import RunConfig
-from rollout.errors import ConfigError
+from rollout.errors import ConfigError, RunAborted
 from rollout.plan import Plan
 from rollout.rllib.algorithms import algorithm_config
 from rollout.service import cluster
+from rollout.service.staffing import check_android_room
 from rollout.store import lock
 from rollout.store.location import Location
 from rollout.store.secrets import without_secrets
@@ -28,6 +29,7 @@ from rollout.store.writer import differences
 Progress = dict[str, float]
 _COLUMNS = ("iteration", "seconds", "steps", "success", "reward", "failed", "loss")
 _SETTINGS = "train.yaml"
+_MAX_IDLE_RESTARTS = 3
 
 
 def train(plan: Plan, folder: Path, report: Callable[[Progress], None]) -> list[Progress]:
@@ -41,6 +43,8 @@ def train(plan: Plan, folder: Path, report: Callable[[Progress], None]) -> list[
         if _finished(history, plan.config):
             return history
         stack.enter_context(cluster.connected([plan]))
+        _check_room(plan, built)
+        built.callbacks(on_env_runners_recreated=_count_restart)
         torch.set_num_threads(1)  # the browsers need the cores more
         with warnings.catch_warnings(action="ignore"):  # of RLlib's use of its own old names
             algorithm: Any = built.build_algo()
@@ -49,11 +53,40 @@ def train(plan: Plan, folder: Path, report: Callable[[Progress], None]) -> list[
             algorithm.restore_from_path(str(folder / "checkpoint"))
         started = time.monotonic() - (history[-1]["seconds"] if history else 0)
         while not _finished(history, plan.config):
-            history.append(_progress(algorithm.train(), history, time.monotonic() - started))
+            history.append(_iterate(algorithm, history, started))
             report(history[-1])
             if len(history) % settings.checkpoint_every == 0 or _finished(history, plan.config):
                 _save(algorithm, history, folder)
     return history
+
+
+def _check_room(plan: Plan, config: Any) -> None:
+    """Here, since RLlib answers an error in a remote runner by starting it again."""
+    if "android" not in plan.backends or plan.config.train.data:
+        return
+    runners = max(1, config.num_env_runners)
+    runners += max(1, config.evaluation_num_env_runners) if config.evaluation_interval else 0
+    room, each = check_android_room(plan), plan.config.train.envs
+    if (runners - 1) * each >= room:
+        raise ConfigError(
+            f"train.envs: {runners} env runners keep {each} devices each, and there is room for "
+            f"{room:g}, so one could wait for ever. Lower it, or use fewer runners."
+        )
+
+
+def _count_restart(algorithm: Any, **details: Any) -> None:
+    algorithm.idle_restarts += 1
+
+
+def _iterate(algorithm: Any, history: list[Progress], started: float) -> Progress:
+    """One iteration that got somewhere. APPO's end by the clock, with or without new steps."""
+    algorithm.idle_restarts = 0
+    while algorithm.idle_restarts < _MAX_IDLE_RESTARTS:
+        row = _progress(algorithm.train(), history, time.monotonic() - started)
+        if row["steps"] not in (0, history[-1]["steps"] if history else 0):
+            return row
+        logging.getLogger("rollout").warning("no new steps yet")
+    raise RunAborted("the env runners keep failing. RLlib has logged the cause above.")
 
 
 def is_trained(folder: Path, plan: Plan) -> bool:
@@ -118,11 +151,20 @@ def _save(algorithm: Any, history: list[Progress], folder: Path) -> None:
         writer = csv.DictWriter(file, _COLUMNS)
         writer.writeheader()
         writer.writerows(history)
+    _discard_evaluation(folder / "evaluation")
     if current.exists():
         current.rename(previous)
     fresh.rename(current)
     shutil.rmtree(previous, ignore_errors=True)
     _plot(history, folder / "curve.png")
+
+
+def _discard_evaluation(folder: Path) -> None:
+    """It is of the checkpoint that is being replaced. Raises if it is still being played."""
+    if folder.exists():
+        held = lock.claim(Location(str(folder)))
+        shutil.rmtree(folder)
+        held.release()
 
 
 def _plot(history: list[Progress], path: Path) -> None:

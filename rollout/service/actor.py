@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ from rollout.registry import BackendName
 from rollout.runner import Runner
 from rollout.service.parcel import Parcel
 from rollout.storable import storable
+from rollout.watchdog import Remains
 
 
 @dataclass
@@ -34,6 +36,10 @@ class EnvActor:
     """Calls that name a plan bring its parcel the first time."""
 
     def __init__(self, backend: BackendName) -> None:
+        # So that the temporary files of tasks go with the actor too.
+        tempfile.tempdir = tempfile.mkdtemp(prefix="rollout-")
+        self._remains = Remains()
+        self._remains.add(folders=[tempfile.tempdir])
         self._runner = Runner(backend)
         self._plans: dict[str, Plan] = {}
 

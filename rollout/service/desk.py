@@ -1,6 +1,7 @@
 """The thread behind a pool: it owns the fleet, and serves groups and sessions from it."""
 
 import contextlib
+import pickle
 import queue
 import threading
 from collections import Counter
@@ -11,7 +12,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from rollout.episode import EpisodeSpec
+from rollout.episode import Episode, EpisodeSpec
+from rollout.errors import ConfigError
 from rollout.plan import Plan
 from rollout.registry import BackendName
 from rollout.report import try_to_write_report
@@ -51,7 +53,7 @@ class Desk:
             resources.callback(self._fleet.close)
             self._dispatcher = Dispatcher(self._fleet, self._scheduler, plan.config.call_limit)
             self._resources = resources.pop_all()
-        self.groups = GroupQueue(max_in_flight, max_staleness, self._fleet.wake)
+        self.groups = GroupQueue(max_in_flight, max_staleness, self._fleet.wake, self.keep)
         self.leases = Leases(self._fleet, lease_s, plan.config.limits.step_call_s)
         self._thread = threading.Thread(target=self._serve, name="rollout-pool", daemon=True)
         self._thread.start()
@@ -67,6 +69,11 @@ class Desk:
         """From any thread: have `errand` run on the pool's."""
         self._errands.put(partial(errand, *arguments))
         self._fleet.wake()
+
+    def keep(self, episode: Episode) -> None:
+        """From any thread. A copy is stored, since the trainer may change the episode."""
+        if self.outbox.writer:
+            self.post(self.outbox.add, pickle.loads(pickle.dumps(episode)))
 
     def wait_for(self, future: "Future[_Result]", timeout_s: float | None = None) -> _Result:
         """Its result, or the cause if the pool stops first."""
@@ -117,9 +124,10 @@ class Desk:
             if isinstance(outcome.errand, Lease):
                 self.leases.conclude(outcome)
                 continue
-            finished = self._dispatcher.conclude(outcome)
-            for episode in self.groups.record(outcome.errand.owner, finished):
-                self.outbox.add(episode)
+            try:
+                self.groups.record(outcome.errand.owner, self._dispatcher.conclude(outcome))
+            except ConfigError as error:  # it may lie in this group's own arguments
+                self.groups.refuse(outcome.errand.owner, error)
         self._run_errands()
         self.outbox.take_stored()
         self.leases.tend()

@@ -1,6 +1,7 @@
 """Gives each actor its next episode the moment that it is free."""
 
 import logging
+from functools import partial
 from typing import Protocol
 
 from rollout.episode import Episode
@@ -8,6 +9,7 @@ from rollout.errors import ConfigError
 from rollout.scheduler import Job, Scheduler
 from rollout.service.fleet import Fleet, Outcome
 from rollout.service.metrics import Metrics
+from rollout.service.standing import Alternatives, is_benched, note_success
 from rollout.service.worker import Shipment
 
 logger = logging.getLogger("rollout")
@@ -30,10 +32,16 @@ class Dispatcher:
 
     def assign(self) -> None:
         for backend, idle in self.fleet.idle.items():
-            while idle and self._has_room() and (job := self.scheduler.take(idle[0], backend)):
-                owner: JobOwner = job.owner
-                deadline_s = owner.shipment.plan.config.limits.episode_call_s
-                idle.popleft().call(job, deadline_s, "play", owner.shipment, job.spec)
+            alternatives = Alternatives(self.fleet.workers, backend)
+            for worker in [each for each in idle if not is_benched(each)]:
+                if not self.scheduler.waiting[backend] or not self._has_room():
+                    break
+                accepts = partial(alternatives.is_among_best, worker)
+                if job := self.scheduler.take(worker, backend, accepts):
+                    idle.remove(worker)
+                    owner: JobOwner = job.owner
+                    deadline_s = owner.shipment.plan.config.limits.episode_call_s
+                    worker.call(job, deadline_s, "play", owner.shipment, job.spec)
         self._metrics.load(self.scheduler.waiting.total(), self.scheduler.running.total())
 
     def conclude(self, outcome: Outcome) -> Episode | None:
@@ -41,6 +49,7 @@ class Dispatcher:
         job: Job = outcome.errand
         worker, answer = outcome.worker, outcome.answer
         if answer.fatal:
+            self.scheduler.abandon(job)
             raise ConfigError(answer.fatal)
         if answer.failure:
             self._metrics.failure(answer.failure)
@@ -55,6 +64,7 @@ class Dispatcher:
             if episode is None:
                 return None
         else:
+            note_success(worker, job)
             self.fleet.release(worker)
             episode = self.scheduler.succeeded(job, answer.value)
             episode.actor, episode.node = worker.name, worker.node or ""

@@ -69,16 +69,20 @@ def _drive(
 ) -> Generator[Episode, None, None]:
     fleet, scheduler = dispatcher.fleet, dispatcher.scheduler
     unread: deque[Episode] = deque()
-    last_failure = None
+    last_failure, last_part = None, 0
     while scheduler.unfinished and not scheduler.hopeless:
         for outcome in fleet.poll(0 if unread else _TICK_S):
             last_failure = outcome.answer.failure or last_failure
             if episode := dispatcher.conclude(outcome):
                 outcome.errand.owner.ledger.add(episode)
-        for ledger in ledgers:
-            unread += ledger.outbox.take_stored()
-        # A slow reader or a slow disk leaves actors idle, rather than filling memory.
-        if len(unread) <= len(fleet.workers) and not any(x.outbox.full for x in ledgers):
+        stored = [episode for ledger in ledgers for episode in ledger.outbox.take_stored()]
+        unread += stored
+        last_part = len(stored) or last_part
+        # A slow reader or a slow disk leaves actors idle, rather than filling memory. Episodes
+        # come a part at a time, so a reader is slow only once it is a whole part behind.
+        if len(unread) <= len(fleet.workers) + last_part and not any(
+            x.outbox.full for x in ledgers
+        ):
             dispatcher.assign()
         on_tick(fleet)
         if unread:

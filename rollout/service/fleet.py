@@ -13,7 +13,8 @@ from typing import Any
 
 import ray
 
-from rollout.errors import ConfigError, RunAborted
+from rollout.episode import Failure
+from rollout.errors import ConfigError, FailureKind, RunAborted
 from rollout.registry import BackendName
 from rollout.service.actor import Answer
 from rollout.service.staffing import Staffing
@@ -119,10 +120,10 @@ class Fleet:
 
     def _continue_start(self, worker: Worker, stage: object, answer: Answer) -> None:
         if answer.fatal:
-            raise ConfigError(f"on node {(worker.node or '')[:8]}: {answer.fatal}")
-        if answer.failure:
+            self._leave_node(worker, answer.fatal)
+        elif answer.failure:
             self.dismiss(worker)
-            self._note_failed_start(worker, str(answer.failure))
+            self._note_failed_start(worker, answer.failure)
         elif stage is _LANDING:
             worker.node, worker.pid = answer.value
             self._warm(worker)
@@ -132,14 +133,26 @@ class Fleet:
             self._failed_starts[worker.backend] = 0
             self.release(worker)
 
-    def _note_failed_start(self, worker: Worker, cause: str) -> None:
+    def _leave_node(self, worker: Worker, cause: str) -> None:
+        """A node that lacks something stops the run only if no other has been found to work."""
+        node = worker.node or ""
+        if not any(
+            x.ready and x.backend == worker.backend and x.node != node for x in self.workers
+        ):
+            raise ConfigError(f"on node {node[:8]}: {cause}")
+        logger.warning("node %s gets no %s actors: %s", node[:8], worker.backend, cause)
+        self._staffing.unfit_nodes[worker.backend].add(node)
+        self.dismiss(worker)
+
+    def _note_failed_start(self, worker: Worker, cause: Failure) -> None:
         logger.warning("%s could not start: %s", worker.name, cause)
+        if cause.kind is FailureKind.NODE:
+            return
         self._failed_starts[worker.backend] += 1
         count = self._failed_starts[worker.backend]
         peers = [each for each in self.workers if each.backend == worker.backend]
         working = any(each.ready for each in peers)
         self._next_hiring = time.monotonic() + (min(30, count) if working else 0)
-        # A whole wave of actors can be lost with one node, so each gets a second chance.
         if not working and count >= max(_MAX_FAILED_STARTS, 2 * len(peers)):
             raise RunAborted(f"no {worker.backend} actor can start. {cause}")
 

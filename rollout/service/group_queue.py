@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field
+from functools import partial
 
 from rollout.episode import Episode, EpisodeSpec
 from rollout.groups import Group
@@ -27,9 +28,14 @@ class GroupQueue:
     """The trainer's threads and the pool's both call it; only the pool's calls `tend`."""
 
     def __init__(
-        self, max_in_flight: int, max_staleness: int | None, wake: Callable[[], None]
+        self,
+        max_in_flight: int,
+        max_staleness: int | None,
+        wake: Callable[[], None],
+        keep: Callable[[Episode], None],
     ) -> None:
         self._max_in_flight, self._max_staleness, self._wake = max_in_flight, max_staleness, wake
+        self._keep = keep
         self._lock = threading.RLock()
         # Dicts as ordered sets.
         self._waiting: dict[Order, None] = {}
@@ -99,25 +105,27 @@ class GroupQueue:
             while self._waiting and len(self._running) + len(self._finished) < self._max_in_flight:
                 self._start(next(iter(self._waiting)), scheduler)
 
-    def record(self, order: Order, episode: Episode | None) -> list[Episode]:
-        """One attempt has ended. Gives the group's episodes if that completes it."""
+    def record(self, order: Order, episode: Episode | None) -> None:
+        """One attempt has ended."""
         with self._lock:
             if order not in self._running:
                 self._withdrawn.append(order)  # a retry may have been queued
-                return []
+                return
             order.episodes += [episode] if episode else []
-            if len(order.episodes) < len(order.specs):
-                return []
-            del self._running[order]
-            first = order.specs[0]
-            episodes = sorted(order.episodes, key=lambda each: each.group_index)
-            group = Group(first.task_id, first.task_kwargs, first.seed, order.version, episodes)
-            with contextlib.suppress(InvalidStateError):  # cancelled this instant
-                order.future.set_result(group)
-                if not order.claimed:
-                    self._finished[order] = None
-            self._announce()
-            return episodes
+            if len(order.episodes) == len(order.specs):
+                first = order.specs[0]
+                episodes = sorted(order.episodes, key=lambda each: each.group_index)
+                for each in episodes:
+                    self._keep(each)
+                group = Group(first.task_id, first.task_kwargs, first.seed, order.version, episodes)
+                self._finish(order, partial(order.future.set_result, group))
+
+    def refuse(self, order: Order, error: Exception) -> None:
+        """The group ends in `error`, which is raised to whoever takes it."""
+        with self._lock:
+            if order in self._running:
+                self._withdrawn.append(order)
+                self._finish(order, partial(order.future.set_exception, error))
 
     def fail(self, error: BaseException) -> None:
         with self._lock:
@@ -126,6 +134,14 @@ class GroupQueue:
                 with contextlib.suppress(InvalidStateError):
                     order.future.set_exception(error)
             self._announce()
+
+    def _finish(self, order: Order, resolve: Callable[[], None]) -> None:
+        del self._running[order]
+        with contextlib.suppress(InvalidStateError):  # cancelled this instant
+            resolve()
+            if not order.claimed:
+                self._finished[order] = None
+        self._announce()
 
     def _start(self, order: Order, scheduler: Scheduler) -> None:
         del self._waiting[order]

@@ -50,6 +50,7 @@ class Leases:
     def release(self, lease: Lease) -> None:
         if lease in self._waiting:
             self._waiting.remove(lease)
+            lease.granted.set_result(None)  # so that its session stops waiting
         elif lease.worker and not lease.returned:
             lease.returned = True
             if lease.reply is None:
@@ -60,7 +61,7 @@ class Leases:
         reply, lease.reply, lease.last_used = lease.reply, None, time.monotonic()
         if answer.failure or answer.fatal or reply is None:
             self._held.remove(lease)
-            lease.worker = None
+            lease.worker, outcome.worker.lent = None, False
             if not (answer.failure or answer.fatal):
                 self._fleet.release(outcome.worker)
         elif lease.returned:
@@ -78,4 +79,5 @@ class Leases:
                 self._waiting.remove(lease)
                 self._held.add(lease)
                 lease.worker, lease.last_used = idle.popleft(), now
+                lease.worker.lent = True
                 lease.granted.set_result(None)

@@ -1,8 +1,9 @@
 """Compares the actors that there are with those that the cluster has room for."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -26,6 +27,22 @@ class Vacancy:
     options: dict[str, Any]
 
 
+def check_android_room(plan: Plan) -> float:
+    """How many Android actors the cluster can ever hold. Raises if none."""
+    if not plan.needs_kvm:
+        return len(plan.config.android.devices)
+    if cluster.can_grow(plan.config.ray, "kvm"):
+        return math.inf
+    if slots := sum(node.kvm for node in cluster.nodes()):
+        return slots
+    raise ConfigError(
+        "Android tasks need a node with the `kvm` resource, and this cluster has none and "
+        "cannot add one. Run `rollout doctor` on a node that should have it, and start it "
+        "with the flags that `rollout resources` prints; or list running devices in "
+        "android.devices."
+    )
+
+
 class Staffing:
     def __init__(self, plans: Mapping[BackendName, Plan], reserve_cpus: bool) -> None:
         self._configs = {backend: plan.config for backend, plan in plans.items()}
@@ -35,15 +52,9 @@ class Staffing:
             and (backend == "browser" or plan.needs_kvm)
             for backend, plan in plans.items()
         }
-        android = plans.get("android")
-        hosts = any(node.kvm for node in cluster.nodes())
-        if android and android.needs_kvm and not (hosts or self._can_grow["android"]):
-            raise ConfigError(
-                "Android tasks need a node with the `kvm` resource, and this cluster has none and "
-                "cannot add one. Run `rollout doctor` on a node that should have it, and start it "
-                "with the flags that `rollout resources` prints; or list running devices in "
-                "android.devices."
-            )
+        self.unfit_nodes: defaultdict[BackendName, set[str]] = defaultdict(set)
+        if android := plans.get("android"):
+            check_android_room(android)
 
     def launch_s(self, backend: BackendName) -> float:
         return _START_S + (self._configs[backend].android.launch_s if backend == "android" else 0)
@@ -53,7 +64,12 @@ class Staffing:
     ) -> tuple[list[Vacancy], list[Worker]]:
         """The actors to start, and those to end."""
         nodes = cluster.nodes()
-        demands = {backend: self._demand(backend, amount) for backend, amount in work.items()}
+        demands = {
+            backend: replace(
+                self._demand(backend, amount), unfit=frozenset(self.unfit_nodes[backend])
+            )
+            for backend, amount in work.items()
+        }
         shares = allocate(nodes, dict(demands.items()), any(self._can_grow.values()))
         vacancies: list[Vacancy] = []
         surplus: list[Worker] = []
@@ -63,6 +79,9 @@ class Staffing:
                 if worker.backend == backend:
                     placed[worker.node].append(worker)
             scouts = placed.pop(None, [])
+            # The busy actors of a lost node report it themselves; the idle ones never would.
+            for lost in placed.keys() - {node.id for node in nodes}:
+                surplus += [each for each in placed.pop(lost) if each in resting]
             count = sum(map(len, placed.values()))
             for node, share in shares[backend].items():
                 missing = min(share.actors - len(placed[node]), demand.wanted - count)

@@ -48,6 +48,11 @@ class Worker:
         self.ready = False
         #: To be ended once it is free.
         self.leaving = False
+        #: A session holds it.
+        self.lent = False
+        #: Episodes that failed here and succeeded elsewhere, since the last that succeeded here.
+        self.strikes = 0
+        self.benched_until = 0.0
         #: What the call in flight is for.
         self.errand: Any = None
         self.deadline = math.inf

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 HIDDEN = "<hidden>"
-_SECRET_KEY = re.compile(
-    r"(^|[_-])(api_?key|(access|secret|private)[_-]key|secret|passw(or)?d|token|authorization"
-    r"|cookies?|credentials?)$",
-    re.IGNORECASE,
+_SECRET_NAMES = (
+    r"(api|access|secret|private)[_-]?key|secret|passw(or)?d|token|authorization|cookies?"
+    r"|credentials?"
 )
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s:]+:[^@\s]+@")
+_SECRET_KEY = re.compile(rf"(^|[_-]|(?<=[a-z])(?=[A-Z]))(?i:{_SECRET_NAMES})$")
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s:]+:[^@\s]+@|((?<=http://)|(?<=https://))[^/?#@\s]+@")
+_PARAMETER = re.compile(r"(?<=[?&])([\w-]+)=[^&#\s]+")
 
 
 def without_secrets(value: Any) -> Any:
@@ -23,8 +24,12 @@ def without_secrets(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [without_secrets(each) for each in value]
     if isinstance(value, str):
-        return _URL_CREDENTIALS.sub("", value)
+        return _PARAMETER.sub(_hide, _URL_CREDENTIALS.sub("", value)) if "://" in value else value
     if value is None or isinstance(value, bool | int | float):
         return value
     named = value if hasattr(value, "__qualname__") else type(value)
     return f"{named.__module__}:{named.__qualname__}"
+
+
+def _hide(parameter: re.Match[str]) -> str:
+    return f"{parameter[1]}={HIDDEN}" if _SECRET_KEY.search(parameter[1]) else parameter[0]

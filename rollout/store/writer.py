@@ -92,7 +92,7 @@ class RunWriter:
         if location.read(CONFIG) is not None:
             earlier = RunReader(location)
             if earlier.parts():
-                _check_same_run(earlier.config, config, location.label)
+                _check_same_run(earlier, config)
         stored = without_secrets(config.model_dump() | {"output": location.label, "sweep": {}})
         location.write(CONFIG, yaml.safe_dump(stored, sort_keys=False, allow_unicode=True).encode())
         self.reader = RunReader(location)
@@ -113,12 +113,15 @@ def _parquet(table: pa.Table) -> pa.Buffer:
     return sink.getvalue()
 
 
-def _check_same_run(stored: RunConfig, asked: RunConfig, label: str) -> None:
+def _check_same_run(earlier: RunReader, asked: RunConfig) -> None:
+    stored, label = earlier.config, earlier.location.label
     before, now = (without_secrets(config.model_dump()) for config in (stored, asked))
     changes = list(differences(before, now))
     seeds = asked.seed_list if isinstance(asked.seeds, int) else set(asked.seeds)
     if not all(seed in seeds for seed in stored.seed_list):
-        changes.append(f"seeds was {stored.seeds!r:.80}, and can only be extended")
+        played = (row["seed"] for row in earlier.episodes(["seed"]))
+        if (seed := next((each for each in played if each not in seeds), None)) is not None:
+            changes.append(f"seeds leaves out {seed}, which has been played")
     if changes:
         raise ConfigError(
             f"output: {label} holds a run with another config: {'; '.join(changes[:5])}. "

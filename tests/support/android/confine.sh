@@ -24,6 +24,7 @@ for name in am cmd dumpsys input log logcat pm settings uiautomator; do
   provide $name "exec $python -IS /system/commands.py $name \"\$@\""
 done
 provide getprop '[ -e /data/booting ] || echo 1'
+provide pidof 'cat /data/framework-pid 2>/dev/null || echo 500'
 provide service 'echo "Service $2: found"'
 provide wm 'echo "Physical size: 1080x2400"'
 provide screencap 'echo "[\"screencap\"]" >> /data/commands; exec /usr/bin/cat /system/frame'
