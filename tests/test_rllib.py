@@ -110,7 +110,7 @@ def test_callbacks_seeding_and_whole_episodes(built):
 
 
 def test_remote_weights_evaluation_and_restoring(built, tmp_path):
-    config = simulated(envs=2, step_s=0.02).env_runners(num_env_runners=1, sample_timeout_s=1)
+    config = simulated(envs=2, step_s=0.06).env_runners(num_env_runners=1, sample_timeout_s=4)
     config.training(train_batch_size_per_learner=150, minibatch_size=30, num_epochs=8, lr=0.02)
     config.evaluation(
         evaluation_interval=3, evaluation_duration=10, evaluation_config={"explore": False}

@@ -82,8 +82,8 @@ def test_a_changed_secret_cannot_double_episodes(tmp_path):
         return Ledger(load_plan([{"tasks": [task], "output": tmp_path}]))
 
     first = ledger("old")
-    first.add(Episode.of(next(first.remaining[0][0])))
-    first.take_stored(flush=True)
+    first.add(Episode.of(next(first.backlogs[0].specs)))
+    first.outbox.take_stored(flush=True)
     first.close()
     with pytest.raises(ConfigError, match="does not ask for"):
         ledger("new")

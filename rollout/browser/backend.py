@@ -117,6 +117,7 @@ class BrowserBackend(Backend):
         window, page = self.window, self.handle
         window.tab.forget_pending()
         window.tab.answered.clear()
+        window.chromium.guard.learning = True
         try:
             with self._time_running(getattr(task, "_setup_needs_time", True)):
                 outcome = task.setup(page)

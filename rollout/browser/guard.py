@@ -32,8 +32,9 @@ class Guard:
         self, task_hosts: Sequence[str], sites: Mapping[str, str | Path], playback: Playback | None
     ) -> None:
         self.playback = playback
-        #: While the task sets up, whatever is loaded counts as its own.
-        self.learning = True
+        #: While the task sets up, whatever is loaded counts as its own. Not yet, since requests
+        #: of the last episode's pages may still be on their way.
+        self.learning = False
         #: A page that is not the task's own has been opened.
         self.strayed = False
         self._task_hosts = [task_hosts] if isinstance(task_hosts, str) else task_hosts

@@ -12,8 +12,8 @@ from playwright.sync_api import TimeoutError as PlaywrightTimeout
 ELEMENT_TIMEOUT_MS = 500
 #: For what has nothing to wait for but the machine.
 PATIENT_TIMEOUT_MS = 5000
-# Playwright logs this once an attempt has found something in the way.
-_FOUND_UNFIT = re.compile(r"^\s*(- |\d+ . )retrying .* action", re.MULTILINE)
+# Playwright pauses this long only after several attempts have found something in the way.
+_FOUND_UNFIT = re.compile(r"^\s*(- |\d+ . )waiting [15]00ms$", re.MULTILINE)
 
 
 def patiently(repeatable: Callable[..., object], *arguments: object) -> None:

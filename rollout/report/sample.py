@@ -37,7 +37,8 @@ def sample_episodes(reader: RunReader, wanted: Collection[str]) -> list[dict[str
                 alike.append(row | {"part": part})
     for name in sorted(set(wanted) - {row["episode_id"] for row in named}):
         raise ConfigError(f"{reader.location.label} has no episode '{name}'.")
-    in_turn = filter(None, itertools.chain(*itertools.zip_longest(*kinds.values())))
+    scored_first = (kinds[x] for x in sorted(kinds, key=lambda x: (x[1] is None, x[0])))
+    in_turn = filter(None, itertools.chain(*itertools.zip_longest(*scored_first)))
     chosen = [*named, *itertools.islice(in_turn, MOST_EPISODES)]
 
     steps: dict[str, list[Row]] = {}

@@ -25,6 +25,7 @@ class TrackerTask(AbstractBrowserTask):
 
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
+        self.timeout = 30_000  # the first page in a process loads all of Trac
         self.ticket = int(self.random.randint(len(SUMMARIES))) + 1
         self.summary = SUMMARIES[self.ticket - 1]
         self.code = int(self.random.randint(1000, 10000))
