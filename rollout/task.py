@@ -42,6 +42,8 @@ class AbstractBrowserTask(_Task, ABC):
     #: Promises that the task adds no route, script, listener or setting to the page or its
     #: context, so that the next episode may load into the same tab.
     reusable_page: bool = False
+    #: False promises that `setup` never waits for the page's timers, so a virtual clock stands.
+    setup_needs_time: bool = True
     #: Private hosts that the agent may open although `setup` does not, as `host` or `host:port`.
     allowed_hosts: Sequence[str] = ()
     #: The only files that the agent may upload.

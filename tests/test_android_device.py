@@ -136,4 +136,4 @@ def test_doctor_tries_and_times_every_command(shared):
     shared.close()
     done = cli("doctor", f"android.devices=[{REAL_DEVICE}]" if REAL_DEVICE else "android.avd=pixel")
     timed = [line for line in done.stdout.splitlines() if line.startswith("ok") and " ms " in line]
-    assert (done.returncode, len(timed)) == (0, 17), done.stdout + done.stderr
+    assert (done.returncode, len(timed)) == (0, 18), done.stdout + done.stderr

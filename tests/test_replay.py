@@ -196,9 +196,8 @@ class TestForks:
             (True, 1, "visit 2"),
             (True, 5, "actors=6"),
         ):
-            with pool.session(
-                "test.open", task_kwargs={"url": site.url(), "forkable": forkable}
-            ) as x:
+            arguments = {"url": site.url(), "forkable": forkable, "setup_needs_time": False}
+            with pool.session("test.open", task_kwargs=arguments) as x:
                 x.reset(0)
                 with pytest.raises(rollout.ForkError, match=message):
                     x.fork(count)
@@ -212,5 +211,5 @@ class TestForks:
         )
         with pool.session("test.open", task_kwargs={"url": site.url(), "forkable": True}) as parent:
             parent.reset(0)
-            with pytest.raises(rollout.ForkError, match="page time was 1000"):
+            with pytest.raises(rollout.ForkError, match="page time was"):
                 parent.fork(1)

@@ -119,7 +119,7 @@ class BrowserBackend(Backend):
         window.tab.answered.clear()
         window.chromium.guard.learning = True
         try:
-            with self._time_running(getattr(task, "_setup_needs_time", True)):
+            with self._time_running(getattr(task, "setup_needs_time", True)):
                 outcome = task.setup(page)
         except PlaywrightError as error:
             if missing := self._take_unrecorded():

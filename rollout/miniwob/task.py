@@ -30,7 +30,7 @@ class MiniwobTask(AbstractBrowserTask):
     scale_factor = 1.5
     reusable_page = True
     forkable = True
-    _setup_needs_time = False
+    setup_needs_time = False
 
     def __init__(
         self,

@@ -20,6 +20,7 @@ _CHANGES = {
 class TrackerTask(AbstractBrowserTask):
     # Each episode has a server of its own, and the same actions lead to the same rows.
     forkable = True
+    setup_needs_time = False
     tracker: Tracker | None = None
     goal: str
 
