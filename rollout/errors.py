@@ -1,5 +1,6 @@
 """What can go wrong, sorted by who has to act on it."""
 
+import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 from enum import StrEnum
@@ -51,11 +52,16 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest of `known`, or lists them if none is near."""
     names = sorted(known)
-    if nearest := get_close_matches(name, names, n=1, cutoff=0.5):
-        return f"Did you mean '{nearest[0]}'?"
+    by_plain = {_plain(each): each for each in names}
+    if nearest := get_close_matches(_plain(name), by_plain, n=1, cutoff=0.5):
+        return f"Did you mean '{by_plain[nearest[0]]}'?"
     if not names:
         return "None is accepted here."
     return f"Known: {', '.join(names[:25])}{', ...' if len(names) > 25 else ''}."

@@ -27,4 +27,6 @@ def read_text(path: Path) -> str:
         # Which legacy code page it is cannot be told, and a wrong guess would change the text.
         line = raw.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{path}:{line}: this is not UTF-8. Save the file as UTF-8.") from None
+    if not text.strip():  # as a failed export leaves; taking the defaults would hide that
+        raise ConfigError(f"{path}: the file is empty.")
     return text.replace("\r\n", "\n").replace("\r", "\n")

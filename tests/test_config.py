@@ -1,5 +1,3 @@
-import subprocess
-import sys
 
 import pytest
 from omegaconf import OmegaConf
@@ -60,6 +58,10 @@ def test_overlapping_patterns_name_a_task_once():
         ("seeds: 1\nseeds: 2", "x.yaml:2: .*duplicate"),
         ("limits:\n\tstep_s: 1", "x.yaml:2: .*spaces"),
         ("seeds: ${nowhere}", "x.yaml: seeds: .*nowhere"),
+        ("seeds: 1\nmax_steps:\xa02\n", "Line 2 has a no-break space"),
+        ("```yaml\nseeds: 1\n```", "x.yaml:1: .*Markdown"),
+        ("policy: {type: RANDOM}", "Did you mean 'random'"),
+        ("\n", "x.yaml: the file is empty"),
         ("- a", "expected keys"),
         ("a: " + "[" * 5000, "nested more than"),
     ],
@@ -89,10 +91,3 @@ def test_tasks_are_listed_without_a_browser():
     assert "125 tasks" in cli("tasks", "miniwob.*", ROLLOUT_CHROMIUM="/nowhere").stdout
     assert "shop.order" in cli("tasks", "conf/shop.yaml").stdout
     assert cli("tasks", "nothing.*").returncode == 2
-
-
-def test_importing_the_package_loads_nothing_heavy():
-    code = (
-        "import rollout, sys; print({'ray', 'torch', 'playwright', 'pyarrow'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -58,8 +58,8 @@ def test_the_public_surface_changes_only_on_purpose():
     assert surface() == json.loads((ROOT / "tests/data/public_surface.json").read_text())
 
 
-def test_importing_loads_neither_ray_nor_torch():
-    code = "import sys, rollout; sys.exit(bool({'ray', 'torch'} & set(sys.modules)))"
+def test_importing_loads_nothing_heavy():
+    code = "import sys, rollout; sys.exit(bool({'ray', 'torch', 'playwright', 'pyarrow'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -151,10 +151,20 @@ def _read_yaml(path: Path) -> dict[Any, Any]:
         return OmegaConf.to_container(OmegaConf.create(text))  # type: ignore[return-value]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
-        raise ConfigError(f"{path}:{line}: {error.problem}.{hint}") from None
+        raise ConfigError(f"{path}:{line}: {error.problem}.{_mend(text, error)}") from None
     except yaml.YAMLError as error:
         raise ConfigError(f"{path}: {_first_line(error)}. Save the file as UTF-8 text.") from None
+
+
+def _mend(text: str, error: yaml.MarkedYAMLError) -> str:
+    if "'\\t'" in str(error.problem):
+        return " Indent with spaces, not tabs."
+    if "'`'" in str(error.problem):
+        return " Remove the ``` lines of Markdown."
+    if (at := text.find("\xa0")) >= 0:
+        line = text.count("\n", 0, at) + 1
+        return f" Line {line} has a no-break space: type a plain one there."
+    return ""
 
 
 def _check_nesting(text: str, label: str) -> None:
