@@ -24,7 +24,6 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=8265, help="for `ray job submit`")
     options = parser.parse_args()
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     cluster = Cluster()
     try:
         cluster.add_node(
@@ -36,6 +35,7 @@ def main() -> None:
         for resources in ({}, {"kvm": options.kvm}):
             node = cluster.add_node(num_cpus=options.cpus, resources=resources)
             print(f"node {node.node_id} {resources}")
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # over the one that Ray has set
         submit = f"ray job submit --address http://127.0.0.1:{options.port} --working-dir ."
         print(f"RAY_AUTH_MODE=token {submit} -- rollout run output=/tmp/first", flush=True)
         while True:

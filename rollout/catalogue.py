@@ -33,15 +33,19 @@ def register_android_task(path: str | os.PathLike[str], id: str | None = None) -
 
 
 def expand(pattern: str) -> list[str]:
-    """A pattern of task files as the files; anything else as it is."""
+    """A folder or a pattern of task files as the files; anything else as it is."""
+    if "/" in pattern and os.path.isdir(pattern):
+        files = (str(x) for x in Path(pattern).iterdir() if x.name.lower().endswith(_SUFFIXES))
+        return sorted(files) or [pattern]
     if not pattern.lower().endswith(_SUFFIXES) or os.path.exists(pattern):
         return [pattern]
     return sorted(glob.glob(pattern, recursive=True)) or [pattern]
 
 
 def find_tasks(pattern: str) -> list[TaskEntry]:
-    if pattern.lower().endswith(_SUFFIXES):
-        return [registry.find(register_android_task(path))[0] for path in expand(pattern)]
+    paths = expand(pattern)
+    if paths[0].lower().endswith(_SUFFIXES):
+        return [registry.find(register_android_task(path))[0] for path in paths]
     return registry.find(pattern)
 
 

@@ -63,5 +63,5 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if nearest := get_close_matches(_plain(name), by_plain, n=1, cutoff=0.5):
         return f"Did you mean '{by_plain[nearest[0]]}'?"
     if not names:
-        return "None is accepted here."
+        return "There are none to choose from."
     return f"Known: {', '.join(names[:25])}{', ...' if len(names) > 25 else ''}."

@@ -4,7 +4,7 @@ import asyncio
 import atexit
 import copy
 from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from typing import Any, Self
 
 from pydantic import JsonValue
@@ -39,7 +39,10 @@ class GroupFuture(Future[Group]):
 
     def result(self, timeout: float | None = None) -> Group:
         self._claim()
-        return super().result(timeout)
+        try:
+            return super().result(timeout)
+        except CancelledError:
+            raise CancelledError("the group was cancelled, or fell behind max_staleness") from None
 
     def __await__(self) -> Generator[Any, None, Group]:
         self._claim()

@@ -153,9 +153,11 @@ def first_difference(
         after = f"{stored['action']!s:.100}"
         # Not by their text, in which Playwright logs its attempts.
         keys = ["action_error"] * (bool(stored["action_error"]) != bool(step.action_error))
-        keys += ["reward"] * with_rewards
         if how := difference({key: stored[key] for key in keys}, vars(step)):
             return f"step {index}, at {after}: {how}"
+        parts = dict(stored["reward_components"])
+        if with_rewards and (how := difference(parts, step.reward_components or {})):
+            return f"step {index}, at {after}: the reward {how}"
         if verdicts:
             both = zip((stored, vars(step)), verdicts, strict=True)
             paid = (

@@ -29,8 +29,10 @@ def import_module(name: str) -> ModuleType:
         if absent and f"{name}.".startswith(f"{absent}."):
             parent, _, leaf = absent.rpartition(".")
             folders = getattr(sys.modules[parent], "__path__", []) if parent else [os.getcwd()]
-            hint = suggest(leaf, _importable_names(folders))
-            raise ConfigError(f"there is no module '{absent}'. {hint}") from error
+            names = _importable_names(folders)
+            hint = f" {suggest(leaf, names)}" if names else ""
+            hint += "" if parent else " Run from the folder that holds it, or set PYTHONPATH."
+            raise ConfigError(f"there is no module '{absent}'.{hint}") from error
         frame = traceback.extract_tb(error.__traceback__)[-1]
         where = "" if isinstance(error, SyntaxError) else f" at {frame.filename}:{frame.lineno}"
         raise ConfigError(f"importing '{name}' failed{where}: {describe(error)}") from error

@@ -52,6 +52,8 @@ def validate(model: type[_Model], data: Any, place: Callable[[Key], str] = dotte
                 message = f"expected a mapping of keys, not {each['input']!r:.80}."
             elif each["type"] != "value_error":
                 message += f", not {each['input']!r:.80}."
+                if isinstance(each["input"], str) and "," in each["input"]:
+                    message += " To try several values, use `rollout sweep`."
             lines.setdefault(place(key), message)
         # Of a union's members, the one that got furthest into the value has the real complaint.
         lines = {

@@ -1,4 +1,3 @@
-
 import pytest
 from omegaconf import OmegaConf
 
@@ -62,6 +61,8 @@ def test_overlapping_patterns_name_a_task_once():
         ("```yaml\nseeds: 1\n```", "x.yaml:1: .*Markdown"),
         ("policy: {type: RANDOM}", "Did you mean 'random'"),
         ("\n", "x.yaml: the file is empty"),
+        ("policy: {model: m, temperature: 1}", "Set policy.options.temperature"),
+        ("imports: a,b", r"brackets, as in \[a,b\]"),
         ("- a", "expected keys"),
         ("a: " + "[" * 5000, "nested more than"),
     ],
@@ -90,4 +91,5 @@ def test_a_missing_browser_says_how_to_get_one(tmp_path):
 def test_tasks_are_listed_without_a_browser():
     assert "125 tasks" in cli("tasks", "miniwob.*", ROLLOUT_CHROMIUM="/nowhere").stdout
     assert "shop.order" in cli("tasks", "conf/shop.yaml").stdout
+    assert "calculator" in cli("tasks", "tasks/android").stdout
     assert cli("tasks", "nothing.*").returncode == 2

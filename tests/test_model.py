@@ -181,7 +181,12 @@ def test_a_template_of_ones_own(play, tmp_path):
         path.write_text("{% block system %}{% endblock %}")
         play({"policy": {**server.policy, "template": path}})
         assert [each["role"] for each in server.seen[1]["messages"]] == ["user"]
-    for text, message in (("{{ gaol }}", "Did you mean 'goal'"), ("\n{% if %}", "jinja:2: ")):
+    for text, message in (
+        ("{{ gaol }}", "Did you mean 'goal'"),
+        ("\n{% if %}", "jinja:2: "),
+        ("Be brief.\n{% block user %}x{% endblock %}", "jinja:1: this would not be sent"),
+        ("{% for x in history %}{{ x.actoin }}{% endfor %}", "Did you mean 'action'"),
+    ):
         path.write_text(text)
         with pytest.raises(rollout.ConfigError, match=message):
             load_plan([{"policy": {"model": "m", "template": path}}])

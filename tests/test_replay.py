@@ -113,10 +113,12 @@ def test_new_scores_are_refused_if_the_tasks_own_verdict_has_changed(tmp_path, c
     assert "the task's reward was 0.0, is 1.0" in capsys.readouterr().out
 
 
-def test_a_recording_keeps_forms_redirects_cookies_and_order(site, tmp_path):
+def test_a_recording_keeps_forms_redirects_cookies_and_order(site, other_site, tmp_path):
     count = iter(range(9))
     site.pages["/"] = FORM
-    site.pages["/sent"] = Reply(status=303, headers={"Location": "/done", "Set-Cookie": "a=1"})
+    site.pages["/sent"] = Reply(
+        status=303, headers={"Location": site.url("/done"), "Set-Cookie": "a=1"}
+    )
     site.pages["/done"] = lambda request: (
         f"é {next(count)}<script>document.write(document.cookie)</script>"
     )
@@ -134,8 +136,10 @@ def test_a_recording_keeps_forms_redirects_cookies_and_order(site, tmp_path):
     site.stop()
     with gym.make("rollout/test.open", network="replay", har_dir=tmp_path) as env:
         *offline, other = send(env, "a", "a", "b")
-    assert offline == live and "é 1" in live[1] and "a=1" in live[1]
-    assert "not in the recording" in other
+        assert offline == live and "é 1" in live[1] and "a=1" in live[1]
+        assert "not in the recording" in other
+        recorded, site = site.url(), other_site  # as when a task starts its server on a free port
+        assert send(env, "a") == [live[0].replace(recorded, site.url())] and not site.requests
 
 
 @pytest.fixture(scope="class")

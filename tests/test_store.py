@@ -70,6 +70,18 @@ def test_folders_that_must_not_be_written_are_refused(tmp_path):
     RunWriter(str(tmp_path / "run"), RunConfig(seeds=3)).close()
 
 
+def test_an_edited_template_does_not_resume(tmp_path):
+    (template := tmp_path / "t.jinja").write_text("{{ goal }}")
+    config = RunConfig(policy={"model": "m", "template": str(template)})
+    for seed in range(2):
+        writer = RunWriter(str(tmp_path / "run"), config)
+        writer.commit([episode(seed)])
+        writer.close()
+    template.write_text("Please: {{ goal }}")
+    with pytest.raises(ConfigError, match="template no longer reads"):
+        RunWriter(str(tmp_path / "run"), config)
+
+
 def test_a_later_format_is_refused(tmp_path):
     (tmp_path / "config.yaml").write_text("format_version: 99\nnew_key: 1")
     with pytest.raises(ConfigError, match="Upgrade"):

@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 import rollout
+from rollout.plan import load_plan
+from rollout.rllib.algorithms import algorithm_config
 from tests.support import cli
 
 pytestmark = pytest.mark.usefixtures("chromium")
@@ -38,8 +40,10 @@ def test_bc_learns_from_an_exported_run(tmp_path):
     )
     assert "6 episodes written" in cli("export", tmp_path / "run").stdout
     learn = ["train.algorithm=BC", f"train.data={tmp_path}/run/export/rllib", "train.iterations=3"]
+    with pytest.raises(rollout.ConfigError, match="holds no exported episodes"):
+        algorithm_config(load_plan([*task, *learn, f"train.data={tmp_path}/run"]))
     done = cli("train", *task, *learn, "seeds=10", "browser.actors=1", f"output={tmp_path}/bc")
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
     assert success(tmp_path / "bc") >= 0.9
 
 

@@ -179,7 +179,9 @@ class AndroidBackend(Backend):
 
         if not wait_for(attached, min(_ATTACH_S, self._config.boot_s)):
             told = "; ".join(f"{address}: {cause}" for address, cause in causes.items())
-            raise EpisodeFailure(FailureKind.DEVICE, told or "every device has another owner")
+            mend = ". Check android.devices, and that the device is on and listens there"
+            cause = told + mend if told else "every device has another owner"
+            raise EpisodeFailure(FailureKind.DEVICE, cause)
 
     def _await_boot(self, timeout_s: float) -> None:
         cause = None

@@ -19,6 +19,7 @@ from rollout.browser.observe import Observer
 from rollout.browser.outage import OutageWatch
 from rollout.browser.recording import Playback
 from rollout.browser.settle import settle
+from rollout.browser.tab import NO_ANSWER
 from rollout.browser.window import Window
 from rollout.config.schema import BrowserConfig, Limits
 from rollout.errors import ActionError, EpisodeFailure, FailureKind
@@ -125,6 +126,9 @@ class BrowserBackend(Backend):
             if missing := self._take_unrecorded():
                 cause = f"setup needs {missing[0]}, which is not in the recording"
                 raise EpisodeFailure(FailureKind.SITE, cause) from error
+            if any(f"net::{each}" in error.message for each in NO_ANSWER):
+                cause = error.message.partition("\n")[0]
+                raise EpisodeFailure(FailureKind.SITE, f"setup: {cause}") from error
             raise
         self._finish_step(paint=False)
         self._outages = OutageWatch(window)

@@ -37,6 +37,8 @@ _SWITCHES = (
     "--remote-debugging-port=0",
     "--disable-site-isolation-trials",
     "--disable-smooth-scrolling",
+    # Else a scaled tab sets its text otherwise once it has loaded a second page.
+    "--disable-font-subpixel-positioning",
     f"--disable-features={_DISABLED_FEATURES}",
 )
 _HEADLESS_SWITCHES = ("--disable-gpu", "--in-process-gpu")

@@ -14,6 +14,7 @@ Json = dict[str, Any]
 _Request = tuple[str, str, str]
 # Bodies are stored decoded.
 _STALE_HEADERS = {"content-encoding", "content-length", "transfer-encoding"}
+_LOCAL_SERVER = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\]):\d+")
 _FORM_BOUNDARY = re.compile(r"-+WebKitFormBoundary\w{16}")
 
 
@@ -34,7 +35,8 @@ class Playback:
     """One episode's. A request that was recorded several times gets its answers in their order."""
 
     def __init__(self, har_dir: str, task_id: str, seed: int) -> None:
-        self._answers = _read_all(recordings_of(har_dir, task_id))
+        paths = recordings_of(har_dir, task_id)
+        self._answers, self._servers = _read_all(paths), _local_servers(paths)
         self._own_prefix = f"{seed}-"
         self._asked: Counter[_Request] = Counter()
         self._unrecorded: dict[str, None] = {}
@@ -42,10 +44,26 @@ class Playback:
     def answer(self, request: Json) -> Json | None:
         """The arguments of `Fetch.fulfillRequest`, or None if it was not recorded."""
         key = _key(request["method"], request["url"], request.get("postData"))
-        by_file = self._answers.get(key)
-        if not by_file:
+        here = _LOCAL_SERVER.match(key[1])
+        if here and key not in self._answers:
+            # A task's own server may get another port in each episode.
+            for server in self._own_servers():
+                moved = _key(key[0], *(x.replace(here[0], server) for x in key[1:]))
+                if moved in self._answers:
+                    return _moved(self._next_answer(moved), server, here[0])
+        if key not in self._answers:
             self._unrecorded[f"{key[0]} {key[1]:.500}"] = None
             return None
+        return self._next_answer(key)
+
+    def _own_servers(self) -> list[str]:
+        """The servers on loopback that were recorded, those of this seed first."""
+        return sorted(
+            self._servers, key=lambda x: not self._servers[x].startswith(self._own_prefix)
+        )
+
+    def _next_answer(self, key: _Request) -> Json:
+        by_file = self._answers[key]
         name = next((x for x in by_file if x.startswith(self._own_prefix)), next(iter(by_file)))
         self._asked[key] += 1
         return by_file[name][min(self._asked[key], len(by_file[name])) - 1]
@@ -70,6 +88,23 @@ def _read_all(paths: tuple[Path, ...]) -> dict[_Request, dict[str, list[Json]]]:
         except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as x:
             raise ConfigError(f"{path} is not a HAR file: {describe(x)}. Delete it.") from x
     return dict(answers)
+
+
+@lru_cache(maxsize=4)
+def _local_servers(paths: tuple[Path, ...]) -> dict[str, str]:
+    """Each with the name of the newest file that has it."""
+    servers: dict[str, str] = {}
+    for (_, url, _), by_file in _read_all(paths).items():
+        if found := _LOCAL_SERVER.match(url):
+            servers.setdefault(found[0], next(iter(by_file)))
+    return servers
+
+
+def _moved(answer: Json, old: str, new: str) -> Json:
+    """With its links and redirects leading to where the server now is."""
+    body = base64.b64decode(answer["body"]).replace(old.encode(), new.encode())
+    headers = [{**x, "value": x["value"].replace(old, new)} for x in answer["responseHeaders"]]
+    return answer | {"responseHeaders": headers, "body": base64.b64encode(body).decode()}
 
 
 def _key(method: str, url: str, body: str | None) -> _Request:

@@ -15,7 +15,7 @@ _UNAWAITED_REQUESTS = {"EventSource", "WebSocket", "Media", "Ping", "Prefetch", 
 # Counted among the requests, since a page can keep making frames as it can keep polling.
 _NEW_FRAME = "new frame"
 _REQUEST_ENDS = ("loadingFinished", "loadingFailed")
-_NO_ANSWER = ("ERR_CONNECTION_", "ERR_EMPTY_", "ERR_NAME_", "ERR_TIMED_OUT", "ERR_ADDRESS_")
+NO_ANSWER = ("ERR_CONNECTION_", "ERR_EMPTY_", "ERR_NAME_", "ERR_TIMED_OUT", "ERR_ADDRESS_")
 GATEWAY_ERRORS = (502, 503, 504)
 # A page announces a navigation or a window that may then never start.
 _ANNOUNCEMENT_S = 0.3
@@ -151,7 +151,7 @@ class Tab:
                 self.activity += 1
         elif event in _REQUEST_ENDS and (url := self._requests.pop(params["requestId"], None)):
             self.activity += 1
-            if params.get("errorText", "").removeprefix("net::").startswith(_NO_ANSWER):
+            if params.get("errorText", "").removeprefix("net::").startswith(NO_ANSWER):
                 self.unserved.append((url, params["type"], params["errorText"]))
         elif event == "responseReceived":
             url, status = params["response"]["url"], params["response"]["status"]

@@ -20,7 +20,7 @@ def check_host(config: RunConfig) -> None:
     android = config.android
     if check("Android SDK", lambda: str(sdk.find_emulator(android)), optional=True):
         check("AVD", lambda: sdk.find_avd(android)[0], optional=True)
-    check("KVM", lambda: sdk.check_kvm(android), optional=True)
+        check("KVM", lambda: sdk.check_kvm(android), optional=True)
 
 
 def check_devices(config: RunConfig) -> bool:

@@ -41,13 +41,21 @@ def export_command(
             fresh.mkdir()
             written, why_not = _write(form, reader, trajectories(), fresh, settings)
             if not written:
-                cause = why_not if offered else "there are no such episodes"
+                cause = (
+                    why_not
+                    if offered
+                    else f"it has no {'successful' if successes_only else 'scored'} episode"
+                )
                 raise ConfigError(f"nothing to export from {run}: {cause}.")
+            replaced = to is None and folder.exists()
+            names = os.listdir(fresh)
             shutil.rmtree(folder, ignore_errors=True)
             os.rename(fresh, folder)
     except OSError as error:
         raise ConfigError(f"{folder} cannot be written: {error}") from None
-    print(f"{written} episodes written to {folder}")
+    print(f"{written} episodes written to {folder if form == 'rllib' else folder / names[0]}")
+    if replaced:
+        print("That replaces the last export. To keep one, name a folder with --to.")
     if offered > written:
         print(f"{offered - written} left out: {why_not}.")
     return 0

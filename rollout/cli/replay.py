@@ -53,9 +53,15 @@ def replay_command(
     for cause, count in ledger.tally.causes.items():
         if not cause.startswith("replay:"):
             print(f"{count} could not be replayed: {printable(cause):.500}")
+    if (
+        reader.config.browser.network == "record"
+        and totals.failed
+        and plan.config.browser.network == "live"
+    ):
+        print("That was against the live site. browser.network=replay uses the run's recording.")
     print(f"{totals.scored} of {ledger.requested} episodes agree.")
     if differing and reader.config.browser.clock == "real" and "browser" in plan.backends:
-        print("The run had the real clock. With browser.clock=virtual, pages repeat.")
+        print("The run had the real clock. Pages with timers need browser.clock=virtual.")
     return status
 
 

@@ -21,6 +21,9 @@ def run_command(settings: Sequence[str]) -> int:
     plan = load_plan(settings)
     from rollout.store.ledger import Ledger
 
+    others = [task for task in plan.tasks if not task.startswith("miniwob.")]
+    if others and "policy" not in plan.config.model_fields_set:
+        print(f"The default policy knows only MiniWoB++ goals. For {others[0]}, set `policy`.")
     with contextlib.closing(Ledger(plan, eager=False)) as ledger:
         before = {task: totals.episodes for task, totals in ledger.tally.by_task.items()}
         status, seconds = play([ledger])

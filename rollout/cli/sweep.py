@@ -35,6 +35,8 @@ def sweep_command(settings: Sequence[str]) -> int:
         point.plan.config.output = root and _within(root, point.name)
     if location:
         print(f"{len(points)} points, in {location.label}. That `output` resumes the sweep.")
+        if others := sorted(set(location.names()) - {_SUMMARY, *(x.name for x in points)}):
+            print(f"Not of this grid, and left as they are: {', '.join(others):.300}")
     if not trains(config):
         return _compare(points, [point.plan for point in points], location)
 

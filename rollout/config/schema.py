@@ -1,5 +1,6 @@
 """Every configuration key, with its default."""
 
+import os
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -18,6 +19,8 @@ from rollout.validation import StrictModel
 
 
 def _as_list(value: Any) -> Any:
+    if isinstance(value, str) and "," in value and not os.path.exists(value):
+        raise ValueError(f"a list has brackets, as in [{value:.80}].")
     return [value] if isinstance(value, str) else value
 
 
@@ -76,6 +79,7 @@ _POLICY_KEYS = {
         "model base_url api_key_env timeout_s max_concurrent inputs history template options"
     ).split(),
 }
+_REQUEST_KEYS = {"temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "stop"}
 
 
 class PolicyConfig(StrictModel):
@@ -98,6 +102,8 @@ class PolicyConfig(StrictModel):
     def _infer_type(cls, data: Any) -> Any:
         if isinstance(data, str):
             return {"type": data}
+        for key in sorted(_REQUEST_KEYS & data.keys()) if isinstance(data, dict) else ():
+            raise ValueError(f"`{key}` is for the model's server. Set policy.options.{key}.")
         for kind, keys in _POLICY_KEYS.items():
             if isinstance(data, dict) and data.get(keys[0]) is not None:
                 return {"type": kind, **data}

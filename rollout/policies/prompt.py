@@ -1,14 +1,14 @@
 """Turns an observation and the steps before it into chat messages."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from jinja2 import meta
+from jinja2 import meta, nodes
 from jinja2.sandbox import SandboxedEnvironment
 
 from rollout.config.schema import PolicyConfig
@@ -49,7 +49,9 @@ class Prompter:
         """Reads and checks the template, on the driver."""
         source = read_text(Path(config.template).expanduser()) if config.template else ""
         try:
-            used = meta.find_undeclared_variables(_JINJA.parse(source))
+            parsed = _JINJA.parse(source)
+            _check_structure(parsed, config.template)
+            used = meta.find_undeclared_variables(parsed)
             for name in sorted(used - {*_VARIABLES, *_JINJA.globals}):
                 hint = suggest(name, _VARIABLES)
                 raise ConfigError(f"{config.template}: there is no variable '{name}'. {hint}")
@@ -118,6 +120,24 @@ class Prompter:
             return "".join(template.blocks[block](template.new_context(variables))).strip()
         except jinja2.TemplateError as error:
             raise ConfigError(f"policy.template: {error}") from None
+
+
+def _check_structure(parsed: nodes.Template, path: str | None) -> None:
+    outside = (
+        each for part in parsed.body if isinstance(part, nodes.Output) for each in part.nodes
+    )
+    for each in outside if parsed.find(nodes.Block) else ():
+        if not isinstance(each, nodes.TemplateData) or each.data.strip():
+            raise ConfigError(
+                f"{path}:{each.lineno}: this would not be sent. Move it into a block."
+            )
+    known = [each.name for each in fields(PastStep)]
+    for loop in parsed.find_all(nodes.For):
+        if loop.iter == nodes.Name("history", "load") and isinstance(loop.target, nodes.Name):
+            for use in loop.find_all(nodes.Getattr):
+                if use.node == nodes.Name(loop.target.name, "load") and use.attr not in known:
+                    hint = suggest(use.attr, known)
+                    raise ConfigError(f"{path}:{use.lineno}: a step has no '{use.attr}'. {hint}")
 
 
 def with_screenshot(messages: Messages, png: bytes | None) -> Messages:

@@ -56,6 +56,10 @@ function showTasks(tasks, key = 'name', sign = 1) {
 }
 
 function showThroughput({ rates, width, seconds }) {
+  if (rates.length < 3) {
+    byId('throughput').append(el('p.quiet', null, 'The run was too short for a chart.'));
+    return;
+  }
   const peak = Math.max(...rates, 0);
   byId('throughput').append(
     el('div.quiet', null, `${+peak.toPrecision(3)}`),

@@ -24,7 +24,7 @@ _OF_AN_EPISODE = "episode_id seed goal status success total_reward failure".spli
 def sample_episodes(reader: RunReader, wanted: Collection[str]) -> list[dict[str, Any]]:
     """`wanted`, and then in turn one of each task and outcome, from parts across the run."""
     parts = reader.parts()
-    spread = set(parts[:: -(-len(parts) // _MOST_PARTS) or 1])
+    spread = _spread(reader, parts)
     named: list[Row] = []
     kinds: defaultdict[Any, list[Row]] = defaultdict(list)
     for part in parts if wanted else sorted(spread):
@@ -56,6 +56,13 @@ def sample_episodes(reader: RunReader, wanted: Collection[str]) -> list[dict[str
             {**{key: row[key] for key in _OF_AN_EPISODE}, "task": task_label(row), "steps": shown}
         )
     return episodes
+
+
+def _spread(reader: RunReader, parts: list[str]) -> set[str]:
+    """Parts from across the run: a few, or all of a run whose parts are small."""
+    few = parts[:: -(-len(parts) // _MOST_PARTS) or 1]
+    rows = sum(reader.table("episodes", part, ["seed"]).num_rows for part in few)
+    return set(few if rows >= MOST_EPISODES else parts[:: -(-len(parts) // MOST_EPISODES) or 1])
 
 
 def _step(row: Row) -> Row:

@@ -87,3 +87,5 @@ class ModelJudge(AbstractReward, discriminator="model-judge"):
                 if room <= _SHORTEST_TEXT:
                     raise EpisodeFailure(FailureKind.MODEL, str(error)) from None
                 room //= 2
+            except EpisodeFailure as error:
+                raise EpisodeFailure(error.kind, f"the judge: {error.message}") from None

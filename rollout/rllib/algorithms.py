@@ -15,6 +15,7 @@ from rollout.plan import Plan
 from rollout.rllib.envs import register_envs
 from rollout.rllib.module import ElementScorer
 from rollout.rllib.sampler import Sampler
+from rollout.store.location import Location
 
 # RLlib's own defaults suit simulators that give millions of cheap steps.
 _SHARED = {
@@ -24,6 +25,7 @@ _SHARED = {
     "num_env_runners": 0,
     "num_learners": 0,
 }
+_RLLIB_NAMES = {"learning_rate": "lr", "discount": "gamma", "lambda": "lambda_"}
 _OFFLINE = {
     "input_read_episodes": True,
     "input_read_batch_size": 256,
@@ -53,6 +55,7 @@ def algorithm_config(plan: Plan) -> AlgorithmConfig:
     with warnings.catch_warnings(action="ignore"):  # of example environments that RLlib loads
         built: Any = get_trainable_cls(train.algorithm).get_default_config()
     if train.data:
+        _check_data(train.data)
         codec = make_codec(config.numeric)
         built.environment(
             observation_space=codec.observation_space, action_space=codec.action_space
@@ -68,13 +71,25 @@ def algorithm_config(plan: Plan) -> AlgorithmConfig:
     # Ray refuses no key, and so would ignore a misspelled one.
     known = {name.lstrip("_") for name in vars(built)}
     for key in sorted(train.rllib.keys() - known):
-        raise ConfigError(f"train.rllib.{key}: unknown to {train.algorithm}. {suggest(key, known)}")
+        hint = suggest(_RLLIB_NAMES.get(key, key), known)
+        raise ConfigError(f"train.rllib.{key}: unknown to {train.algorithm}. {hint}")
+    if isinstance(train.rllib.get("lr"), str):
+        raise ConfigError("train.rllib.lr: expected a number, or a list of [step, rate] pairs.")
     built.update_from_dict({**_SHARED, **_DEFAULTS[train.algorithm], **train.rllib})
     try:
         built.validate()
     except ValueError as error:
         raise ConfigError(f"train.rllib: {error}") from None
     return built  # type: ignore[no-any-return]
+
+
+def _check_data(data: str) -> None:
+    names = Location(data).names() if not data.endswith(".parquet") else [data]
+    if not any(name.endswith(".parquet") for name in names):
+        raise ConfigError(
+            f"train.data: {data} holds no exported episodes. Run `rollout export RUN`, and name "
+            "RUN/export/rllib here."
+        )
 
 
 def _env_config(plan: Plan) -> dict[str, Any]:

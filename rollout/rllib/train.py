@@ -35,8 +35,9 @@ _MAX_IDLE_RESTARTS = 3
 def train(plan: Plan, folder: Path, report: Callable[[Progress], None]) -> list[Progress]:
     """Train until the config's goal, from the folder's checkpoint if it has one."""
     settings = plan.config.train
-    # It announces its new API stack, and the like, at every start.
-    logging.getLogger("ray.rllib").setLevel(logging.ERROR)
+    # They announce a new API stack, their plans and the like, at every start.
+    for library in ("ray.rllib", "ray.data"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     built = algorithm_config(plan)
     with contextlib.ExitStack() as stack:
         history = stack.enter_context(_opened(folder, plan.config))
@@ -116,7 +117,8 @@ def _opened(folder: Path, config: RunConfig) -> Iterator[list[Progress]]:
             before = RunConfig.model_validate(yaml.safe_load(location.read(_SETTINGS) or ""))
             if changes := list(differences(without_secrets(before.model_dump()), settings)):
                 raise ConfigError(
-                    f"output: {folder} was trained otherwise: {'; '.join(changes[:5])}."
+                    f"output: {folder} was trained otherwise: {'; '.join(changes[:5])}. "
+                    "Choose another output, or undo the change."
                 )
         location.write(_SETTINGS, yaml.safe_dump(settings, sort_keys=False).encode())
         reader = csv.DictReader(io.StringIO((rows or b"").decode()))

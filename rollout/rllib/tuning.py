@@ -43,6 +43,7 @@ def tune_all(plans: Mapping[Path, Plan]) -> None:
         tempfile.TemporaryDirectory(prefix="rollout-tune-") as scratch,
         # Relative paths in the config stay valid, and Ctrl-C comes to us.
         mock.patch.dict(os.environ, RAY_CHDIR_TO_TRIAL_DIR="0", TUNE_DISABLE_SIGINT_HANDLER="1"),
+        mock.patch.dict(os.environ, RAY_AIR_NEW_OUTPUT="0"),  # which would name the scratch folder
     ):
         results = tune.Tuner(
             trial,

@@ -30,7 +30,8 @@ class RunReader:
             raise ConfigError(f"{location.label}/{CONFIG} cannot be read: {error}") from None
         if not isinstance(stored, dict) or not isinstance(stored.get("format_version"), int):
             raise ConfigError(
-                f"{location.label} is not a run folder: no run wrote a {CONFIG} there."
+                f"{location.label} is not a run folder: no run wrote a {CONFIG} there. "
+                "A sweep's runs are its subfolders, and a training's is evaluation/."
             )
         if stored["format_version"] > FORMAT_VERSION:
             raise ConfigError(

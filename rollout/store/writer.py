@@ -4,6 +4,7 @@ import os
 import time
 import uuid
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -17,8 +18,10 @@ from rollout.store import lock, schema
 from rollout.store.location import Location
 from rollout.store.reader import CONFIG, RunReader
 from rollout.store.secrets import without_secrets
+from rollout.textfile import read_text
 
 _FAILED = "-failed.parquet"
+_TEMPLATE = "template.jinja"
 #: Keys that say where and how fast a run goes, not what it measures. They may change on resume.
 _OPERATIONAL = (
     "output seeds retry_failed ray limits sweep "
@@ -89,12 +92,15 @@ class RunWriter:
 
     def _open(self, config: RunConfig) -> None:
         location = self.location
+        template = _template_of(config)
         if location.read(CONFIG) is not None:
             earlier = RunReader(location)
             if earlier.parts():
-                _check_same_run(earlier, config)
+                _check_same_run(earlier, config, template)
         stored = without_secrets(config.model_dump() | {"output": location.label, "sweep": {}})
         location.write(CONFIG, yaml.safe_dump(stored, sort_keys=False, allow_unicode=True).encode())
+        if template:
+            location.write(_TEMPLATE, template)
         self.reader = RunReader(location)
         for part in self.reader.parts():
             if config.retry_failed and part.endswith(_FAILED):
@@ -113,10 +119,17 @@ def _parquet(table: pa.Table) -> pa.Buffer:
     return sink.getvalue()
 
 
-def _check_same_run(earlier: RunReader, asked: RunConfig) -> None:
+def _template_of(config: RunConfig) -> bytes | None:
+    path = Path(config.policy.template or "").expanduser()
+    return read_text(path).encode() if path.is_file() else None  # a replay needs none
+
+
+def _check_same_run(earlier: RunReader, asked: RunConfig, template: bytes | None) -> None:
     stored, label = earlier.config, earlier.location.label
     before, now = (without_secrets(config.model_dump()) for config in (stored, asked))
     changes = list(differences(before, now))
+    if template and earlier.location.read(_TEMPLATE) not in (None, template):
+        changes.append(f"policy.template no longer reads as its {_TEMPLATE} does")
     seeds = asked.seed_list if isinstance(asked.seeds, int) else set(asked.seeds)
     if not all(seed in seeds for seed in stored.seed_list):
         played = (row["seed"] for row in earlier.episodes(["seed"]))
