@@ -1,6 +1,5 @@
 """Episodes a second through `rollout run`, and what Ray and the store add to their CPU time."""
 
-import subprocess
 import sys
 import tempfile
 import time
@@ -12,7 +11,7 @@ import measure
 import pandas as pd
 from sides import TASKS, run_side, scripted_episodes
 
-SEEDS, ROUNDS = 150, 3
+SEEDS, ROUNDS = 90, 3
 
 
 def through_the_command(seeds):
@@ -20,9 +19,9 @@ def through_the_command(seeds):
     with tempfile.TemporaryDirectory() as folder:
         settings = [f"tasks={TASKS}", f"seeds={seeds}", "observation=[axtree,screenshot,dom]"]
         command = [sys.executable, "-m", "rollout", "run", *settings, f"output={folder}"]
-        cpu, started = measure.cpu_seconds(), time.perf_counter()
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        seconds, cpu = time.perf_counter() - started, measure.cpu_seconds() - cpu
+        started = time.perf_counter()
+        cpu = measure.cpu_seconds_of(command)
+        seconds = time.perf_counter() - started
         return seconds, cpu, pd.read_parquet(Path(folder, "episodes")).success.mean()
 
 

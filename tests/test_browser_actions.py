@@ -164,3 +164,24 @@ def test_a_slow_machine_is_not_the_agents_error(browse):
         style='margin-top: 2000px'>Far</button>"""
     )
     assert "button 'Far!'" in visit.click("Far")
+
+
+@pytest.mark.parametrize("kind", ["", "multiple"])
+@pytest.mark.parametrize("wanted", ["b", "Two", "Th ree", "Th  ree"])
+def test_a_choice_has_the_effect_that_playwrights_has(browse, kind, wanted):
+    markup = f"""<select {kind} aria-label=List><option selected>a<option value=b>Two<option>Th ree</select>
+        <script>log = []; for (const name of ['input', 'change']) addEventListener(name, (e) =>
+        log.push([name, e.composed, [...e.target.selectedOptions].map((x) => x.index)]))</script>"""
+    visit = browse(markup)
+    visit.env.page.locator("select").select_option(wanted)
+    expected, visit = visit.js("log"), browse(markup)
+    visit.do(f"select_option('{visit.bid('List')}', {wanted!r})")
+    assert visit.js("log") == expected != []
+
+
+@pytest.mark.parametrize("reaction", ["location = '/next'", "alert('sure?')"])
+def test_a_choice_may_set_off_a_navigation_or_a_dialog(browse, site, reaction):
+    site.pages["/next"] = "arrived"
+    visit = browse(f'<select aria-label=List onchange="{reaction}"><option>a<option>b</select>')
+    visit.do(f"select_option('{visit.bid('List')}', 'b')")
+    assert ("arrived" in visit.text) + len(visit.info["dialogs"]) == 1

@@ -1,6 +1,6 @@
 """BrowserGym's 33 actions.
 
-Playwright carries them out. A plain click or fill, on an element that is ready for it, goes
+Playwright carries them out. A plain click, fill or choice, on an element that is ready for it, goes
 straight to DevTools instead, at a fraction of the cost.
 """
 
@@ -84,7 +84,9 @@ class BrowserActions(Actions):
     @action("bid", "select_option('5', 'blue')")
     def select_option(self, bid: str, options: str | list[str]) -> None:
         """Choose one or more options of a list, by label or value."""
-        patiently(self._element(bid).select_option, options)
+        wanted = [options] if isinstance(options, str) else options
+        if len(wanted) != 1 or not self._ready("chooseOption", bid, wanted[0]):
+            patiently(self._element(bid).select_option, options)
 
     @action("bid", "hover('12')")
     def hover(self, bid: str) -> None:
@@ -253,12 +255,12 @@ class BrowserActions(Actions):
             raise ActionError(f"There is no tab {index}. The last is {len(pages) - 1}.")
         pages[index].bring_to_front()
 
-    def _ready(self, check: str, bid: str) -> list[float] | None:
+    def _ready(self, check: str, bid: str, *arguments: str) -> list[float] | None:
         """The centre of an element of the main frame that needs none of Playwright's waiting."""
         tab = self._window.tab
         if self._fast and bid.isdecimal() and not tab.navigating:
             with contextlib.suppress(ProtocolError):
-                if box := tab.answer(tab.ask(check, bid)):
+                if box := tab.answer(tab.ask(check, bid, *arguments)):
                     self.target_box = [self.scale * each for each in box]
                     return [box[0] + box[2] / 2, box[1] + box[3] / 2]
         return None

@@ -139,3 +139,19 @@ api.visibleText = () => {
   }
   return texts.filter((text) => text?.trim()).join('\n');
 };
+
+// Only where Playwright would choose the same: the first option that is at all alike is exact.
+api.chooseOption = (bid, wanted) => {
+  const list = elements.get(bid);
+  if (list?.localName !== 'select' || !usableBox(list)) return null;
+  const bare = (text) => text.replace(/[\s\u200b\u00ad]/g, '');
+  const option = [...list.options].find((x) => x.value === wanted || bare(x.label) === bare(wanted));
+  if (![option?.value, option?.label].includes(wanted) || option.matches(':disabled') ||
+    option.closest('[aria-disabled="true"]')) return null;
+  const box = list.getBoundingClientRect();
+  list.selectedIndex = option.index;
+  for (const name of ['input', 'change']) {
+    list.dispatchEvent(new Event(name, { bubbles: true, composed: name === 'input' }));
+  }
+  return [box.x, box.y, box.width, box.height];
+};
