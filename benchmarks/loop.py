@@ -52,7 +52,9 @@ def steps(job):
         env = open_page(job, url)
         seen, times = env.reset(seed=0)[0], []
         for action, pattern in actions:
-            bid = re.search(rf"\[(\w+)\] {pattern}", seen["axtree_txt"])[1] if pattern else None
+            found = re.search(rf"\[(\w+)\] {pattern}", seen["axtree_txt"])
+            assert found or not pattern, f"no {pattern} in {seen['axtree_txt']:.1500}"
+            bid = found and found[1]
             started = time.perf_counter()
             seen = env.step(action.format(bid))[0]
             times.append(1000 * (time.perf_counter() - started))

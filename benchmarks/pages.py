@@ -32,7 +32,7 @@ def write_pages(folder):
     frames = "<iframe src=frame.html width=150 height=90></iframe>" * 60
     (folder / "frames.html").write_text(f"<!doctype html>{counter}{frames}")
     for size in SIZES:
-        rows = "".join(f"<li><a href=#{n}>Item {n}</a> <b>{n}</b>" for n in range(size // 6))
+        rows = "".join(f"<li><a href=/{n}>Item {n}</a> <b>{n}</b>" for n in range(size // 6))
         (folder / f"{size}.html").write_text(f"<!doctype html>{counter}<ul>{rows}</ul>")
 
 
@@ -44,7 +44,7 @@ def main(folder):
     docs, made, tracker = serve(DOCS), serve(folder), Tracker()
     click = ("click('{}')", "button 'Count'")
     tour = [
-        ("click('{}')", f"link '{x}'") for x in ("New Ticket", "Roadmap", "View Tickets", "Wiki")
+        ("click('{}')", f"link '{x}'") for x in ("NEW TICKET", "ROADMAP", "VIEW TICKETS", "WIKI")
     ]
     pages = {
         **{
@@ -55,7 +55,8 @@ def main(folder):
         "Trac": (tracker.url, [*tour, ("fill('{}', 'disk')", "textbox")] * 3),
     }
     print(f"{'a step, every observation':<28}{'nodes':>8}{'BrowserGym ms':>15}{'ours ms':>9}")
-    for name, page in pages.items():
+    for name in sys.argv[1:] or pages:
+        page = pages[name]
         theirs, ours = (run_side(x, "steps", {name: page})[name] for x in ("browsergym", "rollout"))
         ratio = theirs["ms"] / ours["ms"]
         print(f"{name:<28}{ours['nodes']:>8}{theirs['ms']:>15.0f}{ours['ms']:>9.0f}{ratio:>7.1f}x")

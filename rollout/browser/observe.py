@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import gc
 import time
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -27,6 +28,18 @@ class _Marks:
     frame_of_node: dict[int, str] = field(default_factory=dict)
 
 
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """A large page is millions of new objects in no cycle, which the collector would walk often."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 class Observer:
     def __init__(self, window: Window, mark_all: bool, scale: float) -> None:
         self._window = window
@@ -37,6 +50,7 @@ class Observer:
         self._bids: dict[int, str] = {}
         self._bids_of: tuple[Tab, int] | None = None
 
+    @_without_collecting()
     def observe(self, kinds: Collection[str]) -> dict[str, Any]:
         """Raises ProtocolError if the document is replaced meanwhile."""
         window, tab = self._window, self._window.tab
@@ -47,6 +61,12 @@ class Observer:
             self._bids_of = None
         stale = "axtree" in kinds and self._bids_of != (tab, tab.documents)
         snapshot_reply = picture = None
+        # First, so that other threads draw and encode it while the page builds its trees.
+        if "screenshot" in kinds:
+            width, height, ratio = main["view"]
+            if self._scale != 1 and ratio != self._scale:
+                tab.scale_screen(width, height, self._scale)
+            picture = tab.post("Page.captureScreenshot", {"optimizeForSpeed": True})
         if "dom" in kinds or stale:
             detail = _FULL_SNAPSHOT if "dom" in kinds else {"computedStyles": []}
             snapshot_reply = tab.post("DOMSnapshot.captureSnapshot", detail)
@@ -54,11 +74,6 @@ class Observer:
             frame: tab.post("Accessibility.getFullAXTree", {"frameId": frame})
             for frame in (marks.frames if "axtree" in kinds else ())
         }
-        if "screenshot" in kinds:
-            width, height, ratio = main["view"]
-            if self._scale != 1 and ratio != self._scale:
-                tab.scale_screen(width, height, self._scale)
-            picture = tab.post("Page.captureScreenshot", {"optimizeForSpeed": True})
         snapshot = tab.devtools.result(snapshot_reply) if snapshot_reply else {}
         observation: dict[str, Any] = {
             "url": tab.url,

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rollout.store.ledger import Ledger
 
 INTERRUPTED = 130
+_LONGEST_LABEL = 100
 
 
 def run_command(settings: Sequence[str]) -> int:
@@ -77,7 +78,7 @@ def _interrupt(number: int, frame: object) -> NoReturn:
 def print_by_task(tally: Tally, before: dict[str, int], seconds: float) -> None:
     def row(label: str, totals: Totals, earlier: int) -> list[str]:
         return [
-            label,
+            label if len(label) <= _LONGEST_LABEL else f"{label[:_LONGEST_LABEL]}...",
             str(totals.episodes),
             figure(totals.mean(totals.successes), ".0%"),
             figure(totals.mean(totals.reward), ".3f"),

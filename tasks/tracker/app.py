@@ -15,6 +15,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache, partial
 from pathlib import Path
 from socketserver import ThreadingMixIn
+from types import SimpleNamespace
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 
@@ -122,10 +123,12 @@ def _make_original() -> "tempfile.TemporaryDirectory[str]":
     from trac.env import Environment
     from trac.perm import PermissionSystem
     from trac.ticket.model import Component, Ticket
-    from trac.web import chrome
+    from trac.web import chrome, main
     from trac.wiki.model import WikiPage
 
     chrome.jinja2env = partial(chrome.jinja2env, bytecode_cache=_CompiledTemplates())
+    # It forces a full collection after every request, which takes longer than the request.
+    main.gc = SimpleNamespace(collect=lambda: 0)
     folder = tempfile.TemporaryDirectory(prefix="tracker-")
     options = [
         ("project", "name", "Harbour"),
