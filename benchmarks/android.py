@@ -39,9 +39,15 @@ def main(folder):
     os.environ.update(HOME=folder, LD_LIBRARY_PATH=f"{libraries}:{libraries}/android")
     device, stock = Device("127.0.0.1", PORT, [], 30), AdbDeviceTcp("127.0.0.1", PORT)
     assert device.try_to_connect() is None and stock.connect()
-    compare(
-        "a round trip", "adb-shell", lambda: stock.shell("echo"), lambda: device.shell("echo"), 50
-    )
+
+    def their_trip():
+        # Its own `shell` asks for a terminal, which this adbd cannot make.
+        assert "there" in stock._service(b"shell,v2,raw", b"echo there")
+
+    def our_trip():
+        assert "there" in device.shell("echo there").stdout
+
+    compare("a round trip", "adb-shell", their_trip, our_trip, 50)
 
     address = f"127.0.0.1:{PORT}"
     adb = [ADB, "-P", str(SERVER_PORT)]

@@ -80,6 +80,15 @@ def test_a_long_run_has_all_in_its_figures_and_a_sample_in_its_viewer(show):
     expect(page.locator("#list")).to_contain_text("rare")
 
 
+def test_no_column_is_cut_off_at_any_width_of_a_desktop_window(show):
+    page = show([episode(seed, "miniwob.click-checkboxes-transfer") for seed in range(4)])
+    cut_off = """[...document.querySelectorAll('.scrolls')]
+        .filter(x => x.scrollWidth > x.clientWidth).map(x => x.innerText)"""
+    for width in range(800, 1500, 20):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate(cut_off) == [], width
+
+
 def test_an_empty_run_and_an_unknown_episode(show):
     expect(show([]).locator("#causes")).to_have_text("No attempt broke.")
     with pytest.raises(ConfigError, match="has no episode 'x'"):
