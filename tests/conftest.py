@@ -12,6 +12,8 @@ from tests.support.site import Site
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 os.environ.pop("RAY_ADDRESS", None)
+# Torch's threads spin while they wait for each other, and the tests keep every core busy.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")

@@ -133,9 +133,11 @@ def test_appo(built):
     config = simulated(APPOConfig, envs=2).env_runners(num_env_runners=1, rollout_fragment_length=8)
     config.training(train_batch_size_per_learner=32, lr=0.01).reporting(min_time_s_per_iteration=2)
     algorithm = built(config.build_algo())
-    assert any(
-        algorithm.train().get("env_runners", {}).get("success_rate", 0) > 0.7 for _ in range(25)
-    )
+    # Its iterations are spans of time, so only a limit in steps holds on a busy machine.
+    sampled = {}
+    while sampled.get("success_rate", 0) <= 0.7:
+        assert sampled.get("num_env_steps_sampled_lifetime", 0) < 2000
+        sampled = algorithm.train().get("env_runners", {})
 
 
 @stand_in_only
