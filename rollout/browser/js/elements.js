@@ -74,10 +74,14 @@ api.mark = (prefix, markAll, withLayout) => {
   };
 };
 
+const boxAsList = (box) => [box.x, box.y, box.width, box.height];
+const isDisabled = (element) =>
+  element.matches(':disabled') || element.closest('[aria-disabled="true"], [inert]');
+
 // The element's first box, if it is shown and enabled.
 function usableBox(element) {
   if (!element?.isConnected || !element.checkVisibility({ visibilityProperty: true })) return null;
-  if (element.matches(':disabled') || element.closest('[aria-disabled="true"], [inert]')) return null;
+  if (isDisabled(element)) return null;
   const box = element.getClientRects()[0];
   return box && box.width >= 1 && box.height >= 1 ? box : null;
 }
@@ -101,7 +105,7 @@ api.clickPoint = (bid) => {
   const moving = document.getAnimations().some(
     (each) => each.playState === 'running' && each.effect.target?.contains(element));
   const hit = elementAt(box.x + box.width / 2, box.y + box.height / 2);
-  return !moving && element.contains(hit) ? [box.x, box.y, box.width, box.height] : null;
+  return !moving && element.contains(hit) ? boxAsList(box) : null;
 };
 
 api.selectField = (bid) => {
@@ -111,8 +115,7 @@ api.selectField = (bid) => {
   if (!takesText || field.readOnly || !usableBox(field)) return null;
   field.select();
   field.focus();
-  const box = field.getBoundingClientRect();
-  return [box.x, box.y, box.width, box.height];
+  return boxAsList(field.getBoundingClientRect());
 };
 
 api.visibleText = () => {
@@ -146,12 +149,11 @@ api.chooseOption = (bid, wanted) => {
   if (list?.localName !== 'select' || !usableBox(list)) return null;
   const bare = (text) => text.replace(/[\s\u200b\u00ad]/g, '');
   const option = [...list.options].find((x) => x.value === wanted || bare(x.label) === bare(wanted));
-  if (![option?.value, option?.label].includes(wanted) || option.matches(':disabled') ||
-    option.closest('[aria-disabled="true"]')) return null;
+  if (![option?.value, option?.label].includes(wanted) || isDisabled(option)) return null;
   const box = list.getBoundingClientRect();
   list.selectedIndex = option.index;
   for (const name of ['input', 'change']) {
     list.dispatchEvent(new Event(name, { bubbles: true, composed: name === 'input' }));
   }
-  return [box.x, box.y, box.width, box.height];
+  return boxAsList(box);
 };
