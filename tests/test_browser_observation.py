@@ -1,5 +1,9 @@
+import contextlib
+import gc
+
 import gymnasium as gym
 
+from rollout.browser.observe import _without_collecting
 from tests.support.tasks import Visit
 
 
@@ -94,3 +98,14 @@ def test_only_what_is_asked_for_is_fetched(chromium, site, monkeypatch):
     assert visit.obs["last_action_error"] == "" and "axtree_txt" not in visit.obs
     assert "Page.captureScreenshot" in sent
     assert not [method for method in sent if method.startswith(("Accessibility", "DOMSnapshot"))]
+
+
+def test_overlapping_observations_leave_the_collector_on(monkeypatch):
+    first = contextlib.ExitStack()
+    first.enter_context(_without_collecting())
+    # Another thread's observation ends just after this one has found the collector off.
+    with monkeypatch.context() as patch:
+        patch.setattr(gc, "isenabled", lambda: first.close() or False)
+        with _without_collecting():
+            pass
+    assert gc.isenabled()

@@ -31,8 +31,8 @@ class _Marks:
 @contextlib.contextmanager
 def _without_collecting() -> Iterator[None]:
     """A large page is millions of new objects in no cycle, which the collector would walk often."""
-    was_on = gc.isenabled()
-    gc.disable()
+    if was_on := gc.isenabled():  # else another thread may be about to turn it back on
+        gc.disable()
     try:
         yield
     finally:
