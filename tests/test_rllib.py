@@ -1,6 +1,7 @@
 """Real RLlib. Where the point is the sampler, the environments are simulated."""
 
 import copy
+import time
 
 import pytest
 from ray import tune
@@ -110,7 +111,15 @@ def test_callbacks_seeding_and_whole_episodes(built):
 
 
 def test_remote_weights_evaluation_and_restoring(built, tmp_path):
-    config = simulated(envs=2, step_s=0.06).env_runners(num_env_runners=1, sample_timeout_s=4)
+    class SlowToSync(Sampler):
+        """As on a busy node, where RLlib would skip the weights that follow another message."""
+
+        def set_state(self, state):
+            time.sleep(0.5 if self.worker_index else 0)
+            super().set_state(state)
+
+    config = simulated(envs=2, step_s=0.06)
+    config.env_runners(env_runner_cls=SlowToSync, num_env_runners=1, sample_timeout_s=4)
     config.training(train_batch_size_per_learner=150, minibatch_size=30, num_epochs=8, lr=0.02)
     config.evaluation(
         evaluation_interval=3, evaluation_duration=10, evaluation_config={"explore": False}

@@ -1,6 +1,5 @@
 """Tasks as numeric environments that RLlib and Tune know by name."""
 
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,6 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 from ray import tune
-from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from rollout import registry
 from rollout.config.load import merge
@@ -20,6 +18,7 @@ from rollout.numeric import make_codec
 from rollout.numeric_play import NumericPlay, NumericStep
 from rollout.plan import Plan, make_plan
 from rollout.rewards.base import AbstractReward, adopt
+from rollout.rllib import patches
 from rollout.runner import Runner
 
 #: Training draws its seeds from here up, so that the seeds of `rollout run` are unseen.
@@ -34,27 +33,7 @@ def register_envs() -> None:
     for entry in entries:
         creator = EnvCreator(entry.id, own_tasks, dict(AbstractReward._registry))
         tune.register_env(f"rollout/{entry.id}", creator)
-    _lift_sampling_timeouts()
-
-
-@functools.cache
-def _lift_sampling_timeouts() -> None:
-    """RLlib throws a batch away if it takes over a minute, as its default one does on real
-    browsers. It offers no hook for an environment to say so. Ours keep deadlines of their own."""
-    original = AlgorithmConfig.environment
-    defaults = AlgorithmConfig()
-
-    @functools.wraps(original)
-    def environment(config: AlgorithmConfig, *args: Any, **kwargs: Any) -> AlgorithmConfig:
-        before = config.env
-        original(config, *args, **kwargs)
-        if config.env != before and str(config.env).startswith("rollout/"):
-            for name in ("sample_timeout_s", "evaluation_sample_timeout_s"):
-                if getattr(config, name) == getattr(defaults, name):
-                    setattr(config, name, 24 * 3600.0)
-        return config
-
-    AlgorithmConfig.environment = environment  # type: ignore[method-assign, assignment]
+    patches.lift_sampling_timeouts()
 
 
 @dataclass
@@ -62,6 +41,11 @@ class EnvCreator:
     task_id: str
     own_tasks: list[registry.TaskEntry]
     rewards: dict[str, type[AbstractReward]]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Every algorithm unpickles its creator, also in a trial that never ran `register_envs`.
+        vars(self).update(state)
+        patches.never_skip_weights()
 
     def __call__(self, env_config: Mapping[str, Any]) -> "NumericEnv":
         return NumericEnv(self.plan(env_config))
