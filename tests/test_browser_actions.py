@@ -45,6 +45,26 @@ def test_mouse_and_held_keys(browse):
         assert expected in ",".join(visit.js("log")), action
 
 
+@pytest.mark.parametrize("intruder", ["<input type=checkbox>", "<iframe></iframe>"])
+def test_a_click_follows_an_element_that_moves_before_the_press(browse, intruder):
+    visit = browse(
+        f"""<style>* {{margin: 0; padding: 0}} button, #gap * {{width: 90px; height: 90px}}</style>
+        <div id=gap hidden>{intruder}</div>
+        <button onmouseover="gap.hidden = false" onclick="this.textContent += '!'">Go</button>"""
+    )
+    assert "'Go!'" in visit.click("Go")
+    assert not visit.js("document.querySelector(':checked')")
+
+
+def test_a_click_on_the_holder_of_a_frame_is_made_once(browse):
+    visit = browse(
+        """<script>clicks = 0</script><div role=group aria-label=Holder style="width: 300px">
+        <iframe srcdoc="<script>onclick = () => top.clicks++</script>"></iframe></div>"""
+    )
+    visit.click("Holder")
+    assert visit.js("clicks") == 1
+
+
 def test_scrolling_shows_in_the_same_step(browse):
     visit = browse(
         """<div id=box style='height:100px;overflow:auto'><button style='height:900px'>In</button></div>

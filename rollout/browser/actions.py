@@ -60,9 +60,8 @@ class BrowserActions(Actions):
     @action("bid", "click('12')")
     def click(self, bid: str, button: Button = "left", modifiers: Modifiers = []) -> None:  # noqa: B006
         """Click an element."""
-        if button == "left" and not modifiers and (point := self._ready("clickPoint", bid)):
-            self._press_mouse(*point)
-        else:
+        point = button == "left" and not modifiers and self._ready("clickPoint", bid)
+        if not (point and self._press_mouse(*point)):
             self._click(bid, Locator.click, button=button, modifiers=modifiers)
 
     @action("bid", "dblclick('12')")
@@ -274,15 +273,20 @@ class BrowserActions(Actions):
             timeout = PATIENT_TIMEOUT_MS
         how(element, timeout=timeout, no_wait_after=True, **options)
 
-    def _press_mouse(self, x: float, y: float) -> None:
+    def _press_mouse(self, x: float, y: float) -> bool:
+        """False if the element had moved away by the time of the press."""
         tab, at = self._window.tab, {"x": x, "y": y}
         button = {**at, "button": "left", "clickCount": 1}
         tab.post("Input.dispatchMouseEvent", {"type": "mouseMoved", **at})
         pressed = {"type": "mousePressed", "buttons": 1, "force": 0.5}
         tab.post("Input.dispatchMouseEvent", pressed | button)
-        with contextlib.suppress(ProtocolError):  # the click closed the tab
-            tab.call("Input.dispatchMouseEvent", {"type": "mouseReleased", **button})
         self._unshared_pointer = (x, y)
+        with contextlib.suppress(ProtocolError):  # the click closed the tab, or left the page
+            tab.call("Input.dispatchMouseEvent", {"type": "mouseReleased", **button})
+            missed = tab.ask("clickMissed")
+            tab.devtools.wait_until(lambda: missed.done or tab.navigating or tab.closed)
+            return not (missed.done and tab.answer(missed))
+        return True
 
     def _element(self, bid: str) -> Locator:
         missing = ActionError(f'Could not find element with bid "{bid:.80}".')

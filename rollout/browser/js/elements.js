@@ -96,6 +96,35 @@ function elementAt(x, y) {
   return element;
 }
 
+// The page can move between aiming and pressing. A press that misses is kept from the page.
+let aim = null;
+
+function guardPress(event) {
+  if (!aim || !event.isTrusted) return;
+  aim.missed ||= !event.composedPath().includes(aim.element);
+  if (!aim.missed) {
+    aim = null;
+    return;
+  }
+  event.stopImmediatePropagation();
+  // Cancelling it would also cancel the mousedown, whose own default moves the focus.
+  if (event.type !== 'pointerdown') event.preventDefault();
+}
+
+function guardPresses() {
+  for (const type of ['pointerdown', 'mousedown', 'pointerup', 'mouseup', 'click']) {
+    addEventListener(type, guardPress, true);
+  }
+}
+if (window === top) guardPresses();
+
+api.clickMissed = () => {
+  const last = aim;
+  aim = null;
+  // A press on a frame is not seen from here.
+  return Boolean(last) && (last.missed || !last.element.contains(elementAt(last.x, last.y)));
+};
+
 api.clickPoint = (bid) => {
   const element = elements.get(bid);
   const box = usableBox(element);
@@ -104,8 +133,11 @@ api.clickPoint = (bid) => {
   }
   const moving = document.getAnimations().some(
     (each) => each.playState === 'running' && each.effect.target?.contains(element));
-  const hit = elementAt(box.x + box.width / 2, box.y + box.height / 2);
-  return !moving && element.contains(hit) ? boxAsList(box) : null;
+  const [x, y] = [box.x + box.width / 2, box.y + box.height / 2];
+  if (moving || !element.contains(elementAt(x, y))) return null;
+  guardPresses();  // again, since document.open() removes listeners
+  aim = { element, x, y, missed: false };
+  return boxAsList(box);
 };
 
 api.selectField = (bid) => {
