@@ -103,7 +103,10 @@ class Runner:
         page_time, slipped = game.backend.virtual_time()
         state = {
             "page time": page_time,
-            "steps": [(step.reward, bool(step.action_error)) for step in steps],
+            "history": "".join(
+                f"{x.action!r:.80} {'failed' if x.action_error else 'worked'}, reward {x.reward}\n"
+                for x in steps
+            ),
             "end": self._last.over,
             "goal": self._episode.goal,
             "url": seen["url"],

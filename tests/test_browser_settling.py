@@ -69,7 +69,7 @@ def test_a_page_that_polls_for_ever_pays_the_cap_once(browse, site, gave_up):
 
 def test_frames_that_come_and_go(browse, gave_up):
     visit = browse(
-        """<div id=box></div><button onclick="this.textContent += '!'">Go</button><script>
+        """<button onclick="this.textContent += '!'">Go</button><div id=box></div><script>
         setInterval(() => box.innerHTML = '<iframe srcdoc="<iframe></iframe>"></iframe>'.repeat(2), 70)
         </script>"""
     )
@@ -78,6 +78,26 @@ def test_frames_that_come_and_go(browse, gave_up):
         visit.do(f"click({go!r})")
     assert "Go!!!!" in visit.text
     assert len(gave_up) <= 1
+
+
+def test_the_cap_counts_from_when_the_document_is_parsed(browse, site, monkeypatch):
+    site.pages["/next"] = "<script src=/script></script><p>arrived</p>"
+    site.pages["/script"] = Reply("", delay=1.5)
+    visit = browse("<a href=/next>Go</a>")
+    monkeypatch.setattr(backend, "settle", lambda w, _, *rest: settle.settle(w, 0.5, *rest))
+    assert "arrived" in visit.click("Go")
+
+
+def test_a_document_that_is_never_parsed_is_shown_and_waited_for_once(
+    browse, site, monkeypatch, gave_up
+):
+    site.pages["/next"] = "<p>arrived</p><script src=/script></script>"
+    site.pages["/script"] = Reply("", delay=20)
+    visit = browse("<a href=/next>Go</a>")
+    monkeypatch.setattr(backend, "settle", lambda w, _, __, paint: settle.settle(w, 2, 3, paint))
+    assert "arrived" in visit.click("Go")
+    visit.do("noop(0)")
+    assert gave_up == [1]
 
 
 def test_a_frame_without_scripts_is_not_waited_for(browse, gave_up):

@@ -146,7 +146,9 @@ def test_a_recording_keeps_forms_redirects_cookies_and_order(site, other_site, t
 def pool(ray_cluster):
     tasks = ["miniwob.login-user", "tracker.file-ticket", "test.open"]
     config = {"imports": ["tasks.tracker", "tests.support.tasks"], "tasks": tasks}
-    with rollout.Pool(config, "browser={clock: virtual, actors: 5}") as made:
+    # Five browsers start at once, on cores that other tests use too.
+    browser = "browser={clock: virtual, actors: 5, settle_s: 20}"
+    with rollout.Pool(config, browser, "limits.step_s=90") as made:
         yield made
 
 

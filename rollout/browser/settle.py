@@ -1,6 +1,7 @@
 """Waits for the navigation, requests, timers and rendering that an action set off."""
 
 import time
+from functools import partial
 
 from rollout.browser.tab import Tab
 from rollout.browser.window import Window
@@ -16,16 +17,23 @@ def settle(window: Window, cap_s: float, navigation_s: float, paint: bool) -> st
     """
     deadline = time.monotonic() + cap_s
     navigation_deadline = time.monotonic() + navigation_s
+
+    def renewed() -> float:
+        return min(time.monotonic() + cap_s, max(deadline, navigation_deadline))
+
     while True:
         window.sync_tabs(navigation_deadline)
         tab = window.tab
         if tab.navigating or window.arriving:
             if window.arriving or not _await_document(tab, navigation_deadline):
                 return _stop_loading(window, navigation_s)
-            deadline = min(time.monotonic() + cap_s, max(deadline, navigation_deadline))
+            deadline = renewed()
+        if tab.parsing:
+            _await_parsing(tab, navigation_deadline)
+            deadline = renewed()
         if _is_quiet(window, tab, deadline, paint):
             return ""
-        if time.monotonic() >= deadline and not (tab.closed or tab.navigating or window.arriving):
+        if time.monotonic() >= deadline and not _is_diverted(window, tab):
             tab.ignore_polling()
             for frame in list(tab.contexts):
                 tab.ask("giveUp", frame=frame)
@@ -37,12 +45,23 @@ def _await_document(tab: Tab, deadline: float) -> bool:
     return arrived and time.monotonic() < deadline
 
 
+def _await_parsing(tab: Tab, deadline: float) -> None:
+    """On a busy machine this can outlast the cap, and half a page would get other bids."""
+    ended = tab.devtools.wait_until(
+        lambda: tab.closed or tab.navigating or not tab.parsing, deadline
+    )
+    if not ended:
+        tab.parsing = False
+
+
+def _is_diverted(window: Window, tab: Tab) -> bool:
+    return tab.closed or tab.navigating or tab.parsing or bool(window.arriving)
+
+
 def _is_quiet(window: Window, tab: Tab, deadline: float, paint: bool) -> bool:
     """One round: let the network drain, then the scripts. True if that set off nothing more."""
 
-    def diverted() -> bool:
-        return tab.closed or tab.navigating or bool(window.arriving)
-
+    diverted = partial(_is_diverted, window, tab)
     if not tab.devtools.wait_until(lambda: diverted() or not tab.busy, deadline) or diverted():
         return False
     before = tab.activity

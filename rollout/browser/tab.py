@@ -39,6 +39,8 @@ class Tab:
         self.activity = 0
         #: The main frame awaits a new document. Until it comes, Chromium holds back our calls.
         self.navigating = False
+        #: It has come, but its markup or the scripts that hold that up are still on their way.
+        self.parsing = False
         #: What the page script has seen in use: "storage", "clipboard".
         self.traces: set[str] = set()
         self._dialogs: list[Json] = []
@@ -100,6 +102,7 @@ class Tab:
 
     def forget_pending(self) -> None:
         """What is under way now was not set off by the coming action."""
+        self.parsing = False
         self._loading.clear()
         self._requests.clear()
         self._request_counts.clear()
@@ -178,6 +181,9 @@ class Tab:
                 self._announced[frame if here else "window"] = time.monotonic() + _ANNOUNCEMENT_S
                 self.activity += 1
                 return
+            case "domContentEventFired":
+                self.parsing = False
+                return
             case "frameStartedNavigating":
                 self.navigating |= (
                     frame == self.id and "ameDocument" not in params["navigationType"]
@@ -194,6 +200,7 @@ class Tab:
                     # It led to a download or to nothing, and a browser would close it too.
                     self.devtools.post("Target.closeTarget", {"targetId": self.id})
                 self.navigating &= frame != self.id
+                self.parsing &= frame != self.id
             case _:
                 return
         self._announced.pop(frame, None)
@@ -203,7 +210,7 @@ class Tab:
         self.documents += 1
         if frame["id"] == self.id:
             self.url = frame["url"] + frame.get("urlFragment", "")
-            self.navigating = False
+            self.navigating, self.parsing = False, self.id in self._loading
             # The old document's frames and requests may end without a word.
             self._loading &= {self.id}
             self._requests.clear()
