@@ -3,6 +3,7 @@
 import copy
 import time
 
+import numpy as np
 import pytest
 from ray import tune
 from ray.rllib.algorithms.appo import APPOConfig
@@ -110,6 +111,14 @@ def test_callbacks_seeding_and_whole_episodes(built):
     assert first == play() and len({seed for seed, _ in first}) == 3
 
 
+def remote_weights(algorithm):
+    (weights,) = algorithm.env_runner_group.foreach_env_runner(
+        lambda runner: runner.module.get_state(), local_env_runner=False
+    )
+    assert weights
+    return weights
+
+
 def test_remote_weights_evaluation_and_restoring(built, tmp_path):
     class SlowToSync(Sampler):
         """As on a busy node, where RLlib would skip the weights that follow another message."""
@@ -130,12 +139,12 @@ def test_remote_weights_evaluation_and_restoring(built, tmp_path):
     assert all(each["env_runners"]["num_env_steps_sampled"] >= 150 for each in results)
     assert results[-1]["env_runners"]["success_rate"] > 0.6
     assert results[-1]["evaluation"]["env_runners"]["episode_return_mean"] == 1
+    trained = remote_weights(algorithm)
     algorithm.save_to_path(tmp_path)
     algorithm.stop()
-    restored = built(type(algorithm).from_checkpoint(str(tmp_path))).train()
-    assert (
-        restored["training_iteration"] == 4 and restored["env_runners"]["episode_return_mean"] > 0.6
-    )
+    restored = built(type(algorithm).from_checkpoint(str(tmp_path)))
+    assert restored.iteration == 3
+    np.testing.assert_equal(remote_weights(restored), trained)
 
 
 def test_appo(built):

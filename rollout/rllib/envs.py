@@ -45,7 +45,7 @@ class EnvCreator:
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Every algorithm unpickles its creator, also in a trial that never ran `register_envs`.
         vars(self).update(state)
-        patches.never_skip_weights()
+        patches.never_skip_runners()
 
     def __call__(self, env_config: Mapping[str, Any]) -> "NumericEnv":
         return NumericEnv(self.plan(env_config))

@@ -1,6 +1,7 @@
 """What RLlib offers no hook for. Each patch affects `rollout/` environments alone."""
 
 import functools
+import logging
 from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -32,17 +33,30 @@ def lift_sampling_timeouts() -> None:
 
 
 @functools.cache
-def never_skip_weights() -> None:
-    """RLlib sends no weights to a runner that is still busy with the last message. After a restore
-    that message is only milliseconds old, and the runner would go on with random weights."""
-    original = EnvRunnerGroup.sync_weights
+def never_skip_runners() -> None:
+    """RLlib sends no state to a runner that is still busy with the last. After a restore that is
+    only milliseconds old, and the runner would go on with random weights."""
+    sync_weights, sync_states = EnvRunnerGroup.sync_weights, EnvRunnerGroup.sync_env_runner_states
 
-    @functools.wraps(original)
-    def sync_weights(group: Any, *args: Any, **kwargs: Any) -> None:
-        config = group._remote_config
-        if _is_ours(config):
-            patience_s = config.env_runner_health_probe_timeout_s
-            group.fetch_ready_async_reqs(tags="set_state", timeout_seconds=patience_s)
-        original(group, *args, **kwargs)
+    @functools.wraps(sync_weights)
+    def send_weights(group: EnvRunnerGroup, *args: Any, **kwargs: Any) -> None:
+        _await_last_state(group)
+        sync_weights(group, *args, **kwargs)
 
-    EnvRunnerGroup.sync_weights = sync_weights  # type: ignore[method-assign, assignment]
+    @functools.wraps(sync_states)
+    def send_states(group: EnvRunnerGroup, *, config: AlgorithmConfig, **kwargs: Any) -> None:
+        if config.in_evaluation:  # in training they are sent all the time, and APPO must not wait
+            _await_last_state(group)
+        sync_states(group, config=config, **kwargs)
+
+    patched: Any = EnvRunnerGroup
+    patched.sync_weights, patched.sync_env_runner_states = send_weights, send_states
+
+
+def _await_last_state(group: Any) -> None:
+    if _is_ours(group._remote_config):
+        patience_s = group._remote_config.env_runner_health_probe_timeout_s
+        group.fetch_ready_async_reqs(tags="set_state", timeout_seconds=patience_s)
+        if late := group._worker_manager.num_outstanding_async_reqs("set_state"):
+            message = "%d env runners were busy for %g s, and may keep old weights"
+            logging.getLogger("rollout").warning(message, late, patience_s)
