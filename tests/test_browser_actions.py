@@ -58,11 +58,24 @@ def test_a_click_follows_an_element_that_moves_before_the_press(browse, intruder
 
 def test_a_click_on_the_holder_of_a_frame_is_made_once(browse):
     visit = browse(
-        """<script>clicks = 0</script><div role=group aria-label=Holder style="width: 300px">
-        <iframe srcdoc="<script>onclick = () => top.clicks++</script>"></iframe></div>"""
+        """<script>clicks = 0; shift = () => gap.height = 150 + clicks++</script>
+        <iframe id=gap height=0></iframe><div role=group aria-label=Holder style="width: 300px">
+        <iframe srcdoc="<script>onclick = top.shift</script>"></iframe></div>"""
     )
     visit.click("Holder")
     assert visit.js("clicks") == 1
+
+
+@pytest.mark.parametrize(
+    "change", ["this.outerHTML = '<button>New</button>'", "veil.hidden = false"]
+)
+def test_a_click_goes_to_what_hovering_puts_in_its_elements_place(browse, change):
+    visit = browse(
+        f"""{LOG}<button onmouseover="{change}">Go</button>
+        <div id=veil hidden style="position: fixed; inset: 0"></div>"""
+    )
+    visit.click("Go")
+    assert sum(each.startswith("click") for each in visit.js("log")) == 1
 
 
 def test_scrolling_shows_in_the_same_step(browse):

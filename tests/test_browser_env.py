@@ -206,6 +206,18 @@ def test_waiting_cannot_run_an_episode_into_its_deadline():
         assert [env.step("noop(1300)")[3] for _ in range(2)] == [False, True]
 
 
+@pytest.mark.parametrize("clock", ["real", "virtual"])
+def test_pages_that_never_load_cannot_run_a_step_into_its_deadline(site, clock):
+    site.pages["/"] = "start"
+    site.pages["/script"] = Reply("", delay=30)
+    site.pages["/stuck"] = "<script src=/script></script>"
+    with gym.make(
+        "rollout/test.open", clock=clock, limits={"step_s": 9}, observation="axtree"
+    ) as env:
+        error = Visit(env, site.url()).step(f"goto('{site.url('/stuck')}')" * 4)
+        assert "longer than one step may" in error
+
+
 def test_a_teardown_that_raises_is_only_logged(browse, caplog):
     browse("", teardown=lambda: 1 / 0)
     assert "next" in browse("next").text and "ZeroDivisionError" in caplog.text

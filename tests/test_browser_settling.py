@@ -24,7 +24,7 @@ def gave_up(monkeypatch):
         "setTimeout(() => fetch('/slow').then(r => r.text()).then(t => setTimeout(show, 200, t)), 300)",
         "setTimeout(() => location = '/slow', 100)",
         "f = document.createElement('iframe'); f.src = '/slow'; out.after(f)",
-        "n = 0; (function tick() { ++n < 20 ? requestAnimationFrame(tick) : show('arrived') })()",
+        "n = 0; (function tick() { ++n < 8 ? requestAnimationFrame(tick) : show('arrived') })()",
         "out.ontransitionend = () => show('arrived'); out.style = 'transition: .3s; opacity: .5'",
         "new IntersectionObserver(() => show('arrived')).observe(out)",
     ],

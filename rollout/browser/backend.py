@@ -1,6 +1,7 @@
 """Chromium as a back end."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
@@ -144,8 +145,10 @@ class BrowserBackend(Backend):
 
     def perform(self, actions: Actions, name: str, arguments: dict[str, Any]) -> None:
         window = self.window
-        if self._acted and (error := self._settle(self._actions.needs_paint)):
-            raise ActionError(error)
+        if self._acted:
+            if error := self._settle(self._actions.needs_paint):
+                raise ActionError(error)
+            actions.check_time_left(0)
         window.sync_tabs(0)
         if not self._acted:
             self._begin_step()
@@ -229,7 +232,7 @@ class BrowserBackend(Backend):
             return self._settle(paint)
         # Painted before and after, or scroll and hover events would come at any page time.
         error = self._settle(paint=True)
-        deadline = time.monotonic() + self._limits.step_s / 6
+        deadline = time.monotonic() + min(self._limits.step_s / 6, self._waiting_left_s())
         self._clock.advance(self._config.clock_step_ms, deadline)
         return self._settle(paint=True) or error
 
@@ -241,8 +244,16 @@ class BrowserBackend(Backend):
         return playback.take_unrecorded() if playback else None
 
     def _settle(self, paint: bool) -> str:
-        cap_s = min(self._config.settle_s, self._limits.step_s / 4)
-        return settle(self.window, cap_s, self._limits.step_s / 3, paint)
+        left_s = self._waiting_left_s()
+        cap_s = min(self._config.settle_s, self._limits.step_s / 4, left_s / 2)
+        return settle(self.window, cap_s, min(self._limits.step_s / 3, left_s - cap_s), paint)
+
+    def _waiting_left_s(self) -> float:
+        """A step's waits share one allowance. Its deadline would fail it, and dodge its reward."""
+        step_s, acting_ends = self._limits.step_s, self._actions.deadline
+        if not acting_ends:  # in setup
+            return math.inf
+        return max(acting_ends + 0.3 * step_s - time.monotonic(), step_s / 50)
 
     def _read(self, read: Callable[[], _Result]) -> _Result:
         for _ in range(_READ_ATTEMPTS):

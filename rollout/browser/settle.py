@@ -19,7 +19,7 @@ def settle(window: Window, cap_s: float, navigation_s: float, paint: bool) -> st
     navigation_deadline = time.monotonic() + navigation_s
 
     def renewed() -> float:
-        return min(time.monotonic() + cap_s, max(deadline, navigation_deadline))
+        return min(time.monotonic(), navigation_deadline) + cap_s
 
     while True:
         window.sync_tabs(navigation_deadline)
@@ -28,8 +28,7 @@ def settle(window: Window, cap_s: float, navigation_s: float, paint: bool) -> st
             if window.arriving or not _await_document(tab, navigation_deadline):
                 return _stop_loading(window, navigation_s)
             deadline = renewed()
-        if tab.parsing:
-            _await_parsing(tab, navigation_deadline)
+        if tab.parsing and _await_parsing(tab, navigation_deadline):
             deadline = renewed()
         if _is_quiet(window, tab, deadline, paint):
             return ""
@@ -45,13 +44,14 @@ def _await_document(tab: Tab, deadline: float) -> bool:
     return arrived and time.monotonic() < deadline
 
 
-def _await_parsing(tab: Tab, deadline: float) -> None:
+def _await_parsing(tab: Tab, deadline: float) -> bool:
     """On a busy machine this can outlast the cap, and half a page would get other bids."""
     ended = tab.devtools.wait_until(
         lambda: tab.closed or tab.navigating or not tab.parsing, deadline
     )
     if not ended:
         tab.parsing = False
+    return ended
 
 
 def _is_diverted(window: Window, tab: Tab) -> bool:
@@ -85,4 +85,4 @@ def _stop_loading(window: Window, waited_s: float) -> str:
     tab.devtools.wait_until(
         lambda: not tab.navigating and not window.arriving, time.monotonic() + 1
     )
-    return f"The page was still loading after {waited_s:g} s, and was stopped."
+    return f"The page was still loading after {round(waited_s, 1):g} s, and was stopped."

@@ -96,12 +96,20 @@ function elementAt(x, y) {
   return element;
 }
 
-// The page can move between aiming and pressing. A press that misses is kept from the page.
+// The page can move between aiming and pressing. A press that misses for that reason is kept from
+// the page, unless it lands in a frame, where it cannot be seen from here.
 let aim = null;
+
+const holdsDocument = (element) => element?.matches('iframe, frame, object, embed');
+
+function hasLeft({ element, x, y }) {
+  const covers = (box) => box.left <= x && x <= box.right && box.top <= y && y <= box.bottom;
+  return element.isConnected && ![...element.getClientRects()].some(covers);
+}
 
 function guardPress(event) {
   if (!aim || !event.isTrusted) return;
-  aim.missed ||= !event.composedPath().includes(aim.element);
+  aim.missed ||= !event.composedPath().includes(aim.element) && hasLeft(aim);
   if (!aim.missed) {
     aim = null;
     return;
@@ -121,8 +129,7 @@ if (window === top) guardPresses();
 api.clickMissed = () => {
   const last = aim;
   aim = null;
-  // A press on a frame is not seen from here.
-  return Boolean(last) && (last.missed || !last.element.contains(elementAt(last.x, last.y)));
+  return last && (last.missed || (hasLeft(last) && holdsDocument(elementAt(last.x, last.y))));
 };
 
 api.clickPoint = (bid) => {
@@ -134,7 +141,8 @@ api.clickPoint = (bid) => {
   const moving = document.getAnimations().some(
     (each) => each.playState === 'running' && each.effect.target?.contains(element));
   const [x, y] = [box.x + box.width / 2, box.y + box.height / 2];
-  if (moving || !element.contains(elementAt(x, y))) return null;
+  const hit = elementAt(x, y);
+  if (moving || !element.contains(hit) || holdsDocument(hit)) return null;
   guardPresses();  // again, since document.open() removes listeners
   aim = { element, x, y, missed: false };
   return boxAsList(box);
