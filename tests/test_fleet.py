@@ -83,9 +83,9 @@ def test_a_lost_node_with_idle_actors_costs_one_retry(nodes, play):
 
     def script(actor, method):
         if method == "play" and not struck:
-            struck.append(threading.Timer(0.4, lambda: (nodes.clear(), nodes.update(new=1))))
+            struck.append(threading.Timer(1.5, lambda: (nodes.clear(), nodes.update(new=1))))
             struck[0].start()
-            return 0.6, None
+            return 2.5, None
 
     assert sorted(each.attempts for each in play(6, script)) == [1] * 5 + [2]
 

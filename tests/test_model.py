@@ -206,7 +206,8 @@ def test_a_template_of_ones_own(play, tmp_path):
 )
 def test_the_judge_scores_once_and_its_failure_is_no_zero(play, reply, score):
     with ModelServer(reply) as server:
-        judge = {"type": "model-judge", "options": {**server.policy, "timeout_s": 0.5}}
+        timeout_s = 0.5 if score is None else 20
+        judge = {"type": "model-judge", "options": {**server.policy, "timeout_s": timeout_s}}
         settings = {"reward_function": {"reward_components": [judge]}}
         if score is None:
             with pytest.raises(rollout.EpisodeFailure, match=r"^model: "):

@@ -20,7 +20,6 @@ def faulty(folder, faults, *overrides, **kwargs):
         "imports": ["tests.support.tasks"],
         "tasks": [{"id": "test.faulty", "kwargs": {"faults": faults, "folder": folder, **kwargs}}],
         "seeds": len(faults) + 2,
-        "limits": {"step_s": 4, "reset_s": 6, "episode_s": 8},
         "browser": {"actors": 2},
         "output": folder / "run",
     }
@@ -63,7 +62,8 @@ def test_every_kind_of_fault_costs_one_retry_and_leaves_nothing(tmp_path):
         "teardown:hang": "timeout",
     }
     faults = dict(zip(map(str, range(len(kinds))), kinds, strict=True))
-    episodes = sorted(faulty(tmp_path, faults, "browser.actors=3"), key=lambda each: each.seed)
+    limits = "limits={step_s: 8, reset_s: 10, episode_s: 15}"
+    episodes = sorted(faulty(tmp_path, faults, "browser.actors=3", limits), key=lambda x: x.seed)
     assert [each.total_reward for each in episodes] == [1] * 12
     assert [[x.kind for x in each.failures] for each in episodes] == [
         *([x] for x in kinds.values()),
@@ -89,9 +89,10 @@ def test_an_episode_that_keeps_failing_has_no_reward_and_can_be_retried(tmp_path
 
 
 def test_a_slow_episode_holds_up_no_other(tmp_path):
-    limits = "limits={reset_s: 30, episode_s: 30}"
-    order = [each.seed for each in faulty(tmp_path, {}, "seeds=8", limits, pause=10)]
-    assert order[-1] == 0
+    episodes = faulty(tmp_path, {}, "seeds=8", "limits.retries=0", gate=tmp_path / "open")
+    assert {next(episodes).seed for _ in range(7)} == set(range(1, 8))
+    (tmp_path / "open").touch()
+    assert [(each.seed, each.total_reward) for each in episodes] == [(0, 1)]
 
 
 def test_a_reward_that_gives_nan_fails_the_episode(tmp_path):

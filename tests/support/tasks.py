@@ -101,10 +101,10 @@ def strike(fault):
 class Striking:
     """`faults` maps a seed to "<hook>:<fault>", which strikes `times` times."""
 
-    def __init__(self, seed, faults=None, folder=None, times=1, pause=0, offset=0):
+    def __init__(self, seed, faults=None, folder=None, times=1, gate=None, offset=0):
         super().__init__(seed)
         self.viewport = {"width": 200, "height": 100}
-        self.seed, self.folder, self.times, self.pause = seed + offset, folder, times, pause
+        self.seed, self.folder, self.times, self.gate = seed + offset, folder, times, gate
         self.hook, _, self.fault = (faults or {}).get(str(self.seed), "").partition(":")
 
     def maybe_strike(self, hook):
@@ -146,7 +146,8 @@ class Faulty(Striking, AbstractBrowserTask):
         page.goto("about:blank")
         page.set_content("<button onclick='this.id=\"done\"'>Go</button>")
         self.maybe_strike("setup")
-        time.sleep(self.pause if self.seed == 0 else 0)
+        while self.gate and self.seed == 0 and not Path(self.gate).exists():
+            time.sleep(0.05)
         return "Click the button.", {}
 
     def validate(self, page, chat_messages):
