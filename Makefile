@@ -4,7 +4,9 @@ SANDBOX ?=
 # Which of benchmarks/ to run. docs/benchmarks.md has the others.
 BENCH ?= speed pages footprint android sampler driver slow_model
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+# Or `uv pip`.
+INSTALLER ?= $(BIN)/pip
+INSTALL := $(INSTALLER) install --quiet --constraint constraints.txt
 
 .PHONY: demo test lint bench setup setup-dev
 
