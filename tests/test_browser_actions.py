@@ -98,6 +98,19 @@ def test_drag_and_drop(browse):
     assert "Dropped" in visit.do(f"drag_and_drop({visit.bid('From')!r}, {visit.bid('To')!r})")
 
 
+def test_an_upload_waits_for_a_slow_page_and_says_if_none_is_asked_for(browse, tmp_path):
+    (tmp_path / "a.txt").write_text("x")
+    visit = browse(
+        """<input id=field type=file aria-label=File><button>Other</button><script>
+        field.onmouseover = () => { for (const end = Date.now() + 2200; Date.now() < end;); }
+        </script>""",
+        upload_files=[tmp_path / "a.txt"],
+    )
+    visit.do(f"upload_file({visit.bid('File')!r}, 'a.txt')")
+    assert visit.js("field.files[0].name") == "a.txt"
+    assert "did not ask for files" in visit.step(f"upload_file({visit.bid('Other')!r}, 'a.txt')")
+
+
 def test_only_offered_files_can_be_uploaded(browse, tmp_path):
     for name in ("a b.txt", "c.txt", "secret.txt"):
         (tmp_path / name).write_text("x")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from playwright.sync_api import FrameLocator, Locator, Page
+from playwright.sync_api import FileChooser, FrameLocator, Locator, Page
 
 from rollout.actions import Actions, Chat, Number, action
 from rollout.browser.clock import VirtualClock
@@ -122,10 +122,7 @@ class BrowserActions(Actions):
     @action("bid", "upload_file('4', 'receipt.pdf')")
     def upload_file(self, bid: str, file: str | list[str]) -> None:
         """Click an element that asks for files, and choose among those that the task offers."""
-        paths = self._offered(file)
-        with self._page.expect_file_chooser(timeout=4 * ELEMENT_TIMEOUT_MS) as chooser:
-            self._click(bid, Locator.click)
-        chooser.value.set_files(paths)
+        self._upload(file, lambda: self._click(bid, Locator.click))
 
     @action("bid coord", "scroll(0, 300)")
     def scroll(self, delta_x: Number, delta_y: Number) -> None:
@@ -180,10 +177,7 @@ class BrowserActions(Actions):
     @action("coord", "mouse_upload_file(200, 150, 'receipt.pdf')")
     def mouse_upload_file(self, x: Number, y: Number, file: str | list[str]) -> None:
         """Click a point that asks for files, and choose among those that the task offers."""
-        paths = self._offered(file)
-        with self._page.expect_file_chooser(timeout=4 * ELEMENT_TIMEOUT_MS) as chooser:
-            self.mouse_click(x, y)
-        chooser.value.set_files(paths)
+        self._upload(file, lambda: self.mouse_click(x, y))
 
     @action("coord", "keyboard_down('Shift')")
     def keyboard_down(self, key: str) -> None:
@@ -334,6 +328,25 @@ class BrowserActions(Actions):
             "wait_until": "commit",
             "timeout": max(1, 1000 * (self.deadline - time.monotonic())),
         }
+
+    def _upload(self, names: str | Sequence[str], click: Callable[[], None]) -> None:
+        paths, page = self._offered(names), self._page
+        choosers: list[FileChooser] = []
+
+        def note(chooser: FileChooser) -> None:
+            choosers.append(chooser)
+
+        page.on("filechooser", note)
+        try:
+            # Input can overtake the request to report choosers, unless a round trip comes between.
+            page.evaluate("0")
+            click()
+            deadline = time.monotonic() + PATIENT_TIMEOUT_MS / 1000
+            if not self._window.devtools.wait_until(lambda: choosers, deadline):
+                raise ActionError("The click did not ask for files.")
+        finally:
+            page.remove_listener("filechooser", note)
+        choosers[0].set_files(paths)
 
     def _offered(self, names: str | Sequence[str]) -> list[Path]:
         files = [Path(each) for each in getattr(self._task, "upload_files", ())]
