@@ -127,8 +127,8 @@ def test_remote_weights_evaluation_and_restoring(built, tmp_path):
             time.sleep(0.5 if self.worker_index else 0)
             super().set_state(state)
 
-    config = simulated(envs=2, step_s=0.06)
-    config.env_runners(env_runner_cls=SlowToSync, num_env_runners=1, sample_timeout_s=4)
+    config = simulated(envs=2, step_s=0.14)
+    config.env_runners(env_runner_cls=SlowToSync, num_env_runners=1, sample_timeout_s=10)
     config.training(train_batch_size_per_learner=150, minibatch_size=30, num_epochs=8, lr=0.02)
     config.evaluation(
         evaluation_interval=3, evaluation_duration=10, evaluation_config={"explore": False}

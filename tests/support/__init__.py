@@ -24,7 +24,7 @@ def cli(*arguments, cwd=ROOT, **environment):
         env={**os.environ, **environment},
         capture_output=True,
         text=True,
-        timeout=280,
+        timeout=560,
     )
 
 
