@@ -8,12 +8,12 @@ import contextlib
 import re
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, Literal
 
-from playwright.sync_api import FileChooser, FrameLocator, Locator, Page
+from playwright.sync_api import FrameLocator, Locator, Page
 
 from rollout.actions import Actions, Chat, Number, action
+from rollout.browser import uploads
 from rollout.browser.clock import VirtualClock
 from rollout.browser.devtools import ProtocolError
 from rollout.browser.patience import ELEMENT_TIMEOUT_MS, PATIENT_TIMEOUT_MS, patiently
@@ -330,30 +330,5 @@ class BrowserActions(Actions):
         }
 
     def _upload(self, names: str | Sequence[str], click: Callable[[], None]) -> None:
-        paths, page = self._offered(names), self._page
-        choosers: list[FileChooser] = []
-
-        def note(chooser: FileChooser) -> None:
-            choosers.append(chooser)
-
-        page.on("filechooser", note)
-        try:
-            # Input can overtake the request to report choosers, unless a round trip comes between.
-            page.evaluate("0")
-            click()
-            deadline = time.monotonic() + PATIENT_TIMEOUT_MS / 1000
-            if not self._window.devtools.wait_until(lambda: choosers, deadline):
-                raise ActionError("The click did not ask for files.")
-        finally:
-            page.remove_listener("filechooser", note)
-        choosers[0].set_files(paths)
-
-    def _offered(self, names: str | Sequence[str]) -> list[Path]:
-        files = [Path(each) for each in getattr(self._task, "upload_files", ())]
-        offered = {key: path for path in files for key in (path.name, str(path))}
-        wanted = [names] if isinstance(names, str) else names
-        for name in wanted:
-            if name not in offered:
-                choices = ", ".join(repr(path.name) for path in files) or "no files"
-                raise ActionError(f"{name!r:.200} cannot be uploaded. The task offers {choices}.")
-        return [offered[name] for name in wanted]
+        paths = uploads.offered(self._task, names)
+        uploads.choose(self._page, self._window.devtools, paths, click)
