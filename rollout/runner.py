@@ -104,7 +104,7 @@ class Runner:
         state = {
             "page time": page_time,
             "history": "".join(
-                f"{x.action!r:.80} {'failed' if x.action_error else 'worked'}, reward {x.reward}\n"
+                f"{'failed' if x.action_error else 'worked'}, reward {x.reward}: {x.action!r}\n"
                 for x in steps
             ),
             "end": self._last.over,
