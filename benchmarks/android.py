@@ -15,7 +15,7 @@ from adb_shell.adb_device import AdbDeviceTcp
 from android_env.components import adb_call_parser, adb_controller, config_classes
 from android_env.proto import adb_pb2
 
-from rollout.android.device import Device
+from rollout.backends.android.device import Device
 from tests.support.android.emulator import TOOLS, start_adbd
 
 PORT, SERVER_PORT = 6555, 6037

@@ -16,14 +16,14 @@ from concurrent.futures import Future
 
 import psutil
 
-from rollout.episode import Episode, Status, Step
-from rollout.plan import load_plan
-from rollout.service import cluster
-from rollout.service.actor import Answer
-from rollout.service.driver import stream
-from rollout.service.fleet import Fleet
-from rollout.service.worker import Worker
-from rollout.store.ledger import Ledger
+from rollout.cluster import connection
+from rollout.cluster.actor import CallResult
+from rollout.cluster.driver import stream
+from rollout.cluster.fleet import Fleet
+from rollout.cluster.handle import ActorHandle
+from rollout.episodes.ledger import Ledger
+from rollout.episodes.plan import load_plan
+from rollout.types import Episode, Status, Step
 from tests.support.simulated import SETTINGS
 
 SLOTS = 1000
@@ -49,7 +49,7 @@ def waiting_worker(episode_s):
     timers = Timers()
     timers.start()
 
-    class WaitingWorker(Worker):
+    class WaitingWorker(ActorHandle):
         def call(self, errand, deadline_s, method, *arguments):
             self.errand, self.deadline = errand, time.monotonic() + deadline_s
             seconds, value = 0, (self.node, 1)
@@ -62,7 +62,7 @@ def waiting_worker(episode_s):
                 ]
                 value.final = Step(5)
             future = Future()
-            future.set_result(pickle.loads(pickle.dumps(Answer(value))))
+            future.set_result(pickle.loads(pickle.dumps(CallResult(value))))
             timers.after(seconds, lambda: self._inbox.put((self, future)))
 
         def start(self, *options):
@@ -106,7 +106,7 @@ def play(count, actors, settle_s):
 
 
 def main():
-    cluster.start_embedded()
+    connection.start_embedded()
     _, rate, cpu, _ = play(10_000, 4, 3)
     print(f"4 real actors that never wait: {rate:.0f} episodes/s; the driver takes", end=" ")
     print(f"{1000 * cpu:.2f} ms of CPU for each, so one core serves {1 / cpu:.0f} a second")

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import gymnasium as gym
 
-from rollout.browser.executable import find_chromium
-from rollout.miniwob.pages import html_folder
+from rollout.backends.browser.executable import find_chromium
 from rollout.policies.heuristic import HeuristicPolicy
+from rollout.tasks.miniwob.pages import html_folder
 
 HERE = Path(__file__).parent
 PEER_PYTHON = os.environ.get("PEER_PYTHON", str(HERE.parent / ".venv-browsergym/bin/python"))

@@ -3,26 +3,26 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from rollout import miniwob as _miniwob  # noqa: F401
-from rollout.api import run
-from rollout.catalogue import register_android_task
-from rollout.episode import Episode, Step
+from rollout.api.run import run
+from rollout.episodes.groups import Group
 from rollout.errors import ConfigError, EpisodeFailure, ForkError, RunAborted
-from rollout.groups import Group
-from rollout.registry import register_task
 from rollout.rewards.base import AbstractReward, AgentHistoryItem
 from rollout.rewards.function import RewardFunction
-from rollout.task import AbstractAndroidTask, AbstractBrowserTask
+from rollout.tasks import miniwob as _miniwob  # noqa: F401
+from rollout.tasks.base import AbstractAndroidTask, AbstractBrowserTask
+from rollout.tasks.files import register_android_task
+from rollout.tasks.registry import register_task
+from rollout.types import Episode, Step
 
 if _TYPE_CHECKING:
-    from rollout.pool import Pool
-    from rollout.session import Session
+    from rollout.api.pool import Pool
+    from rollout.api.session import Session
 
 
 def __getattr__(name: str) -> object:
     # These load Ray, so they are imported at their first use.
     if name in ("Pool", "Session"):
-        return getattr(_import_module("rollout.pool"), name)
+        return getattr(_import_module("rollout.api.pool"), name)
     if name == "rllib":
         return _import_module("rollout.rllib")
     raise AttributeError(f"module 'rollout' has no attribute '{name}'")

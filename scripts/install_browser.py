@@ -6,8 +6,8 @@ import subprocess
 import sys
 
 from rollout import ConfigError
-from rollout.browser.executable import find_chromium
-from rollout.miniwob.pages import html_folder
+from rollout.backends.browser.executable import find_chromium
+from rollout.tasks.miniwob.pages import html_folder
 
 PACKAGES = ["chromium-headless-shell", "fonts-liberation"]
 

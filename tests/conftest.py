@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from rollout import ConfigError
-from rollout.browser.executable import find_chromium
+from rollout.backends.browser.executable import find_chromium
 from tests.support import need
 from tests.support.site import Site
 
@@ -60,7 +60,7 @@ def browse(shared_env, site):
 def ray_cluster(chromium):
     import ray
 
-    from rollout.service.cluster import start_embedded
+    from rollout.cluster.connection import start_embedded
 
     start_embedded(resources={"kvm": 2})
     yield

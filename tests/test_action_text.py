@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rollout.action_text import Call, parse_calls
-from rollout.actions import ActionSet
-from rollout.browser.actions import BrowserActions
+from rollout.actions.parser import Call, parse_calls
+from rollout.actions.sets import ActionSet
+from rollout.backends.browser.actions import BrowserActions
 from rollout.errors import ActionError, ConfigError
 
 ACTIONS = ActionSet(BrowserActions)

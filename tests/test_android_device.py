@@ -9,8 +9,8 @@ import pytest
 
 import tasks.android.sums as sums
 from rollout import EpisodeFailure
-from rollout.android.device import CommandError
-from rollout.tree import parse_tree
+from rollout.backends.android.device import CommandError
+from rollout.backends.tree import parse_tree
 from tests.support import cli
 from tests.support.android import REAL_DEVICE, settings, stand_in_only, take_commands
 

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 import rollout
 from rollout import ConfigError, EpisodeFailure
-from rollout.android import outputs, uitree
-from rollout.android.device import typing_commands
-from rollout.android.log_rules import LogRules
-from rollout.android.taskfile import load_task_file
-from rollout.tree import parse_tree
+from rollout.backends.android import outputs, uitree
+from rollout.backends.android.device import typing_commands
+from rollout.backends.tree import parse_tree
+from rollout.tasks.textproto.log_rules import LogRules
+from rollout.tasks.textproto.taskfile import load_task_file
 from tests.support import ROOT, cli
 from tests.support.android import shared_files
 

@@ -53,7 +53,7 @@ def test_a_mixed_run_stores_both_kinds(tmp_path):
 
 
 def test_an_apk_travels_with_the_plan(tmp_path, monkeypatch):
-    from rollout.service.fleet import Fleet
+    from rollout.cluster.fleet import Fleet
 
     (tmp_path / "a.apk").write_text("apk my.app\n")
     (tmp_path / "apk.textproto").write_text(

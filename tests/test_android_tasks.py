@@ -15,7 +15,7 @@ from adb_shell.auth.keygen import keygen
 from adb_shell.auth.sign_pythonrsa import PythonRSASigner
 
 from rollout import ConfigError, EpisodeFailure, register_android_task
-from rollout.android.connection import Connection
+from rollout.backends.android.connection import Connection
 from tests.support import eventually, is_running
 from tests.support.android import stand_in_only, take_commands
 from tests.support.tasks import own_processes

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rollout.browser.addresses import refusal
-from rollout.browser.static import static_response
+from rollout.backends.browser.addresses import refusal
+from rollout.backends.browser.static import static_response
 from tests.support.site import Reply, Site
 from tests.support.tasks import Visit
 

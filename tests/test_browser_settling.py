@@ -1,6 +1,6 @@
 import pytest
 
-from rollout.browser import backend, settle
+from rollout.backends.browser import backend, settle
 from tests.support.site import Reply
 
 SHOW = "<p id=out>before</p><script>show = (text) => out.textContent = text</script>"
@@ -9,7 +9,7 @@ SHOW = "<p id=out>before</p><script>show = (text) => out.textContent = text</scr
 @pytest.fixture
 def gave_up(monkeypatch):
     """Counts the waits that ran into the cap."""
-    from rollout.browser.tab import Tab
+    from rollout.backends.browser.tab import Tab
 
     calls, original = [], Tab.ignore_polling
     monkeypatch.setattr(Tab, "ignore_polling", lambda tab: calls.append(1) or original(tab))

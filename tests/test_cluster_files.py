@@ -12,7 +12,7 @@ from ray.autoscaler._private.kuberay.autoscaling_config import (
 )
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from rollout.plan import load_plan
+from rollout.episodes.plan import load_plan
 from tests.support import ROOT
 
 

@@ -2,7 +2,7 @@ import pytest
 from omegaconf import OmegaConf
 
 import rollout
-from rollout.plan import load_plan
+from rollout.episodes.plan import load_plan
 from tests.support import cli
 
 

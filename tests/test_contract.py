@@ -8,8 +8,8 @@ from gymnasium.utils.env_checker import check_env
 
 import tasks.android.sums
 import tasks.shop  # noqa: F401
-from rollout.actions import CHEAT
-from rollout.tree import parse_tree
+from rollout.actions.sets import CHEAT
+from rollout.backends.tree import parse_tree
 from tests.support.android import settings
 
 

@@ -10,11 +10,11 @@ import typer
 import yaml
 from pydantic import BaseModel
 
+from rollout.analysis.sweep import load_sweep
 from rollout.cli.main import app
 from rollout.config.load import merge
 from rollout.config.schema import RunConfig
-from rollout.plan import load_plan
-from rollout.sweep import load_sweep
+from rollout.episodes.plan import load_plan
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

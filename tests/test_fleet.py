@@ -8,14 +8,14 @@ from unittest import mock
 import pytest
 from ray.exceptions import ActorUnavailableError
 
-from rollout.episode import Episode, Failure, Status
+from rollout.cluster import connection, dispatcher, driver, handle, scaling
+from rollout.cluster.actor import CallResult
+from rollout.cluster.fleet import Fleet
+from rollout.cluster.placement import GIB, Node
+from rollout.episodes.ledger import Ledger
+from rollout.episodes.plan import load_plan
 from rollout.errors import ConfigError, FailureKind
-from rollout.placement import GIB, Node
-from rollout.plan import load_plan
-from rollout.service import cluster, dispatcher, driver, staffing, worker
-from rollout.service.actor import Answer
-from rollout.service.fleet import Fleet
-from rollout.store.ledger import Ledger
+from rollout.types import Episode, Failure, Status
 
 
 @pytest.fixture
@@ -23,13 +23,13 @@ def nodes(monkeypatch):
     """CPUs by node."""
     alive = {}
     monkeypatch.setattr(
-        cluster, "nodes", lambda: [Node(*x, 64 * GIB) for x in alive.copy().items()]
+        connection, "nodes", lambda: [Node(*x, 64 * GIB) for x in alive.copy().items()]
     )
-    monkeypatch.setattr(cluster, "connected", lambda plans: contextlib.nullcontext())
-    monkeypatch.setattr(cluster, "can_grow", lambda *arguments: False)
-    monkeypatch.setattr(staffing, "NodeAffinitySchedulingStrategy", mock.Mock())
+    monkeypatch.setattr(connection, "connected", lambda plans: contextlib.nullcontext())
+    monkeypatch.setattr(connection, "can_grow", lambda *arguments: False)
+    monkeypatch.setattr(scaling, "NodeAffinitySchedulingStrategy", mock.Mock())
     monkeypatch.setattr(dispatcher, "Metrics", mock.Mock())
-    monkeypatch.setattr(worker, "ray", mock.Mock())
+    monkeypatch.setattr(handle, "ray", mock.Mock())
     monkeypatch.setattr(Fleet, "close", lambda fleet: None)
     return alive
 
@@ -39,7 +39,7 @@ def play(nodes, monkeypatch):
     def run(seeds, script):
         """`script(worker, method)` gives a call's seconds and answer, or None for a sound one."""
 
-        class Scripted(worker.Worker):
+        class Scripted(handle.ActorHandle):
             start = kill = lambda self, *options: None
 
             def call(self, errand, deadline_s, method, *arguments):
@@ -48,7 +48,7 @@ def play(nodes, monkeypatch):
                 value = Episode.of(arguments[1]) if method == "play" else (self.node, 1)
                 if method == "play":
                     value.status, value.total_reward = Status.TERMINATED, 1.0
-                threading.Timer(seconds, self.reply, [answer or Answer(value)]).start()
+                threading.Timer(seconds, self.reply, [answer or CallResult(value)]).start()
 
             def reply(self, answer):
                 future = Future()
@@ -71,7 +71,7 @@ def play(nodes, monkeypatch):
 @pytest.mark.parametrize("is_bad", [lambda x: x.node == "b", lambda x: x.name == "browser-1"])
 def test_a_bad_node_or_actor_costs_an_episode_one_attempt_at_most(nodes, play, is_bad):
     nodes.update(a=4, b=3)
-    refused = 0.01, Answer(failure=Failure(FailureKind.MODEL, "refused"))
+    refused = 0.01, CallResult(failure=Failure(FailureKind.MODEL, "refused"))
     episodes = play(200, lambda x, method: refused if method == "play" and is_bad(x) else None)
     assert max(each.attempts for each in episodes) == 2
     assert sum(each.attempts == 2 for each in episodes) < 100, "it was made to sit out"
@@ -103,7 +103,7 @@ def test_a_node_that_is_lost_while_its_actors_start_is_replaced(nodes, play):
 def test_a_node_that_lacks_something_stops_only_a_run_that_has_no_other(nodes, play):
     def script(actor, method):
         if method == "warm" and actor.node == "bare":
-            return 0.3, Answer(fatal="no Chromium", tainted=True)
+            return 0.3, CallResult(fatal="no Chromium", tainted=True)
 
     nodes.update(bare=2)
     with pytest.raises(ConfigError, match="on node bare: no Chromium"):

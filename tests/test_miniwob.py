@@ -5,11 +5,11 @@ import gymnasium as gym
 import pytest
 
 from rollout import ConfigError
-from rollout.episode import EpisodeSpec
-from rollout.miniwob import pages
-from rollout.miniwob.names import NAMES
-from rollout.plan import load_plan
-from rollout.runner import Runner
+from rollout.episodes.plan import load_plan
+from rollout.episodes.runner import Runner
+from rollout.tasks.miniwob import pages
+from rollout.tasks.miniwob.names import NAMES
+from rollout.types import EpisodeSpec
 from tests.support import ROOT
 
 pytestmark = pytest.mark.usefixtures("chromium")

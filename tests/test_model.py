@@ -12,9 +12,9 @@ import pytest
 
 import rollout
 from rollout.cli.export import export_command
-from rollout.episode import EpisodeSpec
-from rollout.plan import load_plan
-from rollout.runner import Runner
+from rollout.episodes.plan import load_plan
+from rollout.episodes.runner import Runner
+from rollout.types import EpisodeSpec
 from tests.support import free_port
 from tests.support.model_server import ModelServer, completion, refusal
 from tests.support.simulated import SETTINGS

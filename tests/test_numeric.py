@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rollout.backends.screenshot import Screenshot
 from rollout.numeric.elements import ElementCodec
 from rollout.numeric.pixels import PixelCodec
-from rollout.screenshot import Screenshot
 
 TREE = """RootWebArea 'T'
 \tStaticText 'City'

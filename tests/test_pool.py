@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rollout
-from rollout.groups import advantages
+from rollout.episodes.groups import advantages
 from tests.support import eventually
 from tests.support.simulated import SETTINGS
 

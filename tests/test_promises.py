@@ -11,11 +11,11 @@ import pytest
 import typer
 
 import rollout
+from rollout.analysis.report import write_report
 from rollout.cli.export import export_command
 from rollout.cli.main import app
-from rollout.plan import load_plan
-from rollout.report import write_report
-from rollout.store.ledger import Ledger
+from rollout.episodes.ledger import Ledger
+from rollout.episodes.plan import load_plan
 from rollout.store.location import Location
 from rollout.store.reader import RunReader
 from rollout.store.schema import EPISODES, STEPS

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 import rollout
+from rollout.backends.tree import parse_tree
 from rollout.cli.replay import replay_command
-from rollout.tree import parse_tree
 from tests.support.site import Reply
 from tests.support.tasks import Visit
 

@@ -7,12 +7,12 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from rollout import ConfigError, Episode, Step
-from rollout.browser.executable import find_chromium
+from rollout.analysis.report import write_report
+from rollout.backends.browser.executable import find_chromium
 from rollout.config.schema import RunConfig
-from rollout.episode import EpisodeSpec, Failure, Status
 from rollout.errors import FailureKind
-from rollout.report import write_report
 from rollout.store.writer import RunWriter
+from rollout.types import EpisodeSpec, Failure, Status
 
 MARKUP = "</script><img src=x onerror='window.hit=1'><b id=hit>%SCRIPT% <!--"
 

@@ -3,10 +3,10 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rollout.episode import Episode, EpisodeSpec, Failure, Status
+from rollout.cluster.placement import GIB, Demand, Node, allocate
+from rollout.cluster.scheduler import HOPELESS_FROM_START, Scheduler
 from rollout.errors import FailureKind
-from rollout.placement import GIB, Demand, Node, allocate
-from rollout.scheduler import HOPELESS_FROM_START, Scheduler
+from rollout.types import Episode, EpisodeSpec, Failure, Status
 
 CRASH = Failure(FailureKind.BROWSER, "crash")
 

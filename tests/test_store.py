@@ -5,12 +5,12 @@ import pytest
 
 from rollout import ConfigError, Episode, Step
 from rollout.config.schema import RunConfig
-from rollout.episode import EpisodeSpec, Status
-from rollout.plan import load_plan
-from rollout.store.ledger import Ledger
+from rollout.episodes.ledger import Ledger
+from rollout.episodes.plan import load_plan
 from rollout.store.location import Location
 from rollout.store.reader import RunReader
 from rollout.store.writer import RunWriter
+from rollout.types import EpisodeSpec, Status
 
 
 def episode(seed):

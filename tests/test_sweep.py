@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from rollout import ConfigError
-from rollout.sweep import load_sweep
+from rollout.analysis.sweep import load_sweep
 from tests.support import cli
 from tests.support.simulated import SETTINGS
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import rollout
-from rollout.plan import load_plan
+from rollout.episodes.plan import load_plan
 from rollout.rllib.algorithms import algorithm_config
 from tests.support import cli
 

@@ -8,16 +8,16 @@ from functools import partial
 from importlib import metadata
 from typing import Any
 
-from rollout import extras
-from rollout.browser.executable import find_chromium
+from rollout.backends.browser.executable import find_chromium
 from rollout.cli import doctor_android
 from rollout.cli.display import check
+from rollout.config import extras
 from rollout.config.load import merge
 from rollout.config.schema import RunConfig
+from rollout.env.make import make_env
 from rollout.errors import ConfigError
-from rollout.factory import make_env
-from rollout.miniwob.pages import html_folder
-from rollout.registry import find
+from rollout.tasks.miniwob.pages import html_folder
+from rollout.tasks.registry import find
 
 
 def doctor_command(settings: Sequence[str]) -> int:

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from rollout.android import outputs, sdk
+from rollout.backends.android import outputs, sdk
 from rollout.cli.display import check
+from rollout.config.extras import require
 from rollout.config.schema import RunConfig
 from rollout.errors import ConfigError
-from rollout.extras import require
 
 _Value = TypeVar("_Value")
 _SCRATCH = "/data/local/tmp/rollout-doctor"
@@ -36,9 +36,9 @@ def check_devices(config: RunConfig) -> bool:
 
 def _check_device(config: RunConfig) -> bool:
     require("android")
-    from rollout.android.backend import AndroidBackend
-    from rollout.android.logs import LogReader
-    from rollout.android.requests import installed_packages
+    from rollout.backends.android.backend import AndroidBackend
+    from rollout.backends.android.logs import LogReader
+    from rollout.tasks.textproto.requests import installed_packages
 
     with contextlib.closing(AndroidBackend(config.android, config.limits)) as backend:
         if not _timed("connect and boot", backend.launch):

@@ -6,10 +6,10 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from rollout.analysis.exports import write_chat, write_tokens
 from rollout.config.load import merge
 from rollout.config.schema import RunConfig
 from rollout.errors import ConfigError
-from rollout.exports import write_chat, write_tokens
 from rollout.numeric import make_codec
 from rollout.store.location import Location
 from rollout.store.reader import Row, RunReader

@@ -82,7 +82,7 @@ def report(
     ] = None,
 ) -> None:
     """Write a run's report.html."""
-    from rollout.report import write_report
+    from rollout.analysis.report import write_report
     from rollout.store.location import Location
     from rollout.store.reader import RunReader
 
@@ -140,9 +140,9 @@ def doctor(settings: Settings = None) -> None:
 @app.command()
 def resources(settings: Settings = None) -> None:
     """Print this node's flags for `ray start`, from usable KVM, cores and memory."""
+    from rollout.cluster.connection import own_resources
     from rollout.config.load import merge
     from rollout.config.schema import RunConfig
-    from rollout.service.cluster import own_resources
 
     has = own_resources(merge(settings or []).resolve(RunConfig).android)
     # No spaces or quotes, so that `ray start $(rollout resources)` works.

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
+from rollout.analysis.replay import ReplayLedger, replay_plan
 from rollout.cli.display import printable
 from rollout.cli.run import play, print_by_task
-from rollout.episode import Episode
 from rollout.errors import ConfigError
-from rollout.replay import ReplayLedger, replay_plan
 from rollout.store.location import Location
 from rollout.store.reader import RunReader
+from rollout.types import Episode
 
 _SHOWN_IN_FULL, _NAMED = 5, 200
 _FRAME_MS, _MARK = 1000, 4

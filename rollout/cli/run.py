@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NoReturn
 
 from rollout.cli.display import Meter, figure, print_table, printable
+from rollout.episodes.plan import load_plan
+from rollout.episodes.tally import Tally, Totals
 from rollout.errors import RunAborted
-from rollout.plan import load_plan
-from rollout.tally import Tally, Totals
 
 if TYPE_CHECKING:
-    from rollout.service.fleet import Fleet
-    from rollout.store.ledger import Ledger
+    from rollout.cluster.fleet import Fleet
+    from rollout.episodes.ledger import Ledger
 
 INTERRUPTED = 130
 _LONGEST_LABEL = 100
@@ -20,7 +20,7 @@ _LONGEST_LABEL = 100
 
 def run_command(settings: Sequence[str]) -> int:
     plan = load_plan(settings)
-    from rollout.store.ledger import Ledger
+    from rollout.episodes.ledger import Ledger
 
     others = [task for task in plan.tasks if not task.startswith("miniwob.")]
     if others and "policy" not in plan.config.model_fields_set:
@@ -40,7 +40,7 @@ def play(ledgers: Sequence["Ledger"], output: str | None = None) -> tuple[int, f
 
     `output` is what resumes it, if that is not the one run's own folder.
     """
-    from rollout.service.driver import stream
+    from rollout.cluster.driver import stream
 
     requested = sum(ledger.requested for ledger in ledgers)
     resumed = sum(ledger.resumed for ledger in ledgers)

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rollout.analysis.sweep import Point, load_sweep, trains
 from rollout.cli.display import figure, print_table
 from rollout.cli.run import INTERRUPTED, play, print_causes
+from rollout.config.extras import require
+from rollout.episodes.plan import Plan
+from rollout.episodes.tally import Totals
 from rollout.errors import ConfigError
-from rollout.extras import require
-from rollout.plan import Plan
-from rollout.sweep import Point, load_sweep, trains
-from rollout.tally import Totals
 
 if TYPE_CHECKING:
     from rollout.store.location import Location
@@ -42,12 +42,12 @@ def sweep_command(settings: Sequence[str]) -> int:
 
     require("rllib")
     from rollout.cli.train import evaluation_plan, training_folder
+    from rollout.cluster import connection
     from rollout.rllib.tuning import tune_all
-    from rollout.service import cluster
 
     folders: dict[Path, Plan] = {training_folder(each.plan.config): each.plan for each in points}
     try:
-        with cluster.connected(list(folders.values())):
+        with connection.connected(list(folders.values())):
             tune_all(folders)
             if not config.train.evaluate:
                 return 0
@@ -64,7 +64,7 @@ def _within(root: str, name: str) -> str:
 
 
 def _compare(points: Sequence[Point], plans: Sequence[Plan], location: "Location | None") -> int:
-    from rollout.store.ledger import Ledger
+    from rollout.episodes.ledger import Ledger
 
     with contextlib.ExitStack() as stack:
         ledgers = [stack.enter_context(contextlib.closing(Ledger(x, eager=False))) for x in plans]

@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Sequence
 
-from rollout import catalogue, targets
 from rollout.cli.display import print_table
+from rollout.config import imports
 from rollout.config.load import merge
 from rollout.config.schema import RunConfig
 from rollout.errors import ConfigError
-from rollout.registry import TaskEntry
+from rollout.tasks import files
+from rollout.tasks.registry import TaskEntry
 
 
 def tasks_command(arguments: Sequence[str]) -> int:
@@ -16,20 +17,20 @@ def tasks_command(arguments: Sequence[str]) -> int:
     patterns = [each for each in arguments if each not in settings]
     config = merge(settings).resolve(RunConfig)
     for name in config.imports:
-        targets.import_tree(name)
+        imports.import_tree(name)
     if not patterns and "tasks" in config.model_fields_set:
         patterns = [choice.id for choice in config.tasks]
     found: dict[str, TaskEntry] = {}
     status = 0
     # One bad name does not hide what is wrong, or right, with the others.
-    for pattern in [each for given in patterns or ["*"] for each in catalogue.expand(given)]:
+    for pattern in [each for given in patterns or ["*"] for each in files.expand(given)]:
         try:
-            found.update({entry.id: entry for entry in catalogue.find_tasks(pattern)})
+            found.update({entry.id: entry for entry in files.find_tasks(pattern)})
         except ConfigError as error:
             print(f"error: {error}", file=sys.stderr)
             status = 2
     for entry in found.values():
-        for warning in catalogue.missing_files(entry):
+        for warning in files.missing_files(entry):
             print(f"warning: {warning}", file=sys.stderr)
     if found:
         rows = [

@@ -7,19 +7,19 @@ from pathlib import Path
 
 from rollout.cli.display import Meter, figure
 from rollout.cli.run import INTERRUPTED, play, print_by_task
+from rollout.config.extras import require
 from rollout.config.schema import PolicyConfig, RunConfig
+from rollout.episodes.plan import Plan, load_plan, make_plan
 from rollout.errors import ConfigError
-from rollout.extras import require
-from rollout.plan import Plan, load_plan, make_plan
 
 
 def train_command(settings: Sequence[str]) -> int:
     require("rllib")
     plan = load_plan(settings, with_policy=False)
     folder = training_folder(plan.config)
+    from rollout.cluster import connection
+    from rollout.episodes.ledger import Ledger
     from rollout.rllib.train import train
-    from rollout.service import cluster
-    from rollout.store.ledger import Ledger
 
     meter = Meter(plan.config.train.iterations, 0, "iterations")
 
@@ -32,7 +32,7 @@ def train_command(settings: Sequence[str]) -> int:
         meter.update(int(row["iteration"]), ", ".join([f"{row['steps']:.0f} steps", *measured]))
 
     try:
-        with cluster.connected([plan]):
+        with connection.connected([plan]):
             with meter:
                 last = train(plan, folder, show)[-1]
             print(

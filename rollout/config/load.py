@@ -13,9 +13,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel
 
+from rollout.config.textfile import read_text
+from rollout.config.validation import Key, dotted, validate
 from rollout.errors import ConfigError
-from rollout.textfile import read_text
-from rollout.validation import Key, dotted, validate
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | DictConfig
 MAX_NESTING = 50

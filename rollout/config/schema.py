@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from rollout.validation import StrictModel
+from rollout.config.validation import StrictModel
 
 
 def _as_list(value: Any) -> Any:

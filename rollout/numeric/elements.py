@@ -12,17 +12,17 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from rollout.action_text import Call, parse_calls
+from rollout.actions.parser import Call, parse_calls
+from rollout.backends.tree import TOGGLE_ROLES, Element, parse_tree
 from rollout.errors import ActionError
 from rollout.numeric.codec import Codec, Encoded
 from rollout.numeric.features import (
     ELEMENT_FEATURES,
     PAIR_FEATURES,
-    Goal,
+    GoalWords,
     element_features,
     pair_features,
 )
-from rollout.tree import TOGGLE_ROLES, Element, parse_tree
 
 SCREEN_ACTIONS = ("noop(100)", "scroll(0, 800)", "scroll(0, -800)", "go_back()")
 _CONTROLS = TOGGLE_ROLES | {"button", "link", "menuitem", "option", "slider", "tab", "treeitem"}
@@ -56,7 +56,7 @@ class ElementCodec(Codec):
         return None
 
     def encode(self, observation: Mapping[str, Any], backend: str) -> Encoded:
-        goal = Goal(observation["goal"], self.max_texts)
+        goal = GoalWords(observation["goal"], self.max_texts)
         labels = self._offered(parse_tree(observation["axtree_txt"]), goal)
         elements = list(labels)
         fields = [each for each in elements if each.takes_text]
@@ -96,7 +96,7 @@ class ElementCodec(Codec):
     def allowed(self, array: NDArray[np.float32]) -> NDArray[np.intp]:
         return np.flatnonzero(array[-self.part_sizes[2] :])
 
-    def _offered(self, tree: list[Element], goal: Goal) -> dict[Element, str]:
+    def _offered(self, tree: list[Element], goal: GoalWords) -> dict[Element, str]:
         """The elements to offer, in reading order, each with its label."""
         labels, text_before = {}, ""
         for element in tree:

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rollout.tree import TOGGLE_ROLES, Element
+from rollout.backends.tree import TOGGLE_ROLES, Element
 
 _ROLES = ("button", "link", "checkbox", "radio", "option", "tab", "menuitem")
 _NAME_BUCKETS = 8
@@ -26,7 +26,7 @@ class GoalText:
     quoted: bool
 
 
-class Goal:
+class GoalWords:
     def __init__(self, goal: str, max_texts: int) -> None:
         self.text = goal
         self.words = set(words(goal))
@@ -51,7 +51,7 @@ class Goal:
 
 
 def element_features(
-    element: Element, label: str, goal: Goal, peers: Sequence[Element], last_action: str
+    element: Element, label: str, goal: GoalWords, peers: Sequence[Element], last_action: str
 ) -> list[float]:
     """`label` is its name or, failing that, the text before it. `peers` are all on offer."""
     name, label_words = element.text[:200], words(label)
@@ -86,7 +86,7 @@ def element_features(
 
 
 def pair_features(
-    field: Element, label: str, index: int, goal: Goal, fields: Sequence[Element]
+    field: Element, label: str, index: int, goal: GoalWords, fields: Sequence[Element]
 ) -> list[float]:
     """For typing the goal's text number `index` into `field`."""
     text, label_words = goal.texts[index], words(label)

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from rollout.actions import ActionSet
-from rollout.episode import EpisodeSpec, Step
+from rollout.actions.sets import ActionSet
+from rollout.types import EpisodeSpec, Step
 
 
 @dataclass(frozen=True)
-class Briefing:
+class PolicyContext:
     """What a policy is told as its episode starts."""
 
     spec: EpisodeSpec
@@ -26,4 +26,4 @@ class Policy(ABC):
         """The next action. The screenshot is still encoded; `record` is the row to be stored."""
 
 
-PolicyFactory = Callable[[Briefing], Policy]
+PolicyFactory = Callable[[PolicyContext], Policy]

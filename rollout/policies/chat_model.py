@@ -4,14 +4,20 @@ import os
 from functools import partial
 from typing import Any
 
-from rollout.action_text import parse_calls
+from rollout.actions.parser import parse_calls
 from rollout.config.schema import RunConfig
-from rollout.episode import Step
 from rollout.errors import ActionError, ConfigError, EpisodeFailure, FailureKind
-from rollout.model import TOKEN_DETAILS, Completion, Endpoint, PromptTooLong, without_reasoning
-from rollout.policies.base import Briefing, Policy, PolicyFactory
-from rollout.policies.prompt import PastStep, Prompter, with_screenshot
-from rollout.storable import as_json
+from rollout.models.client import (
+    TOKEN_DETAILS,
+    Completion,
+    Endpoint,
+    PromptTooLong,
+    without_reasoning,
+)
+from rollout.models.prompt import PastStep, Prompter, with_screenshot
+from rollout.policies.base import Policy, PolicyContext, PolicyFactory
+from rollout.text import as_json
+from rollout.types import Step
 
 
 def chat_model_factory(config: RunConfig) -> PolicyFactory:
@@ -31,11 +37,15 @@ def chat_model_factory(config: RunConfig) -> PolicyFactory:
 
 class ChatModelPolicy(Policy):
     def __init__(
-        self, endpoint: Endpoint, prompter: Prompter, options: dict[str, Any], briefing: Briefing
+        self,
+        endpoint: Endpoint,
+        prompter: Prompter,
+        options: dict[str, Any],
+        context: PolicyContext,
     ) -> None:
         self._endpoint, self._prompter = endpoint, prompter
-        self._options = options | briefing.spec.policy_options
-        self._backend, self._action_set = briefing.backend, briefing.action_set
+        self._options = options | context.spec.policy_options
+        self._backend, self._action_set = context.backend, context.action_set
         self._past: list[PastStep] = []
 
     def act(self, observation: dict[str, Any], record: Step) -> object:

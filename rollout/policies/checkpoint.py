@@ -11,11 +11,11 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.rl_module import RLModule
 
 from rollout.config.schema import RunConfig
-from rollout.episode import Step
 from rollout.errors import ConfigError, describe
 from rollout.numeric import make_codec
 from rollout.numeric.codec import Codec
-from rollout.policies.base import Briefing, Policy, PolicyFactory
+from rollout.policies.base import Policy, PolicyContext, PolicyFactory
+from rollout.types import Step
 
 _MODULE = "learner_group/learner/rl_module/default_policy"
 
@@ -59,11 +59,11 @@ def _module(pickled: bytes) -> Any:
 
 
 class CheckpointPolicy(Policy):
-    def __init__(self, pickled: bytes, codec: Codec, explore: bool, briefing: Briefing) -> None:
+    def __init__(self, pickled: bytes, codec: Codec, explore: bool, context: PolicyContext) -> None:
         self._module, self._codec, self._explore = _module(pickled), codec, explore
-        self._backend = briefing.backend
+        self._backend = context.backend
         self._random = torch.Generator().manual_seed(
-            hash((briefing.spec.seed, briefing.spec.group_index))
+            hash((context.spec.seed, context.spec.group_index))
         )
 
     def act(self, observation: dict[str, Any], record: Step) -> object:

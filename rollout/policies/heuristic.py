@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any
 
-from rollout.action_text import Call
-from rollout.episode import Step
-from rollout.policies.base import Briefing, Policy
-from rollout.tree import TOGGLE_ROLES, Element, parse_tree
+from rollout.actions.parser import Call
+from rollout.backends.tree import TOGGLE_ROLES, Element, parse_tree
+from rollout.policies.base import Policy, PolicyContext
+from rollout.types import Step
 
 Recipe = Iterator[Call]
 
@@ -158,7 +158,7 @@ def _algebra(screen: Screen) -> Recipe:
 
 
 class HeuristicPolicy(Policy):
-    def __init__(self, briefing: Briefing | None = None) -> None:
+    def __init__(self, context: PolicyContext | None = None) -> None:
         self._screen = Screen()
         self._recipe: Recipe | None = None
 

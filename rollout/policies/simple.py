@@ -7,19 +7,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from rollout.action_text import Call
-from rollout.actions import CHEAT
-from rollout.env import decoded
-from rollout.episode import Step
-from rollout.policies.base import Briefing, Policy
-from rollout.tree import parse_tree
+from rollout.actions.parser import Call
+from rollout.actions.sets import CHEAT
+from rollout.backends.tree import parse_tree
+from rollout.env.gym import decoded
+from rollout.policies.base import Policy, PolicyContext
+from rollout.types import Step
 
 
 class PythonPolicy(Policy):
     def __init__(
-        self, target: Callable[..., Any], options: dict[str, Any], briefing: Briefing
+        self, target: Callable[..., Any], options: dict[str, Any], context: PolicyContext
     ) -> None:
-        options = options | briefing.spec.policy_options
+        options = options | context.spec.policy_options
         if inspect.isclass(target):
             agent = target(**options)
             self._act: Any = getattr(agent, "act", agent)
@@ -31,7 +31,7 @@ class PythonPolicy(Policy):
 
 
 class OraclePolicy(Policy):
-    def __init__(self, briefing: Briefing) -> None:
+    def __init__(self, context: PolicyContext) -> None:
         pass
 
     def act(self, observation: dict[str, Any], record: Step) -> object:
@@ -43,9 +43,9 @@ class RandomPolicy(Policy):
 
     _NOT_CLICKABLE = frozenset(("Iframe", "MenuListPopup", "RootWebArea", "group", "none"))
 
-    def __init__(self, briefing: Briefing) -> None:
-        self._random = random.Random(briefing.spec.episode_id)
-        self._offered = briefing.action_set.types
+    def __init__(self, context: PolicyContext) -> None:
+        self._random = random.Random(context.spec.episode_id)
+        self._offered = context.action_set.types
 
     def act(self, observation: dict[str, Any], record: Step) -> object:
         words = re.findall(r"\w+", observation["goal"]) or ["text"]

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from rollout.config.validation import StrictModel, dotted, validate
 from rollout.errors import ConfigError, suggest
-from rollout.validation import StrictModel, dotted, validate
 
 
 class ActionResponse(BaseModel):

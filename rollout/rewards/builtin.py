@@ -7,9 +7,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, model_validator
 
+from rollout.config.imports import load_target
 from rollout.errors import suggest
 from rollout.rewards.base import AbstractReward, AgentHistoryItem
-from rollout.targets import load_target
 
 State = dict[str, Any]
 

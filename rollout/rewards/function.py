@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any, SupportsFloat
 
 from rollout.config.schema import RewardConfig
+from rollout.config.validation import validate
 from rollout.errors import ConfigError, EpisodeFailure, FailureKind, describe
 from rollout.rewards.base import AbstractReward, AgentHistoryItem
-from rollout.validation import validate
 
 
 class RewardFunction:

@@ -5,12 +5,12 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from rollout.config.extras import require
 from rollout.config.schema import BaseUrl, KeyVariable, Seconds
 from rollout.errors import EpisodeFailure, FailureKind
-from rollout.extras import require
-from rollout.model import Endpoint, PromptTooLong, image_part, without_reasoning
+from rollout.models.client import Endpoint, PromptTooLong, image_part, without_reasoning
 from rollout.rewards.base import AbstractReward, AgentHistoryItem
-from rollout.storable import as_json
+from rollout.text import as_json
 
 _INSTRUCTIONS = """\
 You grade an agent that operated a browser or a phone. The user's message is a JSON record of its \

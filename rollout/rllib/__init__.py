@@ -1,6 +1,6 @@
 """RLlib support: registered environments, a sampler, and a module for the element form."""
 
-from rollout.extras import require
+from rollout.config.extras import require
 
 require("rllib")
 

@@ -8,16 +8,16 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rollout.episode import Episode, Failure
+from rollout.cluster import connection
+from rollout.cluster.fleet import Fleet
+from rollout.cluster.handle import ActorHandle, Shipment
+from rollout.cluster.scheduler import Job, Scheduler
+from rollout.episodes.numeric import NumericStep
+from rollout.episodes.plan import Plan
 from rollout.errors import ConfigError, RunAborted
 from rollout.numeric import make_codec
-from rollout.numeric_play import NumericStep
-from rollout.plan import Plan
 from rollout.rllib.envs import draw_spec
-from rollout.scheduler import Job, Scheduler
-from rollout.service import cluster
-from rollout.service.fleet import Fleet
-from rollout.service.worker import Shipment, Worker
+from rollout.types import Episode, Failure
 
 # Short stays with a task, so that every batch has a mix of them.
 _STINT = 4
@@ -28,7 +28,7 @@ class Slot:
     """One episode under way."""
 
     index: int
-    worker: Worker
+    worker: ActorHandle
     job: Job
     #: The sampler's record of it, from its first observation on.
     episode: Any = None
@@ -59,7 +59,7 @@ class ActorEnvs(gym.vector.VectorEnv[Any, Any, Any]):
     def fleet(self) -> Fleet:
         """Started at first use, since RLlib also builds runners that never sample."""
         if self._fleet is None:
-            self._resources.enter_context(cluster.connected([self.plan]))
+            self._resources.enter_context(connection.connected([self.plan]))
             self._shipment = Shipment(self.plan)
             # RLlib and Tune have reserved the CPUs that there are for their own actors.
             self._fleet = Fleet([self._shipment], lambda backend: self.num_envs, reserve_cpus=False)

@@ -9,9 +9,9 @@ from ray.tune.registry import get_trainable_cls
 
 from rollout.config.load import literal
 from rollout.config.schema import EnvConfig, RunConfig
+from rollout.episodes.plan import Plan
 from rollout.errors import ConfigError, suggest
 from rollout.numeric import make_codec
-from rollout.plan import Plan
 from rollout.rllib.envs import register_envs
 from rollout.rllib.module import ElementScorer
 from rollout.rllib.sampler import Sampler

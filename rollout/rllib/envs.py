@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 from ray import tune
 
-from rollout import registry
 from rollout.config.load import merge
 from rollout.config.schema import RunConfig, TaskChoice
-from rollout.episode import EpisodeSpec
+from rollout.episodes.numeric import NumericPlay, NumericStep
+from rollout.episodes.plan import Plan, make_plan
+from rollout.episodes.runner import Runner
 from rollout.errors import EpisodeFailure
 from rollout.numeric import make_codec
-from rollout.numeric_play import NumericPlay, NumericStep
-from rollout.plan import Plan, make_plan
 from rollout.rewards.base import AbstractReward, adopt
 from rollout.rllib import patches
-from rollout.runner import Runner
+from rollout.tasks import registry
+from rollout.types import EpisodeSpec
 
 #: Training draws its seeds from here up, so that the seeds of `rollout run` are unseen.
 FIRST_TRAINING_SEED = 1_000_000

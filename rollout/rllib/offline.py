@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
+from rollout.backends.screenshot import Screenshot
 from rollout.numeric.codec import Codec
-from rollout.screenshot import Screenshot
 from rollout.store.reader import Row
 
 _EPISODES_A_FILE = 500

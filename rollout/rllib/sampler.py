@@ -17,11 +17,11 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils.metrics import RLMODULE_INFERENCE_TIMER, WEIGHTS_SEQ_NO
 from ray.tune.registry import ENV_CREATOR, _global_registry
 
-from rollout.episode import Failure
+from rollout.episodes.numeric import NumericStep
 from rollout.errors import ConfigError
-from rollout.numeric_play import NumericStep
 from rollout.rllib.actors import ActorEnvs, Slot
 from rollout.rllib.envs import EnvCreator
+from rollout.types import Failure
 
 logger = logging.getLogger("rollout")
 _TICK_S = 0.2

@@ -15,12 +15,12 @@ import torch
 import yaml
 from matplotlib.figure import Figure
 
+from rollout.cluster import connection
+from rollout.cluster.scaling import check_android_room
 from rollout.config.schema import RunConfig
+from rollout.episodes.plan import Plan
 from rollout.errors import ConfigError, RunAborted
-from rollout.plan import Plan
 from rollout.rllib.algorithms import algorithm_config
-from rollout.service import cluster
-from rollout.service.staffing import check_android_room
 from rollout.store import lock
 from rollout.store.location import Location
 from rollout.store.secrets import without_secrets
@@ -43,7 +43,7 @@ def train(plan: Plan, folder: Path, report: Callable[[Progress], None]) -> list[
         history = stack.enter_context(_opened(folder, plan.config))
         if _finished(history, plan.config):
             return history
-        stack.enter_context(cluster.connected([plan]))
+        stack.enter_context(connection.connected([plan]))
         _check_room(plan, built)
         built.callbacks(on_env_runners_recreated=_count_restart)
         torch.set_num_threads(1)  # the browsers need the cores more

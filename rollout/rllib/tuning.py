@@ -10,14 +10,14 @@ from unittest import mock
 
 from ray import tune
 
-from rollout import registry
+from rollout.cluster import connection
+from rollout.cluster.shipping import PackedPlan
+from rollout.episodes.plan import Plan
 from rollout.errors import RunAborted
-from rollout.plan import Plan
 from rollout.rewards.base import adopt
 from rollout.rllib.algorithms import algorithm_config
 from rollout.rllib.train import Progress, is_trained, train
-from rollout.service import cluster
-from rollout.service.parcel import Parcel
+from rollout.tasks import registry
 
 # Ray Data, which BC and MARWIL read through, runs outside the trial and needs the CPUs left free.
 _TRIAL_CPUS = 0.01
@@ -35,10 +35,10 @@ def tune_all(plans: Mapping[Path, Plan]) -> None:
         _, *helpers = config.algo_class.default_resource_request(config).bundles
         return tune.PlacementGroupFactory([{"CPU": _TRIAL_CPUS}, *helpers])
 
-    parcels = {folder: Parcel.pack(plan) for folder, plan in left.items()}
+    parcels = {folder: PackedPlan.pack(plan) for folder, plan in left.items()}
     trial = tune.with_resources(tune.with_parameters(_trial, parcels=parcels), resources)
     busiest = max(x.config.train.envs * x.config.browser.cpus_per_actor for x in left.values())
-    at_once = max(1, int(sum(node.cpus for node in cluster.nodes()) / (1 + busiest)))
+    at_once = max(1, int(sum(node.cpus for node in connection.nodes()) / (1 + busiest)))
     with (
         tempfile.TemporaryDirectory(prefix="rollout-tune-") as scratch,
         # Relative paths in the config stay valid, and Ctrl-C comes to us.
@@ -58,7 +58,7 @@ def tune_all(plans: Mapping[Path, Plan]) -> None:
         raise RunAborted(f"{len(errors)} of {len(left)} trainings broke. The first cause: {cause}")
 
 
-def _trial(point: dict[str, Any], parcels: Mapping[str, Parcel]) -> None:
+def _trial(point: dict[str, Any], parcels: Mapping[str, PackedPlan]) -> None:
     plan = parcels[point["folder"]].open()
     adopt(plan.reward_classes)
     for task in plan.tasks.values():

@@ -16,7 +16,7 @@ from rollout.errors import ConfigError
 from rollout.store.location import Location
 
 _LOCK = ".lock"
-LEASE_S = 60.0
+CLAIM_S = 60.0
 
 
 def _in_use(location: Location, holder: str = "") -> ConfigError:
@@ -44,7 +44,7 @@ class FileLock:
         self._file.close()
 
 
-class Lease:
+class RenewedClaim:
     """For an object store, which has no locks: a claim that lapses unless it is renewed."""
 
     def __init__(self, location: Location) -> None:
@@ -53,13 +53,13 @@ class Lease:
         self._released = threading.Event()
         holder = self._holder()
         if holder and _is_live(holder):
-            lapse = f" on {holder['host']}, whose claim lapses {LEASE_S:g} s after it dies"
+            lapse = f" on {holder['host']}, whose claim lapses {CLAIM_S:g} s after it dies"
             raise _in_use(location, lapse)
         self._renew()
         time.sleep(0.5)  # of two that claimed at once, the later write stands
         if self._holder().get("token") != self._token:
             raise _in_use(location)
-        self._renewer = threading.Thread(target=self._keep, name="rollout-lease", daemon=True)
+        self._renewer = threading.Thread(target=self._keep, name="rollout-claim", daemon=True)
         self._renewer.start()
 
     def check(self) -> None:
@@ -68,7 +68,7 @@ class Lease:
 
     def release(self) -> None:
         self._released.set()
-        self._renewer.join(LEASE_S)
+        self._renewer.join(CLAIM_S)
         with contextlib.suppress(OSError):
             self.check()
             self._location.delete(_LOCK)
@@ -81,7 +81,7 @@ class Lease:
         self._location.write(_LOCK, json.dumps({**claim, "time": time.time()}).encode())
 
     def _keep(self) -> None:
-        while not self._released.wait(LEASE_S / 6):
+        while not self._released.wait(CLAIM_S / 6):
             with contextlib.suppress(OSError):
                 self.check()
                 self._renew()
@@ -90,8 +90,8 @@ class Lease:
 def _is_live(holder: dict[str, Any]) -> bool:
     if holder["host"] == socket.gethostname() and not psutil.pid_exists(holder["pid"]):
         return False
-    return bool(time.time() - holder["time"] < LEASE_S)
+    return bool(time.time() - holder["time"] < CLAIM_S)
 
 
-def claim(location: Location) -> FileLock | Lease:
-    return FileLock(location) if location.is_local else Lease(location)
+def claim(location: Location) -> FileLock | RenewedClaim:
+    return FileLock(location) if location.is_local else RenewedClaim(location)

@@ -5,9 +5,9 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from rollout.config.schema import RunConfig
-from rollout.episode import Episode, Step
 from rollout.errors import RunAborted
 from rollout.store.writer import RunWriter, output_address
+from rollout.types import Episode, Step
 
 _PART_BYTES = 64 * 2**20
 _PART_EPISODES = 5000

@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import yaml
 
 from rollout.config.schema import FORMAT_VERSION, RunConfig
+from rollout.config.validation import dotted, validate
 from rollout.errors import ConfigError
 from rollout.store.location import Location
-from rollout.validation import dotted, validate
 
 Row = dict[str, Any]
 CONFIG = "config.yaml"

@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from rollout.episode import Episode
 from rollout.store.secrets import without_secrets
+from rollout.types import Episode
 
 _FAILURE = pa.struct(
     [

@@ -12,13 +12,13 @@ import pyarrow.parquet as pq
 import yaml
 
 from rollout.config.schema import RunConfig
-from rollout.episode import Episode, Status
+from rollout.config.textfile import read_text
 from rollout.errors import ConfigError
 from rollout.store import lock, schema
 from rollout.store.location import Location
 from rollout.store.reader import CONFIG, RunReader
 from rollout.store.secrets import without_secrets
-from rollout.textfile import read_text
+from rollout.types import Episode, Status
 
 _FAILED = "-failed.parquet"
 _TEMPLATE = "template.jinja"

@@ -6,9 +6,11 @@ List this module in `imports`, and set browser.pw_chromium_kwargs.channel=simula
 import random
 import time
 
-from rollout import AbstractBrowserTask, factory, register_task, runner
-from rollout.actions import Actions, ActionSet, action
-from rollout.backend import Backend
+from rollout import AbstractBrowserTask, register_task
+from rollout.actions.sets import Actions, ActionSet, action
+from rollout.backends.base import Backend
+from rollout.env import make
+from rollout.episodes import runner
 from rollout.errors import FailureKind
 
 SETTINGS = {
@@ -89,7 +91,7 @@ def make_backend(name, config):
     return (
         Simulated()
         if config.browser.pw_chromium_kwargs == {"channel": "simulated"}
-        else factory.make_backend(name, config)
+        else make.make_backend(name, config)
     )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from rollout import AbstractAndroidTask, AbstractBrowserTask, register_task
-from rollout.tree import parse_tree
+from rollout.backends.tree import parse_tree
 
 
 class OpenPage(AbstractBrowserTask):

@@ -1,0 +1,1 @@
+"""Actions as text: the parser, and the sets that calls are checked against."""

@@ -1,0 +1,139 @@
+"""Action sets: typed methods that parsed calls are checked against and dispatched to."""
+
+import inspect
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, Any, TypeVar, get_type_hints
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from rollout.actions.parser import Call, parse_calls
+from rollout.errors import ActionError, ConfigError, suggest
+from rollout.tasks.base import ChatMessages
+
+Number = Annotated[float, Field(allow_inf_nan=False, ge=-1e7, le=1e7)]
+Milliseconds = Annotated[float, Field(allow_inf_nan=False, ge=0)]
+_Method = TypeVar("_Method", bound=Callable[..., None])
+
+
+def action(subsets: str, example: str) -> Callable[[_Method], _Method]:
+    """Offer a method to agents. Its docstring and `example` go into prompts."""
+
+    def offer(method: _Method) -> _Method:
+        method.action = ActionType(method, set(subsets.split()), example)  # type: ignore[attr-defined]
+        return method
+
+    return offer
+
+
+@dataclass
+class ActionType:
+    method: Callable[..., None]
+    subsets: set[str]
+    example: str
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        parameters = list(inspect.signature(self.method).parameters.values())[1:]
+        return inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+
+    @cached_property
+    def _checkers(self) -> dict[str, TypeAdapter[Any]]:
+        hints = get_type_hints(self.method, include_extras=True)
+        return {name: TypeAdapter(hints[name]) for name in self.signature.parameters}
+
+    def bind(self, call: Call) -> dict[str, Any]:
+        usage = f"Usage: {call.name}{self.signature}, as in {self.example}."
+        try:
+            arguments = self.signature.bind(*call.args, **call.kwargs).arguments
+        except TypeError as error:
+            raise ActionError(f"{call.name}: {error}. {usage}") from None
+        for name, value in arguments.items():
+            try:
+                plain = list(value) if isinstance(value, tuple) else value
+                arguments[name] = self._checkers[name].validate_python(plain, strict=True)
+            except ValidationError as error:
+                cause = error.errors()[0]["msg"]
+                raise ActionError(f"{call.name}: bad {name}. {cause}. {usage}") from None
+        return arguments
+
+
+@dataclass
+class Chat:
+    messages: ChatMessages = field(default_factory=list)
+
+    def add_message(self, role: str, msg: str) -> None:
+        self.messages.append({"role": role, "timestamp": time.time(), "message": msg})
+
+
+class Actions:
+    """The actions that every back end has; each adds its own in a subclass."""
+
+    def __init__(self, chat: Chat) -> None:
+        self.chat = chat
+        #: x, y, width and height, in screenshot pixels, of what was last acted on.
+        self.target_box: list[float] | None = None
+        self.deadline = 0.0
+
+    def wait(self, seconds: float) -> None:
+        raise NotImplementedError
+
+    def check_time_left(self, seconds: float) -> None:
+        # Running into the step's deadline would fail the episode, and so dodge its reward.
+        if seconds > self.deadline - time.monotonic():
+            raise ActionError("This would take longer than one step may. Spread it over several.")
+
+    @action("always", "noop(500)")
+    def noop(self, wait_ms: Milliseconds = 1000) -> None:
+        """Do nothing for a number of milliseconds."""
+        self.wait(wait_ms / 1000)
+
+    @action("chat", "send_msg_to_user('It opens at nine.')")
+    def send_msg_to_user(self, text: str) -> None:
+        """Tell the user something, such as the answer to their question."""
+        self.chat.add_message("assistant", text)
+
+    @action("infeas", "report_infeasible('The form has no such field.')")
+    def report_infeasible(self, reason: str) -> None:
+        """Give up, and say why the goal cannot be reached."""
+        self.chat.add_message("infeasible", reason)
+
+
+def _action_types(actions: type[Actions]) -> dict[str, ActionType]:
+    members = (item for owner in reversed(actions.__mro__) for item in vars(owner).items())
+    return {name: member.action for name, member in members if hasattr(member, "action")}
+
+
+class ActionSet:
+    """The actions of one back end that an agent is offered."""
+
+    def __init__(self, actions: type[Actions], subsets: Collection[str] | None = None) -> None:
+        types = _action_types(actions)
+        known = {subset for each in types.values() for subset in each.subsets} - {"always"}
+        for subset in sorted(set(subsets or ()) - known):
+            raise ConfigError(f"unknown action subset '{subset}'. {suggest(subset, known)}")
+        self.subsets = known if subsets is None else set(subsets)
+        offered = {"always", *self.subsets}
+        self.types = {name: each for name, each in types.items() if each.subsets & offered}
+
+    def parse(self, text: object) -> list[tuple[str, dict[str, Any]]]:
+        """Names and checked arguments. One bad call refuses all, before any has run."""
+        if not isinstance(text, str):
+            raise ActionError(f"An action is text, such as \"click('12')\", not {text!r:.80}.")
+        calls = parse_calls(text, self.types)
+        return [(call.name, self.types[call.name].bind(call)) for call in calls]
+
+    def describe(self) -> str:
+        return "\n".join(
+            f"{name}{each.signature}: {inspect.getdoc(each.method)} Example: {each.example}"
+            for name, each in self.types.items()
+        )
+
+
+class Cheat(str):
+    """Asks for the task's `cheat`. It is a type, so that no text from a policy can be one."""
+
+
+CHEAT = Cheat("cheat()")

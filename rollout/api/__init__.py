@@ -1,0 +1,1 @@
+"""What users call: `rollout.run`, `Pool` and `Session`."""

@@ -1,0 +1,34 @@
+"""`rollout.run`."""
+
+import contextlib
+from collections.abc import Generator
+from typing import TYPE_CHECKING
+
+from rollout.types import Episode
+
+if TYPE_CHECKING:
+    from rollout.config.load import ConfigSource
+    from rollout.episodes.plan import Plan
+
+
+def run(
+    config: "ConfigSource | None" = None, *overrides: "ConfigSource"
+) -> Generator[Episode, None, None]:
+    """Play the episodes that `config` asks for, and yield each once it has ended and is stored.
+
+    `config` is a path, a dict or a DictConfig, and overrides are `key=value` or more configs. A bad
+    one raises ConfigError at once; the run starts with the first `next`. Episodes that `output`
+    already holds are neither played nor yielded again.
+    """
+    # Imported here so that `import rollout` stays light.
+    from rollout.episodes.plan import load_plan
+
+    return _stream(load_plan([config, *overrides]))
+
+
+def _stream(plan: "Plan") -> Generator[Episode, None, None]:
+    from rollout.cluster.driver import stream
+    from rollout.episodes.ledger import Ledger
+
+    with contextlib.closing(Ledger(plan)) as ledger:
+        yield from stream([ledger])

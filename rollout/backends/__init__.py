@@ -1,0 +1,1 @@
+"""What touches the screen: the contract of a back end, Chromium and Android."""

@@ -1,0 +1,334 @@
+"""BrowserGym's 33 actions.
+
+Playwright carries them out. A plain click, fill or choice, on an element that is ready for it, goes
+straight to DevTools instead, at a fraction of the cost.
+"""
+
+import contextlib
+import re
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from playwright.sync_api import FrameLocator, Locator, Page
+
+from rollout.actions.sets import Actions, Chat, Number, action
+from rollout.backends.browser import uploads
+from rollout.backends.browser.clock import VirtualClock
+from rollout.backends.browser.context import Context
+from rollout.backends.browser.devtools import ProtocolError
+from rollout.backends.browser.patience import ELEMENT_TIMEOUT_MS, PATIENT_TIMEOUT_MS, patiently
+from rollout.errors import ActionError
+
+Button = Literal["left", "middle", "right"]
+Modifiers = list[Literal["Alt", "Control", "ControlOrMeta", "Meta", "Shift"]]
+MAX_TABS = 32
+_BID = re.compile(r"((?:[a-z][A-Z]*)*)([0-9]*)")
+_SECONDS_A_KEY = 0.01
+_LONGEST_VIRTUAL_WAIT_S = 366 * 24 * 3600
+
+
+class BrowserActions(Actions):
+    def __init__(
+        self, chat: Chat, context: Context, task: Any, fast: bool, clock: VirtualClock | None
+    ) -> None:
+        super().__init__(chat)
+        self._context = context
+        self._task = task
+        self._fast = fast
+        self._clock = clock
+        self.scale = 1.0
+        #: Playwright was used, so the page may have scrolled and should be painted.
+        self.needs_paint = False
+        # Playwright does not know where a click of ours, or an earlier episode, left the mouse.
+        self._unshared_pointer: tuple[float, float] | None = (0, 0)
+
+    @property
+    def _page(self) -> Page:
+        self.needs_paint = True
+        return self._context.page
+
+    def wait(self, seconds: float) -> None:
+        if self._clock is None:
+            self.check_time_left(seconds)
+            self._context.devtools.wait_until(lambda: False, time.monotonic() + seconds)
+        elif seconds > _LONGEST_VIRTUAL_WAIT_S:
+            raise ActionError("A wait may last a year at most.")
+        elif not self._clock.advance(round(1000 * seconds), self.deadline):
+            raise ActionError("The page had too much to do in that time. Wait in shorter steps.")
+
+    @action("bid", "click('12')")
+    def click(self, bid: str, button: Button = "left", modifiers: Modifiers = []) -> None:  # noqa: B006
+        """Click an element."""
+        point = button == "left" and not modifiers and self._ready("clickPoint", bid)
+        if not (point and self._press_mouse(*point)):
+            self._click(bid, Locator.click, button=button, modifiers=modifiers)
+
+    @action("bid", "dblclick('12')")
+    def dblclick(self, bid: str, button: Button = "left", modifiers: Modifiers = []) -> None:  # noqa: B006
+        """Double-click an element."""
+        self._click(bid, Locator.dblclick, button=button, modifiers=modifiers)
+
+    @action("bid", "fill('7', 'Paris')")
+    def fill(self, bid: str, value: str, enable_autocomplete_menu: bool = False) -> None:
+        """Replace the text of a field. With the menu enabled, the last letter is a key press."""
+        if enable_autocomplete_menu and value:
+            patiently(self._element(bid).fill, value[:-1])
+            self._page.keyboard.type(value[-1])
+        elif value and self._ready("selectField", bid):
+            self._context.tab.call("Input.insertText", {"text": value})
+        else:
+            patiently(self._element(bid).fill, value)
+
+    @action("bid", "select_option('5', 'blue')")
+    def select_option(self, bid: str, options: str | list[str]) -> None:
+        """Choose one or more options of a list, by label or value."""
+        wanted = [options] if isinstance(options, str) else options
+        if len(wanted) != 1 or not self._ready("chooseOption", bid, wanted[0]):
+            patiently(self._element(bid).select_option, options)
+
+    @action("bid", "hover('12')")
+    def hover(self, bid: str) -> None:
+        """Move the mouse over an element."""
+        patiently(self._pointed(bid).hover)
+
+    @action("bid", "focus('7')")
+    def focus(self, bid: str) -> None:
+        """Give an element the keyboard's focus."""
+        self._element(bid).focus(timeout=PATIENT_TIMEOUT_MS)
+
+    @action("bid", "clear('7')")
+    def clear(self, bid: str) -> None:
+        """Empty a field."""
+        patiently(self._element(bid).clear)
+
+    @action("bid", "press('7', 'Enter')")
+    def press(self, bid: str, key_comb: str) -> None:
+        """Focus an element and press a key or a combination, such as 'Control+a'."""
+        self._note_keys(key_comb)
+        self._element(bid).press(key_comb, timeout=PATIENT_TIMEOUT_MS, no_wait_after=True)
+
+    @action("bid", "drag_and_drop('3', '9')")
+    def drag_and_drop(self, from_bid: str, to_bid: str) -> None:
+        """Drag one element onto another."""
+        target = self._element(to_bid)
+        self.hover(from_bid)
+        self._page.mouse.down()
+        try:
+            patiently(target.hover)
+        finally:
+            self._page.mouse.up()
+
+    @action("bid", "upload_file('4', 'receipt.pdf')")
+    def upload_file(self, bid: str, file: str | list[str]) -> None:
+        """Click an element that asks for files, and choose among those that the task offers."""
+        self._upload(file, lambda: self._click(bid, Locator.click))
+
+    @action("bid coord", "scroll(0, 300)")
+    def scroll(self, delta_x: Number, delta_y: Number) -> None:
+        """Turn the mouse wheel where the mouse is. Positive is right and down, in pixels."""
+        if self._unshared_pointer:
+            self.mouse_move(*(self.scale * each for each in self._unshared_pointer))
+        self._page.mouse.wheel(delta_x / self.scale, delta_y / self.scale)
+
+    @action("coord", "scroll_at(200, 150, 0, 300)")
+    def scroll_at(self, x: Number, y: Number, dx: Number, dy: Number) -> None:
+        """Turn the mouse wheel at a point."""
+        self.mouse_move(x, y)
+        self.scroll(dx, dy)
+
+    @action("coord", "mouse_move(200, 150)")
+    def mouse_move(self, x: Number, y: Number) -> None:
+        """Move the mouse to a point of the screenshot."""
+        self._page.mouse.move(*self._point(x, y))
+
+    @action("coord", "mouse_down(200, 150)")
+    def mouse_down(self, x: Number, y: Number, button: Button = "left") -> None:
+        """Press a mouse button at a point, and hold it."""
+        self._hold()
+        self.mouse_move(x, y)
+        self._page.mouse.down(button=button)
+
+    @action("coord", "mouse_up(200, 150)")
+    def mouse_up(self, x: Number, y: Number, button: Button = "left") -> None:
+        """Release a mouse button at a point."""
+        self.mouse_move(x, y)
+        self._page.mouse.up(button=button)
+
+    @action("coord", "mouse_click(200, 150)")
+    def mouse_click(self, x: Number, y: Number, button: Button = "left") -> None:
+        """Click at a point."""
+        self._page.mouse.click(*self._point(x, y), button=button)
+
+    @action("coord", "mouse_dblclick(200, 150)")
+    def mouse_dblclick(self, x: Number, y: Number, button: Button = "left") -> None:
+        """Double-click at a point."""
+        self._page.mouse.dblclick(*self._point(x, y), button=button)
+
+    @action("coord", "mouse_drag_and_drop(20, 30, 200, 150)")
+    def mouse_drag_and_drop(
+        self, from_x: Number, from_y: Number, to_x: Number, to_y: Number
+    ) -> None:
+        """Drag from one point to another."""
+        self.mouse_move(from_x, from_y)
+        self._page.mouse.down()
+        self.mouse_up(to_x, to_y)
+
+    @action("coord", "mouse_upload_file(200, 150, 'receipt.pdf')")
+    def mouse_upload_file(self, x: Number, y: Number, file: str | list[str]) -> None:
+        """Click a point that asks for files, and choose among those that the task offers."""
+        self._upload(file, lambda: self.mouse_click(x, y))
+
+    @action("coord", "keyboard_down('Shift')")
+    def keyboard_down(self, key: str) -> None:
+        """Press a key and hold it."""
+        self._hold()
+        self._page.keyboard.down(key)
+
+    @action("coord", "keyboard_up('Shift')")
+    def keyboard_up(self, key: str) -> None:
+        """Release a key."""
+        self._page.keyboard.up(key)
+
+    @action("coord", "keyboard_press('Enter')")
+    def keyboard_press(self, key: str) -> None:
+        """Press a key or a combination, such as 'Control+a'."""
+        self._note_keys(key)
+        self._page.keyboard.press(key)
+
+    @action("coord", "keyboard_type('Paris')")
+    def keyboard_type(self, text: str) -> None:
+        """Type text key by key."""
+        self.check_time_left(_SECONDS_A_KEY * len(text))
+        self._page.keyboard.type(text)
+
+    @action("coord", "keyboard_insert_text('Paris')")
+    def keyboard_insert_text(self, text: str) -> None:
+        """Insert text at once, with no key events."""
+        self._page.keyboard.insert_text(text)
+
+    @action("nav", "goto('https://example.com')")
+    def goto(self, url: str) -> None:
+        """Open an address in this tab."""
+        self._context.chromium.guard.check_goto(url)
+        # Through the class, since what is passed to `page.goto` counts as the task's own.
+        Page.goto(self._page, url, **self._navigation_options())
+
+    @action("nav", "go_back()")
+    def go_back(self) -> None:
+        """Go to the previous page."""
+        self._page.go_back(**self._navigation_options())
+
+    @action("nav", "go_forward()")
+    def go_forward(self) -> None:
+        """Go to the next page."""
+        self._page.go_forward(**self._navigation_options())
+
+    @action("tab", "new_tab()")
+    def new_tab(self) -> None:
+        """Open an empty tab and switch to it."""
+        if len(self._context.tabs) >= MAX_TABS:
+            raise ActionError(f"At most {MAX_TABS} tabs can be open. Close one first.")
+        self._context.activate(self._context.playwright.new_page())
+
+    @action("tab", "tab_close()")
+    def tab_close(self) -> None:
+        """Close this tab."""
+        tab = self._context.tab
+        self._page.close()
+        tab.devtools.wait_until(lambda: tab.closed)
+        self._context.sync_tabs(self.deadline)
+        self.tab_focus(-1)
+
+    @action("tab", "tab_focus(0)")
+    def tab_focus(self, index: int) -> None:
+        """Switch to a tab. The first is 0."""
+        pages = [tab.page for tab in self._context.tabs if tab.page]
+        if not -len(pages) <= index < len(pages):
+            raise ActionError(f"There is no tab {index}. The last is {len(pages) - 1}.")
+        pages[index].bring_to_front()
+
+    def _ready(self, check: str, bid: str, *arguments: str) -> list[float] | None:
+        """The centre of an element of the main frame that needs none of Playwright's waiting."""
+        tab = self._context.tab
+        if self._fast and bid.isdecimal() and not tab.navigating:
+            with contextlib.suppress(ProtocolError):
+                if box := tab.answer(tab.ask(check, bid, *arguments)):
+                    self.target_box = [self.scale * each for each in box]
+                    return [box[0] + box[2] / 2, box[1] + box[3] / 2]
+        return None
+
+    def _click(self, bid: str, how: Callable[..., None], **options: Any) -> None:
+        """A click cannot be repeated, so it is a hover that finds out whether it can be made."""
+        element = self._pointed(bid)
+        timeout = ELEMENT_TIMEOUT_MS
+        if element.is_enabled(timeout=PATIENT_TIMEOUT_MS):
+            patiently(element.hover)
+            timeout = PATIENT_TIMEOUT_MS
+        how(element, timeout=timeout, no_wait_after=True, **options)
+
+    def _press_mouse(self, x: float, y: float) -> bool:
+        """False if the element had moved away by the time of the press."""
+        tab, at = self._context.tab, {"x": x, "y": y}
+        button = {**at, "button": "left", "clickCount": 1}
+        tab.post("Input.dispatchMouseEvent", {"type": "mouseMoved", **at})
+        pressed = {"type": "mousePressed", "buttons": 1, "force": 0.5}
+        tab.post("Input.dispatchMouseEvent", pressed | button)
+        self._unshared_pointer = (x, y)
+        with contextlib.suppress(ProtocolError):  # the click closed the tab, or left the page
+            tab.call("Input.dispatchMouseEvent", {"type": "mouseReleased", **button})
+            missed = tab.ask("clickMissed")
+            tab.devtools.wait_until(lambda: missed.done or tab.navigating or tab.closed)
+            return not (missed.done and tab.answer(missed))
+        return True
+
+    def _element(self, bid: str) -> Locator:
+        missing = ActionError(f'Could not find element with bid "{bid:.80}".')
+        parts = _BID.fullmatch(bid) if 0 < len(bid) < 80 else None
+        if parts is None:
+            raise missing
+        scope: Page | FrameLocator = self._page
+        for frame in re.finditer("[a-z][A-Z]*", parts[1]):
+            if frame.end() < len(bid):
+                holder = scope.locator(f'[bid="{bid[: frame.end()]}"]')
+                if not holder.count():
+                    raise missing
+                scope = holder.first.content_frame
+        element = scope.locator(f'[bid="{bid}"]').first
+        if not element.count():
+            raise missing
+        if box := element.bounding_box(timeout=PATIENT_TIMEOUT_MS):
+            self.target_box = [
+                self.scale * x for x in (box["x"], box["y"], box["width"], box["height"])
+            ]
+        return element
+
+    def _pointed(self, bid: str) -> Locator:
+        element = self._element(bid)
+        self._unshared_pointer = None
+        return element
+
+    def _point(self, x: float, y: float) -> tuple[float, float]:
+        self._unshared_pointer = None
+        self.target_box = [x, y, 0, 0]
+        return x / self.scale, y / self.scale
+
+    def _hold(self) -> None:
+        """Only Playwright knows what is held down, and a reload would not release it."""
+        self._fast = False
+        self._context.spoiled = True
+
+    def _note_keys(self, combination: str) -> None:
+        # A combination may break off with a modifier still down.
+        if "+" in combination[:-1]:
+            self._hold()
+
+    def _navigation_options(self) -> dict[str, Any]:
+        return {
+            "wait_until": "commit",
+            "timeout": max(1, 1000 * (self.deadline - time.monotonic())),
+        }
+
+    def _upload(self, names: str | Sequence[str], click: Callable[[], None]) -> None:
+        paths = uploads.offered(self._task, names)
+        uploads.choose(self._page, self._context.devtools, paths, click)

@@ -1,0 +1,84 @@
+"""The accessibility tree: frames merged into one, and its text form."""
+
+from collections.abc import Mapping
+
+from rollout.backends.browser.devtools import Json
+
+_UNPRINTED_PROPERTIES = frozenset(
+    ("editable", "focusable", "invalid", "level", "multiline", "readonly", "settable")
+)
+_DATE_ROLES = frozenset(("Date", "DateTime", "InputTime"))
+_FLAG_PROPERTIES = frozenset(("atomic", "focused", "required"))
+
+
+def merge_frames(
+    trees: Mapping[str, list[Json]], owners: Mapping[int, str], bids: Mapping[int, str]
+) -> Json:
+    """`trees` by frame, the main one first; `owners` and `bids` by backend node id."""
+    merged = []
+    for nodes in trees.values():
+        for node in nodes:
+            if node.get("role", {}).get("value") == "InlineTextBox":
+                continue
+            backend_id = node.get("backendDOMNodeId", 0)
+            if backend_id in bids and "name" in node:
+                node["browsergym_id"] = bids[backend_id]
+            if not node["ignored"] and (inner := trees.get(owners.get(backend_id, ""))):
+                node.setdefault("childIds", []).append(inner[0]["nodeId"])
+            merged.append(node)
+    kept = {node["nodeId"]: node for node in merged}
+    for node in merged:
+        node["childIds"] = [child for child in node.get("childIds", ()) if child in kept]
+        if "browsergym_id" in node and node["role"]["value"] in _DATE_ROLES:
+            _share_bid(node, node["browsergym_id"], kept)
+    return {"nodes": merged}
+
+
+def _share_bid(node: Json, bid: str, nodes: Mapping[str, Json]) -> None:
+    """The parts of a date or time field are not elements, and go by the field's bid."""
+    if node["role"]["value"] in ("spinbutton", "button"):
+        node["browsergym_id"] = bid
+    for child in node.get("childIds", ()):
+        if child in nodes:
+            _share_bid(nodes[child], bid, nodes)
+
+
+def to_text(tree: Json) -> str:
+    """Tab-indented lines of `[bid] role 'name' value='v', property=value`, as BrowserGym's."""
+    unvisited = {node["nodeId"]: node for node in tree["nodes"]}
+    lines = []
+    stack = [(node["nodeId"], 0, "") for node in tree["nodes"][:1]]
+    while stack:
+        node_id, depth, parent_name = stack.pop()
+        node = unvisited.pop(node_id, None)
+        if node is None:
+            continue
+        name = node["name"].get("value", "") if "name" in node else None
+        if name is not None and (line := _line(node, name, parent_name)):
+            lines.append("\t" * depth + line)
+            depth += 1
+        stack += [(child, depth, name or "") for child in reversed(node["childIds"])]
+    return "\n".join(lines)
+
+
+def _line(node: Json, name: str, parent_name: str) -> str | None:
+    role = node["role"]["value"]
+    if role == "LineBreak" or (role == "StaticText" and name in parent_name):
+        return None
+    properties = []
+    for each in node.get("properties", ()):
+        label, holder = each["name"], each.get("value", ())
+        if label in _UNPRINTED_PROPERTIES or "value" not in holder:
+            continue
+        if label not in _FLAG_PROPERTIES:
+            properties.append(f"{label}={holder['value']!r}")
+        elif holder["value"]:
+            properties.append(label)
+    if role == "generic" and not properties:
+        return None
+    line = role if role == "generic" and not name else f"{role} {name.strip()!r}"
+    if "browsergym_id" in node:
+        line = f"[{node['browsergym_id']}] {line}"
+    if (value := node.get("value", {}).get("value")) is not None:
+        line += f" value={value!r}"
+    return ", ".join([line, *properties])

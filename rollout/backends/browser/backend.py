@@ -1,0 +1,281 @@
+"""Chromium as a back end."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+
+from playwright.sync_api import Error as PlaywrightError
+from playwright.sync_api import Page
+
+from rollout.actions.sets import Actions, ActionSet, Chat
+from rollout.backends.base import Backend
+from rollout.backends.browser.actions import BrowserActions
+from rollout.backends.browser.captures import Captures
+from rollout.backends.browser.chromium import Chromium
+from rollout.backends.browser.clock import VirtualClock
+from rollout.backends.browser.context import Context
+from rollout.backends.browser.devtools import ProtocolError
+from rollout.backends.browser.observe import Observer
+from rollout.backends.browser.outage import OutageWatch
+from rollout.backends.browser.recording import Playback
+from rollout.backends.browser.settle import settle
+from rollout.backends.browser.tab import NO_ANSWER
+from rollout.config.schema import BrowserConfig, Limits
+from rollout.errors import ActionError, EpisodeFailure, FailureKind
+from rollout.tasks.base import ChatMessages, Goal, Verdict
+
+_Result = TypeVar("_Result")
+_READ_ATTEMPTS = 10
+
+
+class BrowserBackend(Backend):
+    name = "browser"
+    failure_kind = FailureKind.BROWSER
+    launch_s = 120.0
+    observation_keys = {
+        "always": (
+            "url",
+            "open_pages_urls",
+            "open_pages_titles",
+            "active_page_index",
+            "focused_element_bid",
+        ),
+        "axtree": ("axtree_object", "axtree_txt"),
+        "dom": ("dom_object", "extra_element_properties"),
+        "screenshot": ("screenshot",),
+    }
+
+    def __init__(self, config: BrowserConfig, limits: Limits) -> None:
+        self.action_set = ActionSet(BrowserActions, config.action_subsets)
+        self._config = config
+        self._limits = limits
+        self._chromium: Chromium | None = None
+        self._context: Context | None = None
+        self._made_for: object = None
+        self._clock: VirtualClock | None = None
+        self._episodes = 0
+        self._reusable = False
+        self._acted = False
+        super().__init__()
+
+    @property
+    def context(self) -> Context:
+        assert self._context, "no episode"
+        return self._context
+
+    @property
+    def handle(self) -> Page:
+        return self.context.page
+
+    def idle(self) -> None:
+        if self._chromium:
+            self._chromium.pump()
+
+    def launch(self) -> None:
+        config = self._config
+        if self._chromium and (
+            self._episodes >= config.recycle_episodes or self._chromium.devtools.fault
+        ):
+            self.close()
+        if self._chromium is None:
+            self._chromium, self._episodes = Chromium(config), 0
+            self._chromium.launch()
+
+    def prepare(self, task_id: str, seed: int, task: Any, kinds: Collection[str]) -> None:
+        assert self._chromium, "not launched"
+        config = self._config
+        self._episodes += 1
+        self._task = task
+        self._captures = Captures(config, task_id, seed)
+        wanted = config.reuse_pages and getattr(task, "reusable_page", False)
+        self._reusable = wanted and not self._captures.any
+        options = self._context_options(task)
+        sites = dict(getattr(task, "static_sites", {}))
+        scale = getattr(task, "scale_factor", 1.0) if "screenshot" in kinds else 1.0
+        if self._context and not (self._reusable and self._made_for == (options, sites, scale)):
+            self._close_context()
+        playback = Playback(config.har_dir, task_id, seed) if config.network == "replay" else None
+        self._chromium.guard.begin_episode(getattr(task, "allowed_hosts", ()), sites, playback)
+        if self._context is None:
+            self._context = Context(self._chromium, options, config.dialogs == "accept")
+            self._made_for = (options, sites, scale)
+            if scale != 1:
+                self._context.tab.scale_screen(**options["viewport"], scale=scale)
+        timeout = getattr(task, "timeout", 5000) if config.timeout is None else config.timeout
+        self._context.playwright.set_default_timeout(timeout)
+        self._captures.start(self._context.playwright)
+        if config.clock == "virtual":
+            self._clock = VirtualClock(self._context, seed, lambda: self._settle(paint=False))
+
+    def actions(self, chat: Chat) -> Actions:
+        self._actions = BrowserActions(
+            chat, self.context, self._task, not self._config.slow_mo, self._clock
+        )
+        return self._actions
+
+    def setup(self, task: Any) -> tuple[Goal, dict[str, Any]]:
+        context, page = self.context, self.handle
+        context.tab.forget_pending()
+        context.tab.answered.clear()
+        context.chromium.guard.learning = True
+        try:
+            with self._time_running(getattr(task, "setup_needs_time", True)):
+                outcome = task.setup(page)
+        except PlaywrightError as error:
+            if missing := self._take_unrecorded():
+                cause = f"setup needs {missing[0]}, which is not in the recording"
+                raise EpisodeFailure(FailureKind.SITE, cause) from error
+            if any(f"net::{each}" in error.message for each in NO_ANSWER):
+                cause = error.message.partition("\n")[0]
+                raise EpisodeFailure(FailureKind.SITE, f"setup: {cause}") from error
+            raise
+        self._finish_step(paint=False)
+        self._outages = OutageWatch(context)
+        if self._reusable:
+            with contextlib.suppress(ProtocolError):
+                context.tab.call("Page.resetNavigationHistory")
+        context.chromium.guard.learning = self._acted = False
+        # BrowserGym's tasks ask for a scale by setting it on the page.
+        scale = vars(page).pop("_bgym_scale_factor", getattr(task, "scale_factor", 1.0))
+        self._actions.scale = scale
+        self._observer = Observer(context, self._config.tags_to_mark == "all", scale)
+        return outcome  # type: ignore[no-any-return]
+
+    def perform(self, actions: Actions, name: str, arguments: dict[str, Any]) -> None:
+        context = self.context
+        if self._acted:
+            if error := self._settle(self._actions.needs_paint):
+                raise ActionError(error)
+            actions.check_time_left(0)
+        context.sync_tabs(0)
+        if not self._acted:
+            self._begin_step()
+        try:
+            getattr(actions, name)(**arguments)
+        except (PlaywrightError, ProtocolError) as error:
+            if fault := self.fault():
+                raise EpisodeFailure(FailureKind.BROWSER, fault) from error
+            if not context.tab.closed:  # as when a click closes its own pop-up
+                raise ActionError(f"{type(error).__name__}: {error!s:.1500}") from None
+
+    def cheat(self, task: Any, messages: ChatMessages) -> None:
+        with self._time_running(True):
+            super().cheat(task, messages)
+
+    def settle(self) -> str:
+        if not self._acted:
+            self._actions.needs_paint = True
+        self._acted = False
+        if self._config.pre_observation_delay:
+            delay_end = time.monotonic() + self._config.pre_observation_delay
+            self.context.devtools.wait_until(lambda: False, delay_end)
+        error = self._finish_step(self._actions.needs_paint)
+        if self._config.network != "replay":
+            self._outages.check()
+        return self.context.chromium.guard.take_blocked() or error
+
+    def validate(self, task: Any, messages: ChatMessages) -> Verdict:
+        context = self.context
+        if not self._reusable or context.page.url != context.tab.url:
+            # A round trip brings Playwright's view, and the task's listeners, up to date.
+            with contextlib.suppress(PlaywrightError):
+                context.page.evaluate("0")
+        with context.keeping_active_tab():
+            return super().validate(task, messages)
+
+    def observe(self, kinds: Collection[str]) -> dict[str, Any]:
+        return self._read(lambda: self._observer.observe(kinds))
+
+    def costly_facts(self) -> dict[str, Callable[[], Any]]:
+        return {"screen_text": lambda: self._read(self._observer.screen_text), "log_lines": list}
+
+    def step_facts(self) -> dict[str, Any]:
+        dialogs = [dialog for tab in self.context.tabs for dialog in tab.take_dialogs()]
+        return {"dialogs": dialogs, "unrecorded": self._take_unrecorded()}
+
+    def now(self) -> float:
+        return self._clock.ms / 1000 if self._clock else time.monotonic()
+
+    def virtual_time(self) -> tuple[int | None, bool]:
+        return (self._clock.ms, self._clock.slipped) if self._clock else (None, False)
+
+    def fault(self) -> str | None:
+        return self._chromium.fault() if self._chromium else None
+
+    def finish(self) -> None:
+        if self._context:
+            self._context.clear_clipboard()
+            if not (self._reusable and self._context.wipe()):
+                self._captures.stop(self._context.playwright)
+                self._close_context()
+                self._captures.keep()
+
+    def abort(self) -> None:
+        if chromium := self._chromium:
+            chromium.abort()
+
+    def close(self) -> None:
+        chromium, self._chromium, self._context = self._chromium, None, None
+        if chromium:
+            chromium.close()
+
+    def _begin_step(self) -> None:
+        self._acted, self._actions.needs_paint = True, False
+        self.context.chromium.guard.take_blocked()
+        for tab in self.context.tabs:
+            tab.forget_pending()
+
+    def _finish_step(self, paint: bool) -> str:
+        if self._clock is None:
+            return self._settle(paint)
+        # Painted before and after, or scroll and hover events would come at any page time.
+        error = self._settle(paint=True)
+        deadline = time.monotonic() + min(self._limits.step_s / 6, self._waiting_left_s())
+        self._clock.advance(self._config.clock_step_ms, deadline)
+        return self._settle(paint=True) or error
+
+    def _time_running(self, needed: bool) -> contextlib.AbstractContextManager[None]:
+        return self._clock.thawed() if self._clock and needed else contextlib.nullcontext()
+
+    def _take_unrecorded(self) -> list[str] | None:
+        playback = self.context.chromium.guard.playback
+        return playback.take_unrecorded() if playback else None
+
+    def _settle(self, paint: bool) -> str:
+        left_s = self._waiting_left_s()
+        cap_s = min(self._config.settle_s, self._limits.step_s / 4, left_s / 2)
+        return settle(self.context, cap_s, min(self._limits.step_s / 3, left_s - cap_s), paint)
+
+    def _waiting_left_s(self) -> float:
+        """A step's waits share one allowance. Its deadline would fail it, and dodge its reward."""
+        step_s, acting_ends = self._limits.step_s, self._actions.deadline
+        if not acting_ends:  # in setup
+            return math.inf
+        return max(acting_ends + 0.3 * step_s - time.monotonic(), step_s / 50)
+
+    def _read(self, read: Callable[[], _Result]) -> _Result:
+        for _ in range(_READ_ATTEMPTS):
+            try:
+                return read()
+            except ProtocolError as error:
+                cause = f"the page could not be read: {error}"
+                self._settle(paint=False)
+        raise EpisodeFailure(FailureKind.BROWSER, cause)
+
+    def _close_context(self) -> None:
+        self.context.close()
+        self._context = None
+
+    def _context_options(self, task: Any) -> dict[str, Any]:
+        config = self._config
+        viewport = config.viewport.model_dump() if config.viewport else task.viewport
+        options = {
+            "viewport": viewport,
+            "locale": config.locale or getattr(task, "locale", None),
+            "timezone_id": config.timezone_id or getattr(task, "timezone_id", None),
+        }
+        if config.clock == "virtual":  # the same on every node
+            options["timezone_id"] = options["timezone_id"] or "UTC"
+        return options | self._captures.context_options(viewport) | config.pw_context_kwargs

@@ -1,0 +1,39 @@
+"""Tells a task's server that is down from one that an agent has merely tripped up."""
+
+import contextlib
+
+from playwright.sync_api import Error as PlaywrightError
+
+from rollout.backends.browser.addresses import origin
+from rollout.backends.browser.context import Context
+from rollout.backends.browser.tab import GATEWAY_ERRORS
+from rollout.errors import EpisodeFailure, FailureKind
+
+_ESSENTIAL = ("Document", "Script", "Stylesheet")
+_PROBE_MS = 3000
+
+
+class OutageWatch:
+    def __init__(self, context: Context) -> None:
+        """Call when `setup` has settled. The servers that answered by then are the task's."""
+        self._context = context
+        self._origins = {each for tab in context.tabs for each in tab.answered.copy()}
+        for tab in context.tabs:
+            for url, kind, cause in tab.unserved:
+                # No agent has acted yet, so a page with a piece missing is not its doing.
+                if kind in _ESSENTIAL and origin(url) in self._origins:
+                    raise EpisodeFailure(FailureKind.SITE, f"{url} did not load in setup: {cause}")
+
+    def check(self) -> None:
+        suspects = {
+            origin(url): cause for tab in self._context.tabs for url, _, cause in tab.unserved
+        }
+        for server in self._origins & suspects.keys():
+            if not self._answers(server):
+                raise EpisodeFailure(FailureKind.SITE, f"{server} is down: {suspects[server]}")
+
+    def _answers(self, server: str) -> bool:
+        with contextlib.suppress(PlaywrightError):
+            probe = self._context.playwright.request.get(server, timeout=_PROBE_MS, max_redirects=0)
+            return probe.status not in GATEWAY_ERRORS
+        return False

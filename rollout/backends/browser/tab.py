@@ -1,0 +1,218 @@
+"""One tab as DevTools reports it: its frames, and what it is still waiting for."""
+
+import time
+from collections import Counter
+from typing import Any
+
+import orjson
+from playwright.sync_api import Page
+
+from rollout.backends.browser.addresses import origin
+from rollout.backends.browser.devtools import DevTools, Json, ProtocolError, Reply
+
+# These never finish, or nothing on the page waits for them.
+_UNAWAITED_REQUESTS = {"EventSource", "WebSocket", "Media", "Ping", "Prefetch", "Preflight"}
+# Counted among the requests, since a page can keep making frames as it can keep polling.
+_NEW_FRAME = "new frame"
+_REQUEST_ENDS = ("loadingFinished", "loadingFailed")
+NO_ANSWER = ("ERR_CONNECTION_", "ERR_EMPTY_", "ERR_NAME_", "ERR_TIMED_OUT", "ERR_ADDRESS_")
+GATEWAY_ERRORS = (502, 503, 504)
+# A page announces a navigation or a window that may then never start.
+_ANNOUNCEMENT_S = 0.3
+
+
+class Tab:
+    def __init__(self, devtools: DevTools, session: str, info: Json, virtual_time: bool) -> None:
+        self.devtools = devtools
+        self.session = session
+        self.id: str = info["targetId"]  # also the id of its main frame
+        self.context_id: str = info.get("browserContextId", "")
+        self.page: Page | None = None
+        self.url = "about:blank"
+        self.closed = False
+        #: The page script's execution context in each frame, and each frame's parent.
+        self.contexts: dict[str, str] = {}
+        self.parents: dict[str, str] = {}
+        #: Grows with each new document in any frame.
+        self.documents = 0
+        #: Grows whenever a request or a navigation starts or ends.
+        self.activity = 0
+        #: The main frame awaits a new document. Until it comes, Chromium holds back our calls.
+        self.navigating = False
+        #: It has come, but its markup or the scripts that hold that up are still on their way.
+        self.parsing = False
+        #: What the page script has seen in use: "storage", "clipboard".
+        self.traces: set[str] = set()
+        self._dialogs: list[Json] = []
+        #: The origins that have answered, and the requests that got no answer: url, kind, cause.
+        self.answered: set[str] = set()
+        self.unserved: list[tuple[str, str, str]] = []
+        self._loading: set[str] = set()
+        self._requests: dict[str, str] = {}
+        self._request_counts: Counter[str] = Counter()
+        self._polled: set[str] = set()
+        self._announced: dict[str, float] = {}
+        devtools.listeners[session] = self._on_event
+        for domain in ("Inspector", "Page", "Runtime"):
+            self.post(f"{domain}.enable")
+        self.post("Network.enable", {"maxTotalBufferSize": 0, "maxPostDataSize": 1})
+        self.post("Runtime.addBinding", {"name": "__rolloutTrace"})
+        if virtual_time:
+            self.post("Animation.enable")
+            self.post("Animation.setPlaybackRate", {"playbackRate": 0})
+        self.post("Runtime.runIfWaitingForDebugger")
+
+    def post(self, method: str, params: Json | None = None) -> Reply:
+        return self.devtools.post(method, params, self.session)
+
+    def call(self, method: str, params: Json | None = None) -> Json:
+        return self.devtools.result(self.post(method, params))
+
+    def ask(self, function: str, *arguments: Any, frame: str | None = None) -> Reply:
+        """Start a function of the page script. Arguments travel as JSON, so text stays text."""
+        listed = orjson.dumps(arguments).decode()[1:-1]
+        params = {
+            "expression": f"__rollout.{function}({listed})",
+            "returnByValue": True,
+            "awaitPromise": True,
+        }
+        if frame is not None:
+            params["uniqueContextId"] = self.contexts.get(frame, "0.0")
+        return self.post("Runtime.evaluate", params)
+
+    def answer(self, reply: Reply) -> Any:
+        result = self.devtools.result(reply)
+        if "exceptionDetails" in result:
+            raise ProtocolError(result["result"].get("description", "the page script failed"))
+        return result["result"].get("value")
+
+    def scale_screen(self, width: int, height: int, scale: float) -> None:
+        """For good, which costs far less than scaling each screenshot."""
+        size = {"width": width, "height": height, "mobile": False}
+        self.call("Emulation.setDeviceMetricsOverride", {**size, "deviceScaleFactor": scale})
+
+    @property
+    def is_unborn_popup(self) -> bool:
+        return self.page is None and self.documents == 0
+
+    @property
+    def busy(self) -> bool:
+        expected = max(self._announced.copy().values(), default=0) > time.monotonic()
+        return bool(self._loading or self._requests or self.navigating or expected)
+
+    def forget_pending(self) -> None:
+        """What is under way now was not set off by the coming action."""
+        self.parsing = False
+        self._loading.clear()
+        self._requests.clear()
+        self._request_counts.clear()
+        self._announced.clear()
+        self.unserved.clear()
+
+    def take_dialogs(self) -> list[Json]:
+        dialogs, self._dialogs = self._dialogs, []
+        return dialogs
+
+    def note_stall(self) -> None:
+        self.unserved += [(url, "Document", "no answer") for url in self._requests.copy().values()]
+
+    def popup_arrived(self) -> None:
+        self._announced.pop("window", None)
+
+    def ignore_polling(self) -> None:
+        """The page never settled: stop waiting for what it keeps asking for."""
+        self._polled |= {url for url, count in self._request_counts.copy().items() if count >= 3}
+
+    def _on_event(self, method: str, params: Json) -> None:
+        domain, _, event = method.partition(".")
+        if domain == "Network":
+            self._on_network(event, params)
+        elif domain == "Page":
+            self._on_page(event, params)
+        elif event == "executionContextCreated":
+            context = params["context"]
+            if context.get("auxData", {}).get("isDefault"):
+                self.contexts[context["auxData"]["frameId"]] = context["uniqueId"]
+        elif event == "executionContextDestroyed":
+            gone = params["executionContextUniqueId"]
+            self.contexts = {frame: each for frame, each in self.contexts.items() if each != gone}
+        elif event == "executionContextsCleared":
+            self.contexts = {}
+        elif event == "bindingCalled" and params["name"] == "__rolloutTrace":
+            self.traces.add(params["payload"])
+        elif event == "targetCrashed":
+            self.devtools.fail("a tab crashed")
+
+    def _on_network(self, event: str, params: Json) -> None:
+        if event == "requestWillBeSent":
+            url = params["request"]["url"].partition("?")[0]
+            # A worker's script is reported as finished to the worker alone.
+            awaited = params.get("type") not in _UNAWAITED_REQUESTS and params["loaderId"]
+            if awaited and url not in self._polled and not url.startswith("data:"):
+                self._requests[params["requestId"]] = url
+                self._request_counts[url] += 1
+                self.activity += 1
+        elif event in _REQUEST_ENDS and (url := self._requests.pop(params["requestId"], None)):
+            self.activity += 1
+            if params.get("errorText", "").removeprefix("net::").startswith(NO_ANSWER):
+                self.unserved.append((url, params["type"], params["errorText"]))
+        elif event == "responseReceived":
+            url, status = params["response"]["url"], params["response"]["status"]
+            self.answered.add(origin(url))
+            if status in GATEWAY_ERRORS:
+                self.unserved.append((url, params["type"], f"HTTP {status}"))
+
+    def _on_page(self, event: str, params: Json) -> None:
+        frame = params.get("frameId") or params.get("frame", {}).get("id", "")
+        if event == "frameDetached":
+            self.parents.pop(frame, None)
+        elif _NEW_FRAME in self._polled and frame in self.parents and event != "frameNavigated":
+            return
+        match event:
+            case "frameAttached":
+                self.parents[frame] = params["parentFrameId"]
+                self._request_counts[_NEW_FRAME] += 1
+                return
+            case "javascriptDialogOpening":
+                self._dialogs.append({"type": params["type"], "message": params["message"]})
+                return
+            case "frameRequestedNavigation" | "windowOpen":
+                here = params.get("disposition") == "currentTab"
+                self._announced[frame if here else "window"] = time.monotonic() + _ANNOUNCEMENT_S
+                self.activity += 1
+                return
+            case "domContentEventFired":
+                self.parsing = False
+                return
+            case "frameStartedNavigating":
+                self.navigating |= (
+                    frame == self.id and "ameDocument" not in params["navigationType"]
+                )
+            case "frameStartedLoading":
+                self._loading.add(frame)
+            case "frameNavigated":
+                self._on_new_document(params["frame"])
+            case "navigatedWithinDocument":
+                self.url = params["url"] if frame == self.id else self.url
+            case "frameStoppedLoading" | "frameDetached":
+                self._loading.discard(frame)
+                if frame == self.id and self.navigating and self.is_unborn_popup:
+                    # It led to a download or to nothing, and a browser would close it too.
+                    self.devtools.post("Target.closeTarget", {"targetId": self.id})
+                self.navigating &= frame != self.id
+                self.parsing &= frame != self.id
+            case _:
+                return
+        self._announced.pop(frame, None)
+        self.activity += frame == self.id or _NEW_FRAME not in self._polled
+
+    def _on_new_document(self, frame: Json) -> None:
+        self.documents += 1
+        if frame["id"] == self.id:
+            self.url = frame["url"] + frame.get("urlFragment", "")
+            self.navigating, self.parsing = False, self.id in self._loading
+            # The old document's frames and requests may end without a word.
+            self._loading &= {self.id}
+            self._requests.clear()
+            self.parents.clear()
+            self._polled.clear()

@@ -1,0 +1,90 @@
+"""The Gymnasium environment, for both back ends."""
+
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+
+from rollout.actions.sets import ActionSet, Chat
+from rollout.backends.thread import ThreadBound
+from rollout.config.schema import EnvConfig
+from rollout.env import spaces
+from rollout.env.rules import COMMON_KEYS
+from rollout.env.supervisor import Supervisor
+from rollout.tasks.registry import TaskEntry
+
+Observation = dict[str, Any]
+
+
+def decoded(observation: Observation) -> Observation:
+    """The observation as users get it, with the screenshot as an array."""
+    if "screenshot" not in observation:
+        return observation
+    return {**observation, "screenshot": observation["screenshot"].pixels()}
+
+
+class RolloutEnv(gym.Env[Observation, str]):
+    """`reset` and `step` raise EpisodeFailure when something breaks; the next `reset` recovers."""
+
+    def __init__(
+        self,
+        entry: TaskEntry,
+        task_kwargs: Mapping[str, Any],
+        config: EnvConfig,
+        supervisor: Supervisor,
+    ) -> None:
+        self._entry = entry
+        self._task_kwargs = task_kwargs
+        self._config = config
+        self._supervisor = supervisor
+        self._finalizer = weakref.finalize(self, supervisor.close)
+        self.action_set: ActionSet = supervisor.backend.action_set
+        keys = supervisor.backend.observation_keys
+        asked = [key for kind in ("always", *config.observation) for key in keys.get(kind, ())]
+        self.observation_space = spaces.observation_space([*COMMON_KEYS, *asked])
+        self.action_space = spaces.ActionText()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        super().reset(seed=seed)
+        if seed is None:
+            seed = int(self.np_random.integers(2**31))
+        first = self._supervisor.reset(self._entry, seed, self._task_kwargs, self._config)
+        return decoded(first.observation), first.info
+
+    def step(self, action: str) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        last = self._supervisor.step(action)
+        return decoded(last.observation), last.reward, last.terminated, last.truncated, last.info
+
+    def close(self) -> None:
+        self._supervisor.close()
+
+    @property
+    def task(self) -> Any:
+        rules = self._supervisor.rules
+        return rules and ThreadBound(rules.task, rules.backend.thread)
+
+    @property
+    def chat(self) -> Chat | None:
+        return self._supervisor.rules.chat if self._supervisor.rules else None
+
+    @property
+    def page(self) -> Any:
+        """The active Playwright page, usable from any thread."""
+        return self._handle("browser")
+
+    @property
+    def context(self) -> Any:
+        return self.page and self.page.context
+
+    @property
+    def device(self) -> Any:
+        return self._handle("android")
+
+    def _handle(self, backend_name: str) -> Any:
+        rules = self._supervisor.rules
+        if rules is None or rules.backend.name != backend_name:
+            return None
+        return ThreadBound(rules.backend.handle, rules.backend.thread)

@@ -1,0 +1,215 @@
+"""One episode's rules: what a reset and a step do, on either back end."""
+
+import copy
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rollout.actions.sets import Chat, Cheat
+from rollout.backends.base import Backend
+from rollout.config.schema import EnvConfig
+from rollout.errors import ActionError, EpisodeFailure, FailureKind
+from rollout.rewards.base import ActionResponse, AgentHistoryItem
+from rollout.rewards.function import RewardFunction, finite_reward
+
+COMMON_KEYS = (
+    "goal",
+    "goal_object",
+    "chat_messages",
+    "last_action",
+    "last_action_error",
+    "elapsed_time",
+)
+# BrowserGym's chat opens with an assistant message, and its tasks count messages from there.
+_GREETING = "Hello! What shall I do for you?"
+
+
+@dataclass
+class Transition:
+    """The outcome of a reset or a step. Its screenshot is still a `Screenshot`."""
+
+    observation: dict[str, Any]
+    info: dict[str, Any]
+    reward: float = 0.0
+    terminated: bool = False
+    truncated: bool = False
+
+    @property
+    def over(self) -> bool:
+        return self.terminated or self.truncated
+
+
+class RewardState(dict[str, Any]):
+    """What rewards read. The costly entries are fetched when one first asks for them."""
+
+    def __init__(self, values: Mapping[str, Any], costly: Mapping[str, Callable[[], Any]]) -> None:
+        super().__init__(values)
+        self._costly = costly
+
+    def __missing__(self, key: str) -> Any:
+        self[key] = self._costly[key]()
+        return self[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._costly or super().__contains__(key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+
+class Rules:
+    """Runs on the back end's thread, from the task's `setup` to its `teardown`."""
+
+    def __init__(self, task_id: str, task: Any, backend: Backend, config: EnvConfig) -> None:
+        self.task_id = task_id
+        self.task = task
+        self.backend = backend
+        self.config = config
+        self.chat = Chat()
+        self.rewards = RewardFunction.from_config(config.reward_function)
+        self.actions = backend.actions(self.chat)
+        self.steps = 0
+        self._goal: list[dict[str, Any]] = []
+        self._task_total = self._idled_s = 0.0
+        self._started = 0.0
+        self._needs_teardown = False
+
+    def begin(self) -> Transition:
+        self._needs_teardown = True
+        goal, task_info = _unpack(self.backend.setup(self.task), "setup", ("goal", "info"))
+        self._goal = _goal_parts(goal)
+        self.chat.add_message("assistant", _GREETING)
+        for part in self._goal:
+            if part["type"] == "text":
+                self.chat.add_message("user", part["text"])
+            else:
+                image = part["image_url"]
+                self.chat.add_message(
+                    "user_image", image if isinstance(image, str) else image["url"]
+                )
+        self._started = self.backend.now()
+        return Transition(self._observe("", ""), {"task_info": task_info})
+
+    def step(self, action: object) -> Transition:
+        started = time.monotonic()
+        calls, error = self._act(action)
+        error = self.backend.settle() or error
+        if error or any(name == "noop" for name, _ in calls):
+            self._idled_s += time.monotonic() - started
+        verdict = self.backend.validate(self.task, self.chat.messages)
+        fields = ("reward", "done", "message", "info")
+        task_reward, done, message, task_info = _unpack(verdict, "validate", fields)
+        task_reward = finite_reward(task_reward, "the task's validate()")
+        if message:
+            self.chat.add_message("user", message)
+        observation = self._observe(str(action), error)
+        facts = self.backend.step_facts()
+        item = AgentHistoryItem(
+            timestep=self.steps,
+            action=calls[-1][0] if calls else "invalid",
+            parameters=calls[-1][1] if calls else {},
+            response=ActionResponse(
+                status="failure" if error else "success",
+                data={"text": str(action), "calls": [name for name, _ in calls], "error": error},
+            ),
+        )
+        self.steps += 1
+        self._task_total += task_reward
+        gave_up = any(each["role"] == "infeasible" for each in self.chat.messages)
+        terminated = bool(done) or (gave_up and self.config.terminate_on_infeasible)
+        truncation = self.backend.truncation() or self._step_limit(action)
+        state = {
+            "backend": self.backend.name,
+            "task_id": self.task_id,
+            "goal": observation["goal"],
+            "step": self.steps,
+            "elapsed_time": float(observation["elapsed_time"][0]),
+            "url": observation["url"],
+            "task_reward": task_reward,
+            "done": terminated or truncation is not None,
+            "info": task_info,
+            "chat_messages": self.chat.messages,
+            "observation": observation,
+            **facts,
+        }
+        reward = self.rewards.update(RewardState(state, self.backend.costly_facts()), item)
+        reached = any(each.ends_episode for each, _ in self.rewards.reward_components)
+        terminated = terminated or reached
+        claimed = task_info.get("success") if isinstance(task_info, Mapping) else None
+        if not isinstance(claimed, bool | np.bool_):
+            claimed = bool(done) and self._task_total > 0
+        info = {
+            "task_info": task_info,
+            "success": reached or bool(claimed),
+            "reward_components": self.rewards.current_components,
+            "reward_info": item.reward_info,
+            "target_box": self.actions.target_box,
+            "truncation": None if terminated else truncation,
+            **facts,
+        }
+        return Transition(observation, info, reward, terminated, bool(info["truncation"]))
+
+    def end(self) -> None:
+        if self._needs_teardown:
+            self._needs_teardown = False
+            if teardown := getattr(self.task, "teardown", None):
+                teardown()
+
+    def _step_limit(self, action: object) -> str | None:
+        if isinstance(action, Cheat):
+            return "the oracle has only one step"
+        # Running into the episode's deadline would fail it, and so dodge its reward.
+        if self._idled_s > self.config.limits.episode_s / 2:
+            return "waiting and failed actions used up half of episode_s"
+        limit = self.config.max_steps
+        return f"reached max_steps={limit}" if limit and self.steps >= limit else None
+
+    def _act(self, action: object) -> tuple[list[tuple[str, dict[str, Any]]], str]:
+        self.actions.target_box = None
+        # The other half of the step's time is for settling and observing.
+        self.actions.deadline = time.monotonic() + self.config.limits.step_s / 2
+        if isinstance(action, Cheat):
+            self.backend.cheat(self.task, self.chat.messages)
+            return [("cheat", {})], ""
+        calls = []
+        try:
+            calls = self.backend.action_set.parse(action)
+            for index, (name, arguments) in enumerate(calls):
+                if index:
+                    self.actions.check_time_left(0)
+                self.backend.perform(self.actions, name, arguments)
+        except ActionError as error:
+            return calls, str(error)
+        return calls, ""
+
+    def _observe(self, action: str, error: str) -> dict[str, Any]:
+        return {
+            "goal": "\n".join(part["text"] for part in self._goal if part["type"] == "text"),
+            "goal_object": tuple(copy.deepcopy(self._goal)),
+            "chat_messages": tuple(dict(message) for message in self.chat.messages),
+            "last_action": action,
+            "last_action_error": error,
+            **self.backend.observe(self.config.observation),
+            "elapsed_time": np.array([self.backend.now() - self._started]),
+        }
+
+
+def _unpack(result: Any, hook: str, fields: tuple[str, ...]) -> Any:
+    if not isinstance(result, tuple | list) or len(result) != len(fields):
+        cause = f"the task's {hook}() must return ({', '.join(fields)}), not {result!r:.80}"
+        raise EpisodeFailure(FailureKind.TASK, cause)
+    return result
+
+
+def _goal_parts(goal: Any) -> list[dict[str, Any]]:
+    parts = [{"type": "text", "text": goal}] if isinstance(goal, str) else goal or []
+    if not isinstance(parts, list | tuple) or not all(
+        isinstance(part, dict) and part.get("type") in {"text", "image_url"} & part.keys()
+        for part in parts
+    ):
+        cause = f"a goal is text, None, or a list of text and image_url parts, not {goal!r:.80}"
+        raise EpisodeFailure(FailureKind.TASK, cause)
+    return list(parts)

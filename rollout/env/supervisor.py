@@ -1,0 +1,163 @@
+"""Plays episodes on a back end, with a deadline on every call and a cause for every failure."""
+
+import contextlib
+import logging
+import traceback
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent import futures
+from functools import partial
+from typing import Any, TypeVar
+
+from rollout.backends.base import Backend
+from rollout.config.schema import EnvConfig
+from rollout.env.rules import Rules, Transition
+from rollout.errors import ConfigError, EpisodeFailure, FailureKind, describe
+from rollout.tasks.registry import TaskEntry
+
+_Result = TypeVar("_Result")
+logger = logging.getLogger("rollout")
+_GRACE_S = 3.0
+
+
+class Supervisor:
+    """Keeps one back end between episodes, and replaces it after a failure."""
+
+    def __init__(self, build_backend: Callable[[], Backend]) -> None:
+        self._build_backend = build_backend
+        self._backend: Backend | None = None
+        self.rules: Rules | None = None
+        #: Task code is still running on a thread that was given up on.
+        self.leaked_thread = False
+
+    @property
+    def backend(self) -> Backend:
+        self._backend = self._backend or self._build_backend()
+        return self._backend
+
+    def reset(
+        self, entry: TaskEntry, seed: int, task_kwargs: Mapping[str, Any], config: EnvConfig
+    ) -> Transition:
+        self.finish()
+        self.launch()
+        backend = self.backend
+
+        def begin() -> Transition:
+            task = entry.build(seed, task_kwargs)
+            with _blaming(backend):
+                backend.prepare(entry.id, seed, task, config.observation)
+            rules = Rules(entry.id, task, backend, config)
+            if self._backend is backend:  # else the deadline has passed
+                self.rules = rules
+            return rules.begin()
+
+        limits = config.limits
+        return self._guarded("setup", begin, min(limits.reset_deadline_s, limits.episode_s))
+
+    def launch(self) -> None:
+        backend = self.backend
+        self._guarded(
+            f"starting the {backend.name}", _blaming(backend)(backend.launch), backend.launch_s
+        )
+
+    def step(self, action: object) -> Transition:
+        rules = self.rules
+        if rules is None:
+            raise RuntimeError("there is no episode: call reset() first")
+        return self._guarded("the step", lambda: rules.step(action), rules.config.limits.step_s)
+
+    def look(self, kinds: Collection[str]) -> dict[str, Any]:
+        """The back end's part of an observation, with no step."""
+        assert self.rules, "no episode"
+        observe = partial(self.backend.observe, kinds)
+        return self._guarded("observing", observe, self.rules.config.limits.step_s)
+
+    def finish(self) -> None:
+        """Tear the episode down, if there is one."""
+        rules = self.rules
+        if rules is None:
+            return
+
+        def end() -> None:
+            rules.end()
+            with _blaming(rules.backend):
+                rules.backend.finish()
+
+        try:
+            self._guarded("teardown", end, rules.config.limits.step_s)
+        except EpisodeFailure as error:
+            # The score stands: teardown may only have tripped over what the agent did.
+            if error.kind is not FailureKind.TASK:
+                raise
+            logger.warning("%s: %s", rules.task_id, error.message)
+        self.rules = None
+
+    def close(self) -> None:
+        try:
+            self.finish()
+        finally:
+            self._discard(stuck=False)
+
+    def _guarded(self, what: str, job: Callable[[], _Result], deadline_s: float) -> _Result:
+        backend = self.backend
+
+        def classified() -> _Result:
+            try:
+                return job()
+            except ConfigError:
+                raise
+            except (Exception, SystemExit) as error:
+                # Task or reward code often is the first to meet a dead browser.
+                if fault := backend.fault():
+                    raise EpisodeFailure(backend.failure_kind, fault) from error
+                if isinstance(error, EpisodeFailure):
+                    raise
+                raise EpisodeFailure(FailureKind.TASK, f"{what}: {locate(error)}") from error
+
+        future = backend.thread.submit(classified)
+        try:
+            if not futures.wait([future], deadline_s).done:
+                cause = f"{what} took more than {deadline_s:g} s"
+                raise EpisodeFailure(FailureKind.TIMEOUT, cause)
+            return future.result()
+        except BaseException:
+            self._discard(stuck=not future.done())
+            raise
+
+    def _discard(self, stuck: bool) -> None:
+        backend, rules, self._backend, self.rules = self._backend, self.rules, None, None
+        if backend is None:
+            return
+        if stuck:
+            backend.abort()
+        elif rules:
+            # First, while the page still works: a task may clean up through it.
+            futures.wait([backend.thread.submit(rules.end)], rules.config.limits.step_s)
+
+        def clean_up() -> None:
+            with contextlib.suppress(Exception):
+                if rules:
+                    rules.end()
+            backend.close()
+
+        futures.wait([backend.thread.submit(clean_up)], _GRACE_S if stuck else 5 * _GRACE_S)
+        backend.abort()
+        if not backend.thread.stop(0.5):
+            self.leaked_thread = True
+
+
+@contextlib.contextmanager
+def _blaming(backend: Backend) -> Iterator[None]:
+    """No task code runs here, so an error is the back end's."""
+    try:
+        yield
+    except (EpisodeFailure, ConfigError):
+        raise
+    except Exception as error:
+        raise EpisodeFailure(backend.failure_kind, describe(error)) from error
+
+
+def locate(error: BaseException) -> str:
+    """The error with the innermost place in users' code that it passed through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [each for each in frames if "site-packages" not in each.filename] or frames
+    return describe(error) + (f" ({own[-1].filename}:{own[-1].lineno})" if own else "")

@@ -1,0 +1,1 @@
+"""Episodes without Ray: planning, playing, recording, counting and comparing them."""

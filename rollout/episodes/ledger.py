@@ -1,0 +1,80 @@
+"""One run's account: what is left to play, what awaits storing, and the totals so far."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from rollout.config.schema import TaskChoice
+from rollout.episodes.plan import Plan
+from rollout.episodes.tally import Tally
+from rollout.errors import ConfigError
+from rollout.store.outbox import Outbox
+from rollout.store.schema import episode_row
+from rollout.types import Episode, EpisodeSpec
+
+
+@dataclass
+class Backlog:
+    """Episodes that are still to be played, drawn lazily."""
+
+    backend: str
+    specs: Iterable[EpisodeSpec]
+    count: int
+    #: One like them was scored before this run resumed.
+    proven: bool = False
+
+
+class Ledger:
+    def __init__(self, plan: Plan, eager: bool = True) -> None:
+        self.plan = plan
+        self.tally = Tally()
+        self.outbox = Outbox(plan.config, eager)
+        self.writer = self.outbox.writer
+        self._scored_tasks: set[str] = set()
+        try:
+            stored = self._read_stored()
+            self.resumed = len(stored)
+            self.requested, self.backlogs = self._survey(stored)
+            if self.writer and self.resumed + sum(x.count for x in self.backlogs) != self.requested:
+                raise ConfigError(
+                    f"output: {self.writer.location.label} holds episodes that this config does "
+                    "not ask for: a task is gone, or a secret among its arguments has changed. "
+                    "Choose another output. Secrets that change belong in the environment."
+                )
+        except BaseException:
+            self.close()
+            raise
+
+    def add(self, episode: Episode) -> None:
+        self.tally.add(episode_row(episode))
+        self.outbox.add(episode)
+
+    def close(self) -> None:
+        self.outbox.close()
+
+    def _read_stored(self) -> set[str]:
+        stored = set()
+        rows = self.writer.reader.episodes(["episode_id", *Tally.COLUMNS]) if self.writer else ()
+        for row in rows:
+            stored.add(row["episode_id"])
+            self.tally.add(row)
+            if row["total_reward"] is not None:
+                self._scored_tasks.add(row["task_id"])
+        return stored
+
+    def _survey(self, stored: set[str]) -> tuple[int, list[Backlog]]:
+        """How many episodes the run is to hold, and those that it lacks."""
+        plan = self.plan
+        each = len(plan.config.seed_list) * plan.config.group_size
+
+        def missing(choice: TaskChoice) -> Iterator[EpisodeSpec]:
+            return (x for x in plan.specs(choice) if not stored or x.episode_id not in stored)
+
+        return each * len(plan.choices), [
+            Backlog(
+                plan.tasks[choice.id].entry.backend,
+                missing(choice),
+                sum(1 for _ in missing(choice)) if stored else each,
+                choice.id in self._scored_tasks,
+            )
+            for choice in plan.choices
+        ]

@@ -1,0 +1,51 @@
+"""A runner's episodes, seen and played through a numeric form."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rollout.env.rules import Transition
+from rollout.episodes.plan import Plan
+from rollout.episodes.runner import Runner
+from rollout.numeric import make_codec
+from rollout.types import EpisodeSpec
+
+
+@dataclass
+class NumericStep:
+    array: NDArray[np.float32]
+    reward: float
+    terminated: bool
+    truncated: bool
+    info: dict[str, Any]
+
+
+class NumericPlay:
+    def __init__(self, runner: Runner, plan: Plan, spec: EpisodeSpec) -> None:
+        self._runner, self._plan, self._spec = runner, plan, spec
+        self._codec = make_codec(plan.config.numeric)
+
+    def reset(self) -> NumericStep:
+        return self._view(self._runner.begin(self._plan, self._spec))
+
+    def step(self, index: int) -> NumericStep:
+        transition = self._runner.advance(self._encoded.action(index))
+        if transition.over:
+            self._runner.end()
+        return self._view(transition)
+
+    def _view(self, seen: Transition) -> NumericStep:
+        spec = self._spec
+        self._encoded = self._codec.encode(
+            seen.observation, self._plan.tasks[spec.task_id].entry.backend
+        )
+        info = {
+            "task_id": spec.task_id,
+            "seed": spec.seed,
+            "success": seen.info.get("success", False),
+            "action": seen.observation["last_action"],
+            "action_error": seen.observation["last_action_error"],
+        }
+        return NumericStep(self._encoded.array, seen.reward, seen.terminated, seen.truncated, info)

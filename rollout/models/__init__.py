@@ -1,0 +1,1 @@
+"""Calls to language models: the chat client and the prompt."""

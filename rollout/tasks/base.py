@@ -1,0 +1,96 @@
+"""The contracts that task authors subclass."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from playwright.sync_api import Page
+
+    from rollout.backends.android.device import Device
+
+Goal = str | list[dict[str, Any]] | None
+ChatMessages = list[dict[str, Any]]
+Verdict = tuple[float, bool, str, dict[str, Any]]
+
+
+class _Task:
+    """A new instance is built, from its seed, for each episode."""
+
+    #: Promises that the same seed and actions lead to the same state, and that episodes share none.
+    forkable: bool = False
+
+    def __init__(self, seed: int | None) -> None:
+        self.random = np.random.RandomState(seed)
+
+    @classmethod
+    def get_task_id(cls) -> str:
+        raise NotImplementedError(f"{cls.__name__} does not define get_task_id()")
+
+    def teardown(self) -> None:
+        """Release what `setup` took. Optional."""
+
+
+class AbstractBrowserTask(_Task, ABC):
+    """A job to do in a browser."""
+
+    #: Screenshots, boxes and coordinates are this many times the size of the viewport.
+    scale_factor: float = 1.0
+    #: Promises that the task adds no route, script, listener or setting to the page or its
+    #: context, so that the next episode may load into the same tab.
+    reusable_page: bool = False
+    #: False promises that `setup` never waits for the page's timers, so a virtual clock stands.
+    setup_needs_time: bool = True
+    #: Private hosts that the agent may open although `setup` does not, as `host` or `host:port`.
+    allowed_hosts: Sequence[str] = ()
+    #: The only files that the agent may upload.
+    upload_files: Sequence[str | Path] = ()
+    #: Folders that the browser is shown as `http://<host>/`, with no server.
+    static_sites: Mapping[str, str | Path] = {}
+
+    def __init__(self, seed: int | None) -> None:
+        super().__init__(seed)
+        self.viewport = {"width": 1280, "height": 720}
+        self.slow_mo = 1000
+        self.timeout = 5000
+        self.locale: str | None = None
+        self.timezone_id: str | None = None
+
+    @abstractmethod
+    def setup(self, page: "Page") -> tuple[Goal, dict[str, Any]]:
+        """Bring `page` to the starting state. Returns the goal and an info dict."""
+
+    @abstractmethod
+    def validate(self, page: "Page", chat_messages: ChatMessages) -> Verdict:
+        """Judge the last step: its reward, whether the task is over, a chat message, and info."""
+
+    def cheat(self, page: "Page", chat_messages: ChatMessages) -> None:
+        """Solve the task outright. Optional: the `oracle` policy calls it."""
+        raise NotImplementedError(f"{type(self).__name__} does not define cheat()")
+
+
+class AbstractAndroidTask(_Task, ABC):
+    """A job to do on an Android device. Its hooks are a browser task's, with a device."""
+
+    _backend = "android"
+
+    def install(self, device: "Device") -> None:
+        """Prepare a device for this task, once. Optional."""
+
+    @abstractmethod
+    def setup(self, device: "Device") -> tuple[Goal, dict[str, Any]]:
+        """Bring `device` to the starting state. Returns the goal and an info dict."""
+
+    @abstractmethod
+    def validate(self, device: "Device", chat_messages: ChatMessages) -> Verdict:
+        """Judge the last step: its reward, whether the task is over, a chat message, and info."""
+
+    def cheat(self, device: "Device", chat_messages: ChatMessages) -> None:
+        """Solve the task outright. Optional: the `oracle` policy calls it."""
+        raise NotImplementedError(f"{type(self).__name__} does not define cheat()")
+
+    def _truncation(self, device: "Device", activity: str, away_steps: int) -> str | None:
+        return None

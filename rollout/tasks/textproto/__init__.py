@@ -1,0 +1,1 @@
+"""android_env's `.textproto` task files, played as Android tasks."""
