@@ -8,10 +8,13 @@ BIN := .venv/bin
 INSTALLER ?= $(BIN)/pip
 INSTALL := $(INSTALLER) install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench setup setup-dev
+.PHONY: demo quick test lint bench setup setup-dev
 
 demo: setup
 	$(SANDBOX) $(BIN)/rollout run conf/demo.yaml
+
+quick: lint
+	$(BIN)/pytest --quiet tests/unit $(ARGS)
 
 test: setup-dev
 	$(SANDBOX) $(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)

@@ -15,10 +15,10 @@ import time
 from concurrent.futures import Future
 
 import psutil
+from rollout.cluster.driver import stream
 
 from rollout.cluster import connection
 from rollout.cluster.actor import CallResult
-from rollout.cluster.driver import stream
 from rollout.cluster.fleet import Fleet
 from rollout.cluster.handle import ActorHandle
 from rollout.episodes.ledger import Ledger

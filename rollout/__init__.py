@@ -1,22 +1,25 @@
 """A rollout engine for browser and Android agents. Importing it loads neither Ray nor torch."""
 
+import sys as _sys
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from rollout.api.run import run
-from rollout.episodes.groups import Group
+from rollout.backends.registry import register_backend
 from rollout.errors import ConfigError, EpisodeFailure, ForkError, RunAborted
 from rollout.rewards.base import AbstractReward, AgentHistoryItem
 from rollout.rewards.function import RewardFunction
 from rollout.tasks import miniwob as _miniwob  # noqa: F401
 from rollout.tasks.base import AbstractAndroidTask, AbstractBrowserTask
-from rollout.tasks.files import register_android_task
-from rollout.tasks.registry import register_task
-from rollout.types import Episode, Step
+from rollout.tasks.registry import register_android_task, register_task
+from rollout.types import Episode, Group, Step
 
 if _TYPE_CHECKING:
     from rollout.api.pool import Pool
     from rollout.api.session import Session
+
+# Episodes and groups that users have pickled name these modules.
+_sys.modules["rollout.episode"] = _sys.modules["rollout.groups"] = _sys.modules["rollout.types"]
 
 
 def __getattr__(name: str) -> object:
@@ -44,6 +47,7 @@ __all__ = [
     "Session",
     "Step",
     "register_android_task",
+    "register_backend",
     "register_task",
     "run",
 ]

@@ -1,5 +1,6 @@
 """What can go wrong, sorted by who has to act on it."""
 
+import traceback
 import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -15,6 +16,8 @@ class ActionError(Exception):
 
 
 class FailureKind(StrEnum):
+    """What broke an attempt."""
+
     BROWSER = "browser"
     DEVICE = "device"
     SITE = "site"
@@ -65,3 +68,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if not names:
         return "There are none to choose from."
     return f"Known: {', '.join(names[:25])}{', ...' if len(names) > 25 else ''}."
+
+
+def locate(error: BaseException) -> str:
+    """The error with the innermost place in users' code that it passed through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [each for each in frames if "site-packages" not in each.filename] or frames
+    return describe(error) + (f" ({own[-1].filename}:{own[-1].lineno})" if own else "")

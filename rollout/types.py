@@ -1,13 +1,40 @@
-"""What is asked for and what comes back: plain, picklable data."""
+"""The vocabulary: what is asked for and what comes back, as plain data that pickles.
+
+A *problem* is a task with its arguments and a seed. An `EpisodeSpec` asks for one play of it:
+
+    spec = EpisodeSpec("miniwob.login-user", seed=3, group_index=0)
+
+An actor resets the environment and steps it. The reset and each step give a `Transition`. Each
+action is recorded as a `Step`, and the whole play as an `Episode`:
+
+    episode.steps[0].axtree_txt   # what the agent saw
+    episode.steps[0].action       # "fill('16', 'ann')"
+    episode.total_reward          # 1.0
+
+An *attempt* that breaks leaves a `Failure` in `episode.failures`. If the last attempt breaks too,
+the episode's `Status` is `failed`, and it has no reward. The episodes of one problem form a
+`Group`, whose `advantages` compare them with each other.
+"""
 
 import hashlib
 import json
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
 from rollout.errors import FailureKind
+
+Observation = dict[str, Any]
+ChatMessages = list[dict[str, Any]]
+#: What a task's `setup` asks for: text, or a list of text and image parts.
+Goal = str | list[dict[str, Any]] | None
+#: What a task's `validate` returns: the reward, whether it is over, a chat message, and info.
+Verdict = tuple[float, bool, str, dict[str, Any]]
+#: Rewards that differ by less are equal but for rounding.
+_NO_SPREAD = 1e-9
 
 
 class Status(StrEnum):
@@ -73,6 +100,21 @@ class Failure:
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"
+
+
+@dataclass
+class Transition:
+    """The outcome of a reset or a step. Its screenshot is still a `Screenshot`."""
+
+    observation: Observation
+    info: dict[str, Any]
+    reward: float = 0.0
+    terminated: bool = False
+    truncated: bool = False
+
+    @property
+    def over(self) -> bool:
+        return self.terminated or self.truncated
 
 
 @dataclass
@@ -151,3 +193,29 @@ class Episode:
     def failure(self) -> str | None:
         """Why the last attempt broke, if the episode failed."""
         return str(self.failures[-1]) if self.status is Status.FAILED and self.failures else None
+
+
+@dataclass
+class Group:
+    """The episodes of one problem that one version of the policy played."""
+
+    task_id: str
+    task_kwargs: dict[str, Any]
+    seed: int
+    policy_version: int
+    episodes: list[Episode] = field(repr=False)
+
+    @property
+    def advantages(self) -> list[float | None]:
+        """One for each episode: None if it failed."""
+        return advantages([each.total_reward for each in self.episodes])
+
+
+def advantages(rewards: Sequence[float | None]) -> list[float | None]:
+    """Each reward's distance from the mean, in standard deviations. None counts for nothing."""
+    scored = [each for each in rewards if each is not None]
+    spread = statistics.pstdev(scored) if scored else 0.0
+    if spread < _NO_SPREAD:
+        return [None if each is None else 0.0 for each in rewards]
+    mean = statistics.fmean(scored)
+    return [None if each is None else (each - mean) / spread for each in rewards]

@@ -6,7 +6,8 @@ from hypothesis import settings
 
 from rollout import ConfigError
 from rollout.backends.browser.executable import find_chromium
-from tests.support import need
+from tests.support import android, need
+from tests.support.android.emulator import TOOLS
 from tests.support.site import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -56,20 +57,27 @@ def browse(shared_env, site):
     return open_page
 
 
-@pytest.fixture(scope="module")
-def ray_cluster(chromium):
+@pytest.fixture(scope="session")
+def ray_cluster(chromium, stand_in_sdk):
+    """One Ray for each of pytest's workers. Returns the override by which a command joins it."""
     import ray
 
     from rollout.cluster.connection import start_embedded
 
     start_embedded(resources={"kvm": 2})
-    yield
+    yield f"ray.address={ray.get_runtime_context().gcs_address}"
     ray.shutdown()
 
 
 @pytest.fixture(scope="session")
-def android_sdk(tmp_path_factory):
-    from tests.support import android
-
+def stand_in_sdk(tmp_path_factory):
+    """Before Ray starts, whose workers inherit the environment."""
     if not android.REAL_DEVICE:
         os.environ.update(android.install_sdk(tmp_path_factory.mktemp("android")))
+
+
+@pytest.fixture(scope="session")
+def android_sdk(stand_in_sdk):
+    if not android.REAL_DEVICE:
+        need((TOOLS / "ready").exists(), "adbd is not unpacked: run scripts/fetch_adbd.sh")
+        need(os.geteuid() == 0, "confining adbd needs root")

@@ -11,7 +11,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from rollout.actions.parser import Call, parse_calls
 from rollout.errors import ActionError, ConfigError, suggest
-from rollout.tasks.base import ChatMessages
+from rollout.types import ChatMessages
 
 Number = Annotated[float, Field(allow_inf_nan=False, ge=-1e7, le=1e7)]
 Milliseconds = Annotated[float, Field(allow_inf_nan=False, ge=0)]
@@ -78,7 +78,8 @@ class Actions:
         self.deadline = 0.0
 
     def wait(self, seconds: float) -> None:
-        raise NotImplementedError
+        self.check_time_left(seconds)
+        time.sleep(seconds)
 
     def check_time_left(self, seconds: float) -> None:
         # Running into the step's deadline would fail the episode, and so dodge its reward.

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from rollout.env.make import action_set
-from rollout.episodes.groups import advantages
+from rollout.backends.registry import find_backend
 from rollout.errors import ConfigError
 from rollout.models.client import Messages
-from rollout.models.prompt import PastStep, Prompter, with_screenshot
+from rollout.policies.prompt import PastStep, Prompter, with_screenshot
 from rollout.store.reader import Row, RunReader
 from rollout.text import as_json
+from rollout.types import advantages
 
 Trajectories = Iterable[tuple[Row, list[Row]]]
 _TOKEN_COLUMNS = ("prompt_token_ids", "response_token_ids", "logprobs", "response")
@@ -68,7 +68,8 @@ def _prompts(reader: RunReader, row: Row, steps: list[Row]) -> Iterator[Messages
     config = reader.config
     kinds = [kind for kind in ("axtree", "screenshot") if kind in config.observation]
     prompter = Prompter("", kinds[:1], config.policy.history)
-    actions = action_set(row["backend"], config).describe()
+    backend = find_backend(row["backend"])
+    actions = backend.action_set(config).describe()
     past: list[PastStep] = []
     for step in steps[:-1]:
         if step["messages"]:
@@ -76,7 +77,7 @@ def _prompts(reader: RunReader, row: Row, steps: list[Row]) -> Iterator[Messages
         else:
             error = past[-1].error if past else ""
             seen = {**step, "goal": row["goal"], "last_action_error": error}
-            yield next(prompter.prompts(seen, past, row["backend"], actions))[0]
+            yield next(prompter.prompts(seen, past, backend, actions))[0]
         past.append(PastStep(len(past) + 1, step["action"], step["action_error"], ""))
 
 

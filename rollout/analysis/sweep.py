@@ -20,7 +20,9 @@ from rollout.store.secrets import without_secrets
 
 MAX_POINTS = 500
 #: The points share one pool and one folder.
-_SHARED = re.compile(r"(output|sweep|ray|\w+\.(actors|cpus_per_actor|devices))(\..*)?")
+_SHARED = re.compile(
+    r"(output|sweep|ray|(backends\.)?[\w-]+\.(actors|cpus_per_actor|devices))(\..*)?"
+)
 _LONGEST_NAME = 80
 
 

@@ -2,23 +2,28 @@
 
 import asyncio
 import atexit
-import copy
-from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping
-from concurrent.futures import CancelledError, Future
+import contextlib
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any, Self
 
 from pydantic import JsonValue
 
+from rollout.analysis.report import try_to_write_report
+from rollout.api.future import GroupFuture, wait_for_callbacks
+from rollout.api.groups import GroupQueue, PendingGroup
 from rollout.api.session import Session
-from rollout.cluster.coordinator import Desk
-from rollout.cluster.group_queue import PendingGroup
+from rollout.api.stepping import SessionSource
+from rollout.cluster.ray_cluster import coordinating, share_options
 from rollout.config.load import ConfigSource, merge
 from rollout.config.schema import Count, Seconds, Seed, Version
 from rollout.config.validation import StrictModel, validate
-from rollout.episodes.groups import Group
 from rollout.episodes.plan import load_plan
+from rollout.episodes.recorder import Recorder
 from rollout.errors import ConfigError, suggest
-from rollout.types import EpisodeSpec
+from rollout.types import EpisodeSpec, Group
+
+#: How long `close` waits for callbacks that are still running.
+_CALLBACKS_S = 5.0
 
 
 class _Arguments(StrictModel):
@@ -30,23 +35,6 @@ class _Arguments(StrictModel):
     size: Count = 1
     policy_version: Version = 0
     task_kwargs: dict[str, JsonValue] = {}
-
-
-class GroupFuture(Future[Group]):
-    """It can be awaited too. A group that is waited for here is left out of `Pool.groups`."""
-
-    _claim: Callable[[], None]
-
-    def result(self, timeout: float | None = None) -> Group:
-        self._claim()
-        try:
-            return super().result(timeout)
-        except CancelledError:
-            raise CancelledError("the group was cancelled, or fell behind max_staleness") from None
-
-    def __await__(self) -> Generator[Any, None, Group]:
-        self._claim()
-        return asyncio.wrap_future(self).__await__()
 
 
 class Pool:
@@ -68,7 +56,20 @@ class Pool:
         # Sessions need no policy, so the default one must not restrict their observations.
         has_policy = "policy" in merge(sources).tree
         self._plan = load_plan(sources, with_policy=has_policy)
-        self._desk = Desk(self._plan, given.max_in_flight, given.max_staleness, given.lease_s)
+        self._lease_s = given.lease_s
+        self._listed_kwargs = {each.id: each.kwargs for each in self._plan.choices[::-1]}
+        with contextlib.ExitStack() as resources:
+            self._recorder = Recorder(self._plan.config)
+            resources.callback(wait_for_callbacks, _CALLBACKS_S)
+            resources.callback(try_to_write_report, self._recorder.outbox.writer)
+            resources.callback(self._recorder.close)
+            groups = GroupQueue(self._recorder, given.max_in_flight, given.max_staleness)
+            self._coordinator = resources.enter_context(coordinating([self._plan], groups))
+            self._coordinator.stopped.add_done_callback(
+                lambda stopped: groups.fail(stopped.result() or RuntimeError("the pool is closed"))
+            )
+            self._groups, groups.wake = groups, self._coordinator.wake
+            self._resources = resources.pop_all()
         atexit.register(self.close)
 
     @property
@@ -78,16 +79,16 @@ class Pool:
     @property
     def policy_version(self) -> int:
         """The newest that was set or submitted. Groups too far behind it are cancelled."""
-        return self._desk.groups.version
+        return self._groups.version
 
     @policy_version.setter
     def policy_version(self, version: int) -> None:
-        self._desk.groups.advance(_check(policy_version=version).policy_version)
+        self._groups.advance(_check(policy_version=version).policy_version)
 
     @property
     def stale_groups(self) -> int:
         """How many `max_staleness` has cancelled."""
-        return self._desk.groups.stale
+        return self._groups.stale
 
     def submit(
         self,
@@ -109,31 +110,30 @@ class Pool:
             raise ConfigError("groups are played by the config's `policy`, and it has none.")
         if policy_options and self._plan.config.policy.type not in ("python", "openai"):
             raise ConfigError("policy_options are for the policy types 'python' and 'openai'.")
-        spec = EpisodeSpec(
-            task,
-            given.seed,
-            self._task_kwargs(task, task_kwargs),
-            policy_version=given.policy_version,
-            policy_options=copy.deepcopy(dict(policy_options or {})),
+        kwargs, version = self._task_kwargs(task, task_kwargs), given.policy_version
+        spec = EpisodeSpec(task, given.seed, kwargs, policy_version=version)
+        group = PendingGroup(
+            self._groups, self._plan, self._recorder.numbered(spec, given.size), version
         )
-        desk, future = self._desk, GroupFuture()
-        order = PendingGroup(
-            desk.shipment, desk.numbered(spec, given.size), given.policy_version, future
-        )
-        future._claim = lambda: desk.groups.claim(order)
-        desk.groups.add(order)
-        return future
+        try:
+            if policy_options and not self._coordinator.stopped.done():
+                group.options = share_options(dict(policy_options))
+        except ConfigError as error:
+            self._groups.add(group, error)
+        else:
+            self._groups.add(group)
+        return group.future
 
     def groups(self) -> Iterator[Group]:
         """Whole groups as they finish, until none is left. More may be submitted meanwhile."""
-        while (taken := self._desk.groups.take()) is not None:
+        while (taken := self._groups.take()) is not None:
             if isinstance(taken, Group):
                 yield taken
             else:
                 taken.result()
 
     async def agroups(self) -> AsyncIterator[Group]:
-        while (taken := self._desk.groups.take()) is not None:
+        while (taken := self._groups.take()) is not None:
             if isinstance(taken, Group):
                 yield taken
             else:
@@ -141,18 +141,25 @@ class Pool:
 
     def cancel(self) -> None:
         """Drop every group that has not been taken."""
-        self._desk.groups.cancel_all()
+        self._groups.cancel_all()
 
     def session(
         self, task: str, *, task_kwargs: Mapping[str, Any] | None = None, wait_s: float = 300.0
     ) -> Session:
         """An environment to step. Its `reset` waits up to `wait_s` for a free actor."""
         kwargs = self._task_kwargs(task, task_kwargs)
-        return Session(self._desk, task, kwargs, _check(wait_s=wait_s).wait_s)
+        source = SessionSource(
+            self._coordinator,
+            self._plan,
+            self._recorder,
+            lambda: self._groups.version,
+            self._lease_s,
+        )
+        return Session(source, task, kwargs, _check(wait_s=wait_s).wait_s)
 
     def close(self) -> None:
         atexit.unregister(self.close)
-        self._desk.close()
+        self._resources.close()
 
     def __enter__(self) -> Self:
         return self
@@ -172,8 +179,7 @@ class Pool:
         if task is None:
             hint = suggest(str(task_id), self._plan.tasks)
             raise ConfigError(f"'{task_id}' is not among the pool's `tasks`. {hint}")
-        listed = next(each.kwargs for each in self._plan.choices if each.id == task_id)
-        kwargs = listed | _check(task_kwargs=dict(given or {})).task_kwargs
+        kwargs = self._listed_kwargs[task_id] | _check(task_kwargs=dict(given or {})).task_kwargs
         task.entry.check(task.kwargs | kwargs)
         return kwargs
 

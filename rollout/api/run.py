@@ -27,7 +27,7 @@ def run(
 
 
 def _stream(plan: "Plan") -> Generator[Episode, None, None]:
-    from rollout.cluster.driver import stream
+    from rollout.api.stream import stream
     from rollout.episodes.ledger import Ledger
 
     with contextlib.closing(Ledger(plan)) as ledger:

@@ -1,29 +1,44 @@
-"""What the environment needs of a browser or a device."""
+"""What the environment needs of a browser, a device or any other screen."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from typing import Any, ClassVar
 
 from rollout.actions.sets import Actions, ActionSet, Chat
 from rollout.backends.thread import BackendThread
+from rollout.config.schema import BackendConfig, Limits
 from rollout.errors import FailureKind
-from rollout.tasks.base import ChatMessages, Goal, Verdict
+from rollout.types import ChatMessages, Goal, Observation, Verdict
 
 
 class Backend(ABC):
     """One browser or device, kept between episodes.
 
-    Every method but `abort` runs on `thread`. After a failure a back end is closed, never reused.
+    Every method but `__init__` and `abort` runs on `thread`. A back end that has a `fault`, or
+    misses a deadline, is closed and never used again.
     """
 
-    name: ClassVar[str]
-    failure_kind: ClassVar[FailureKind]
+    config_class: ClassVar[type[BackendConfig]] = BackendConfig
+    actions_class: ClassVar[type[Actions]] = Actions
     #: The observation keys that each kind adds; those under "always" come with any.
-    observation_keys: ClassVar[dict[str, tuple[str, ...]]]
-    action_set: ActionSet
-    launch_s: float
+    observation_keys: ClassVar[dict[str, tuple[str, ...]]] = {
+        "always": ("url",),
+        "axtree": ("axtree_txt",),
+        "screenshot": ("screenshot",),
+    }
+    failure_kind: ClassVar[FailureKind] = FailureKind.DEVICE
+    #: The attribute of the Gymnasium environment that gives `handle`.
+    handle_name: ClassVar[str] = "device"
+    #: The deadline for `launch`.
+    launch_s: float = 120.0
+    #: The name under which it is registered.
+    name: str
 
-    def __init__(self) -> None:
+    def __init__(self, config: Any, limits: Limits) -> None:
+        """`config` is a `config_class`. Nothing is started before `launch`."""
+        self.config, self.limits = config, limits
+        self.action_set = ActionSet(self.actions_class, config.action_subsets)
         self.thread = BackendThread(self.idle)
 
     def idle(self) -> None:  # noqa: B027
@@ -40,21 +55,22 @@ class Backend(ABC):
     @property
     @abstractmethod
     def handle(self) -> Any:
-        """What the task's hooks are given: the page or the device."""
+        """What the task's hooks are given, such as the page or the device."""
 
     @abstractmethod
-    def actions(self, chat: Chat) -> Actions: ...
+    def actions(self, chat: Chat) -> Actions:
+        """An `actions_class` for this episode."""
 
-    @abstractmethod
-    def setup(self, task: Any) -> tuple[Goal, dict[str, Any]]: ...
+    def setup(self, task: Any) -> tuple[Goal, dict[str, Any]]:
+        return task.setup(self.handle)  # type: ignore[no-any-return]
 
-    @abstractmethod
     def perform(self, actions: Actions, name: str, arguments: dict[str, Any]) -> None:
         """Carry out one call. Raises ActionError for what is the agent's doing."""
+        getattr(actions, name)(**arguments)
 
-    @abstractmethod
     def settle(self) -> str:
         """Wait for what the last actions set off. Returns an action error found meanwhile."""
+        return ""
 
     def cheat(self, task: Any, messages: ChatMessages) -> None:
         task.cheat(self.handle, messages)
@@ -63,20 +79,20 @@ class Backend(ABC):
         return task.validate(self.handle, messages)  # type: ignore[no-any-return]
 
     @abstractmethod
-    def observe(self, kinds: Collection[str]) -> dict[str, Any]:
+    def observe(self, kinds: Collection[str]) -> Observation:
         """The keys of `observation_keys`, with the screenshot as a `Screenshot`."""
 
-    @abstractmethod
     def costly_facts(self) -> dict[str, Callable[[], Any]]:
         """How to fetch the entries of `state` that are fetched only if a reward reads them."""
+        return {"screen_text": lambda: self.observe(["axtree"])["axtree_txt"], "log_lines": list}
 
-    @abstractmethod
     def step_facts(self) -> dict[str, Any]:
         """This back end's entries for the step's `info` and for the rewards' `state`."""
+        return {"dialogs": []}
 
-    @abstractmethod
     def now(self) -> float:
         """Seconds, on the clock that time-based rewards read."""
+        return time.monotonic()
 
     def virtual_time(self) -> tuple[int | None, bool]:
         """A virtual clock's reading, and whether a real deadline has ever put its timers off."""
@@ -91,11 +107,11 @@ class Backend(ABC):
         """What is wrong with the browser or device itself, if anything."""
 
     def finish(self) -> None:  # noqa: B027
-        """The episode is over and torn down."""
+        """The episode is over and torn down. It may have broken at any point after `prepare`."""
 
     @abstractmethod
     def abort(self) -> None:
         """From any thread: end the processes, so that whatever waits on them raises."""
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        self.abort()

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from rollout.types import Observation
+
 
 class Screenshot:
     def __init__(self, png: bytes | None = None, pixels: NDArray[np.uint8] | None = None) -> None:
@@ -25,3 +27,10 @@ class Screenshot:
             Image.fromarray(self.pixels()).save(buffer, "PNG", compress_level=1)
             self._png = buffer.getvalue()
         return self._png
+
+
+def decoded(observation: Observation) -> Observation:
+    """The observation as users get it, with the screenshot as an array."""
+    if "screenshot" not in observation:
+        return observation
+    return {**observation, "screenshot": observation["screenshot"].pixels()}

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rollout.analysis.exports import write_chat, write_tokens
+from rollout.backends.registry import find_backend
+from rollout.config.imports import import_tree
 from rollout.config.load import merge
 from rollout.config.schema import RunConfig
 from rollout.errors import ConfigError
@@ -24,6 +26,8 @@ def export_command(
     folder = to or Path(reader.location.of(f"export/{form}"))
     if to and folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise ConfigError(f"--to: {folder} is not empty. Choose a new folder.")
+    if form != "tokens":
+        _load_backends(reader)
     offered = 0
 
     def trajectories() -> Iterator[tuple[Row, list[Row]]]:
@@ -59,6 +63,16 @@ def export_command(
     if offered > written:
         print(f"{offered - written} left out: {why_not}.")
     return 0
+
+
+def _load_backends(reader: RunReader) -> None:
+    """The run's modules are imported only if it used a back end that they register."""
+    for name in {row["backend"] for row in reader.episodes(["backend"])}:
+        try:
+            find_backend(name)
+        except ConfigError:
+            for module in reader.config.imports:
+                import_tree(module)
 
 
 def _write(

@@ -60,8 +60,9 @@ def replay_command(
     ):
         print("That was against the live site. browser.network=replay uses the run's recording.")
     print(f"{totals.scored} of {ledger.requested} episodes agree.")
-    if differing and reader.config.browser.clock == "real" and "browser" in plan.backends:
-        print("The run had the real clock. Pages with timers need browser.clock=virtual.")
+    for backend in plan.backends.values() if differing else ():
+        if hint := backend.repeatability_hint(reader.config):
+            print(hint)
     return status
 
 

@@ -11,7 +11,6 @@ from rollout.episodes.tally import Tally, Totals
 from rollout.errors import RunAborted
 
 if TYPE_CHECKING:
-    from rollout.cluster.fleet import Fleet
     from rollout.episodes.ledger import Ledger
 
 INTERRUPTED = 130
@@ -40,21 +39,21 @@ def play(ledgers: Sequence["Ledger"], output: str | None = None) -> tuple[int, f
 
     `output` is what resumes it, if that is not the one run's own folder.
     """
-    from rollout.cluster.driver import stream
+    from rollout.api.stream import stream
 
     requested = sum(ledger.requested for ledger in ledgers)
     resumed = sum(ledger.resumed for ledger in ledgers)
     print(f"{requested} episodes" + (f", {resumed} already stored" if resumed else ""), flush=True)
     meter = Meter(requested, resumed, "episodes")
 
-    def show(fleet: "Fleet") -> None:
+    def show(actors: int) -> None:
         # Here, since Ray installs a handler of its own as it starts.
         if signal.getsignal(signal.SIGTERM) is not _interrupt:
             signal.signal(signal.SIGTERM, _interrupt)
         totals = [ledger.tally.overall for ledger in ledgers]
         solved, failed = sum(x.successes for x in totals), sum(x.failed for x in totals)
-        note = f"{solved} solved, {failed} failed, {fleet.ready} actors"
-        meter.update(sum(each.episodes for each in totals), note, working=fleet.ready > 0)
+        note = f"{solved} solved, {failed} failed, {actors} actors"
+        meter.update(sum(each.episodes for each in totals), note, working=actors > 0)
 
     try:
         with meter, contextlib.closing(stream(ledgers, show)) as episodes:

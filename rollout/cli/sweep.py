@@ -23,7 +23,7 @@ _SUMMARY = "sweep.csv"
 
 def sweep_command(settings: Sequence[str]) -> int:
     points = load_sweep(settings)
-    from rollout.store.location import Location
+    from rollout.store.location import Location, within
     from rollout.store.writer import output_address
 
     config = points[0].plan.config
@@ -32,7 +32,7 @@ def sweep_command(settings: Sequence[str]) -> int:
     if location and location.read("config.yaml"):
         raise ConfigError(f"output: {location.label} holds a single run. Choose another folder.")
     for point in points:
-        point.plan.config.output = root and _within(root, point.name)
+        point.plan.config.output = root and within(root, point.name)
     if location:
         print(f"{len(points)} points, in {location.label}. That `output` resumes the sweep.")
         if others := sorted(set(location.names()) - {_SUMMARY, *(x.name for x in points)}):
@@ -56,11 +56,6 @@ def sweep_command(settings: Sequence[str]) -> int:
     except KeyboardInterrupt:
         print("Interrupted.")
         return INTERRUPTED
-
-
-def _within(root: str, name: str) -> str:
-    path, mark, query = root.partition("?") if "://" in root else (root, "", "")
-    return f"{path.rstrip('/')}/{name}{mark}{query}"
 
 
 def _compare(points: Sequence[Point], plans: Sequence[Plan], location: "Location | None") -> int:

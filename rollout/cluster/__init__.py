@@ -1,1 +1,1 @@
-"""Episodes on Ray actors. Apart from `rllib`, only this package imports Ray."""
+"""Episodes on many actors: the coordinator, its scheduler and fleet, and Ray beneath them."""

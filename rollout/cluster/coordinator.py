@@ -1,140 +1,187 @@
-"""The thread behind a pool: it owns the fleet, and serves groups and sessions from it."""
+"""The one loop that plays episodes on a fleet, for runs, sweeps, pools, sessions and RLlib."""
 
-import contextlib
-import pickle
-import queue
+import atexit
 import threading
 from collections import Counter
-from collections.abc import Callable
-from concurrent import futures
+from collections.abc import Hashable, Iterable, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
 
-from rollout.analysis.report import try_to_write_report
-from rollout.cluster import connection
-from rollout.cluster.dispatcher import Dispatcher
+from rollout.cluster.attempts import Attempts
+from rollout.cluster.base import Cluster, Event
+from rollout.cluster.calls import CallResult
 from rollout.cluster.fleet import Fleet
-from rollout.cluster.group_queue import GroupQueue
-from rollout.cluster.handle import Shipment
-from rollout.cluster.leases import Lease, Leases
-from rollout.cluster.scheduler import Scheduler
+from rollout.cluster.handle import ActorHandle
+from rollout.cluster.leases import Leases
+from rollout.cluster.requests import Request, SteppedRequest
+from rollout.cluster.retries import Alternatives
+from rollout.cluster.scaling import Scaler
+from rollout.cluster.scheduler import ENDLESS, Job, Scheduler
 from rollout.episodes.plan import Plan
-from rollout.errors import ConfigError
-from rollout.store.outbox import Outbox
-from rollout.tasks.registry import BackendName
+from rollout.errors import RunAborted
 from rollout.types import Episode, EpisodeSpec
 
-_Result = TypeVar("_Result")
 _TICK_S = 0.1
-# Short stays with a task, so that groups finish in about the order of their submission.
-_STINT = 4
 
 
-class Desk:
-    def __init__(
-        self, plan: Plan, max_in_flight: int, max_staleness: int | None, lease_s: float
-    ) -> None:
-        self.plan = plan
-        self._errands: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
-        self._scheduler = Scheduler(stint=_STINT)
+class Client:
+    """A way in: a run, a pool or a sampler. Its methods are called on the coordinator's thread."""
+
+    #: An actor stays with one task for this many episodes, and then the next task has its turn.
+    episodes_per_turn = 64
+    #: Its actors stay when there is no work, since more will come.
+    keeps_warm = False
+    reserves_cpus = True
+    #: Episodes like these have been scored before, as in a run that is resumed.
+    has_succeeded = False
+
+    def tend(self, coordinator: "Coordinator") -> None:
+        """Called in each turn of the loop, to submit work and to pass results on."""
+
+    def has_room(self) -> bool:
+        """False holds back new episodes, so that a slow reader or disk does not fill memory."""
+        return True
+
+
+class Coordinator:
+    """Gives each free actor its next episode, and tells each request what became of it.
+
+    All of it runs on one thread, and needs no locks. Other threads use only `post`, `wake`,
+    `stopped` and `close`.
+    """
+
+    def __init__(self, cluster: Cluster, plans: Sequence[Plan], client: Client) -> None:
+        self._cluster, self._client = cluster, client
+        self._scaler = Scaler(cluster, plans, client.reserves_cpus)
+        self.scheduler = Scheduler(client.episodes_per_turn, client.has_succeeded)
+        self.fleet = Fleet(cluster, self._scaler, self.scheduler.forget)
+        self._attempts = Attempts(cluster, self.scheduler)
+        self.leases = Leases(self.fleet, self.scheduler, self._attempts, cluster.now)
+        self._most_playing = min(plan.config.call_limit for plan in plans)
+        self._playing: Counter[str] = Counter()
         self._most_wanted: Counter[str] = Counter()
-        self._numbering = threading.Lock()
-        self._closing = False
-        #: Holds the cause once the pool has stopped.
-        self._stopped: Future[BaseException] = Future()
-        with contextlib.ExitStack() as resources:
-            self.outbox = resources.enter_context(contextlib.closing(Outbox(plan.config, False)))
-            self._next_index = self._stored_counts()
-            resources.enter_context(connection.connected([plan]))
-            self.shipment = Shipment(plan)
-            self._fleet = Fleet([self.shipment], self._work)
-            resources.callback(self._fleet.close)
-            self._dispatcher = Dispatcher(self._fleet, self._scheduler, plan.config.call_limit)
-            self._resources = resources.pop_all()
-        self.groups = GroupQueue(max_in_flight, max_staleness, self._fleet.wake, self.keep)
-        self.leases = Leases(self._fleet, lease_s, plan.config.limits.step_call_s)
-        self._thread = threading.Thread(target=self._serve, name="rollout-pool", daemon=True)
+        self._stopping = False
+        self._thread = threading.Thread(target=self._serve, name="rollout-coordinator", daemon=True)
+        #: Done once the loop has ended. Its result is the error that ended it, if one did.
+        self.stopped: Future[BaseException | None] = Future()
+
+    def start(self) -> None:
         self._thread.start()
+        atexit.register(self.close)  # before Ray's own shutdown, which was registered earlier
 
-    def numbered(self, spec: EpisodeSpec, count: int) -> list[EpisodeSpec]:
-        """A problem that is played again counts on, so that no two episodes share an id."""
-        with self._numbering:
-            first = self._next_index[spec.group_id]
-            self._next_index[spec.group_id] += count
-        return [replace(spec, group_index=first + index) for index in range(count)]
+    def post(self, event: Event) -> None:
+        self._cluster.post(event)
 
-    def post(self, errand: Callable[..., object], *arguments: Any) -> None:
-        """From any thread: have `errand` run on the pool's."""
-        self._errands.put(partial(errand, *arguments))
-        self._fleet.wake()
-
-    def keep(self, episode: Episode) -> None:
-        """From any thread. A copy is stored, since the trainer may change the episode."""
-        if self.outbox.writer:
-            self.post(self.outbox.add, pickle.loads(pickle.dumps(episode)))
-
-    def wait_for(self, future: "Future[_Result]", timeout_s: float | None = None) -> _Result:
-        """Its result, or the cause if the pool stops first."""
-        either: list[Future[Any]] = [future, self._stopped]
-        futures.wait(either, timeout_s, futures.FIRST_COMPLETED)
-        if self._stopped.done() and not future.done():
-            raise self._stopped.result()
-        return future.result(0)
+    def wake(self) -> None:
+        self.post(lambda: None)
 
     def close(self) -> None:
-        if self._closing:
+        """Let what has been posted run, then end the loop and the actors."""
+        atexit.unregister(self.close)
+        self.post(self.stop)
+        # The garbage collector may close a run on any thread.
+        if self._thread.is_alive() and self._thread is not threading.current_thread():
+            self._thread.join()
+        self.fleet.close()
+
+    def submit(
+        self,
+        request: Request,
+        key: Hashable,
+        backend: str,
+        specs: Iterable[EpisodeSpec],
+        count: int,
+        has_succeeded: bool = False,
+    ) -> None:
+        """Queue `count` episodes. Those with the same `key` share a queue, and so its turns."""
+        self.scheduler.add(self.scheduler.queue(key, backend, has_succeeded), request, specs, count)
+
+    def cancel(self, request: Request) -> None:
+        request.cancelled = True
+        self.scheduler.cancel(request)
+        if isinstance(request, SteppedRequest):
+            self.leases.release_all(request)
+
+    def stop(self) -> None:
+        self._stopping = True
+
+    def stop_if_hopeless(self) -> None:
+        if self.scheduler.hopeless:
+            cause = self._attempts.last_failure
+            raise RunAborted(f"every episode is failing. The last cause: {cause}")
+
+    def turn(self, timeout_s: float = _TICK_S) -> None:
+        """One pass of the loop. Actors' answers and clients' posts both arrive as events."""
+        for event in self._cluster.events(timeout_s):
+            event()
+        self.leases.expire()
+        self._client.tend(self)
+        if self._stopping:
             return
-        self._closing = True
-        self._fleet.wake()
-        self._thread.join()
-        with self._resources:
-            self.outbox.take_stored(flush=True)
-            try_to_write_report(self.outbox.writer)
-
-    def _stored_counts(self) -> Counter[str]:
-        counts: Counter[str] = Counter()
-        writer = self.outbox.writer
-        for row in writer.reader.episodes(["group_id", "group_index"]) if writer else ():
-            counts[row["group_id"]] = max(counts[row["group_id"]], row["group_index"] + 1)
-        return counts
-
-    def _work(self, backend: BackendName) -> int:
-        """The most that was ever asked for at once, so that actors stay warm between batches."""
-        stated = getattr(self.plan.config, backend).actors
-        jobs = self._scheduler.waiting[backend] + self._scheduler.running[backend]
-        wanted = min(jobs, self.plan.config.call_limit) + self.leases.demand()[backend]
-        self._most_wanted[backend] = max(1, wanted, self._most_wanted[backend])
-        return self._most_wanted[backend] if stated == "auto" else int(stated)
+        self.fleet.review(self._work)
+        for backend in self._scaler.plans:
+            self._assign(backend)
+        waiting = sum(count for count in self.scheduler.waiting.values() if count < ENDLESS // 2)
+        self._cluster.metrics.load(waiting, self.scheduler.running.total())
 
     def _serve(self) -> None:
-        cause: BaseException = RuntimeError("the pool is closed")
         try:
-            while not self._closing:
-                self._turn()
-            self._run_errands()
+            self.turn(0)
+            while not self._stopping:
+                self.turn()
         except BaseException as error:
-            cause = error
-        self.groups.fail(cause)
-        self._stopped.set_result(cause)
+            self.stopped.set_result(error)
+        else:
+            self.stopped.set_result(None)
 
-    def _turn(self) -> None:
-        for outcome in self._fleet.poll(_TICK_S):
-            if isinstance(outcome.errand, Lease):
-                self.leases.conclude(outcome)
+    def _assign(self, backend: str) -> None:
+        now, idle = self._cluster.now(), self.fleet.idle[backend]
+        alternatives = Alternatives(self.fleet.actors, backend, now)
+        for actor in list(idle) if self.scheduler.waiting[backend] else ():
+            has_room = self._playing.total() < self._most_playing and self._client.has_room()
+            if not (
+                self.scheduler.waiting[backend]
+                if has_room
+                else self.scheduler.urgent_waiting(backend)
+            ):
+                break
+            if now < actor.suspended_until:
                 continue
-            try:
-                self.groups.record(outcome.errand.owner, self._dispatcher.conclude(outcome))
-            except ConfigError as error:  # it may lie in this group's own arguments
-                self.groups.refuse(outcome.errand.owner, error)
-        self._run_errands()
-        self.outbox.take_stored()
-        self.leases.tend()
-        self.groups.tend(self._scheduler)
-        if not self.outbox.full:
-            self._dispatcher.assign()
+            accepts = partial(_suits, alternatives, actor)
+            if job := self.scheduler.take(actor, backend, accepts, urgent_only=not has_room):
+                idle.remove(actor)
+                if isinstance(job.request, SteppedRequest):
+                    self.leases.grant(job.request, job, actor)
+                else:
+                    self._play(job, actor)
 
-    def _run_errands(self) -> None:
-        while not self._errands.empty():
-            self._errands.get()()
+    def _play(self, job: Job, actor: ActorHandle) -> None:
+        def played(result: CallResult[Episode]) -> None:
+            self._playing[actor.backend] -= 1
+            if result.ok:
+                self._attempts.scored(job, actor, result.get())
+                self.fleet.release(actor)
+            else:
+                self._attempts.broke(job, actor, result)
+
+        self._playing[actor.backend] += 1
+        self.fleet.call(actor, job.request.plan, job.request.play(job.spec), played)
+
+    def _work(self) -> dict[str, int]:
+        """How many actors of each back end could be kept busy."""
+        leased = Counter(lease.actor.backend for lease in self.leases.held)
+        work = {}
+        for backend in self._scaler.plans:
+            urgent = self.scheduler.urgent_waiting(backend)
+            others = self.scheduler.waiting[backend] - urgent + self._playing[backend]
+            work[backend] = min(others, self._most_playing) + urgent + leased[backend]
+            if self._client.keeps_warm:
+                most = self._most_wanted[backend] = max(
+                    1, work[backend], self._most_wanted[backend]
+                )
+                work[backend] = self._scaler.stated_count(backend) or most
+        return work
+
+
+def _suits(alternatives: Alternatives, actor: ActorHandle, job: Job) -> bool:
+    return alternatives.is_among_best(actor, job.failed_on)

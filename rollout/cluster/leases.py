@@ -1,87 +1,127 @@
-"""Lends actors to sessions. All of it runs on the pool's thread."""
+"""Lends actors to clients that choose the actions: sessions and RLlib's sampler."""
 
-import time
-from collections import Counter
-from concurrent.futures import Future
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import Any
 
-from rollout.cluster.actor import CallResult
-from rollout.cluster.fleet import Fleet, Outcome
+from rollout.cluster.attempts import Attempts
+from rollout.cluster.calls import Abandon, Call, CallResult, Seen, Stepped, Value
+from rollout.cluster.fleet import Fleet
 from rollout.cluster.handle import ActorHandle
+from rollout.cluster.requests import Lease, SteppedRequest
+from rollout.cluster.scheduler import Job, Scheduler
 from rollout.errors import FailureKind
-from rollout.tasks.registry import BackendName
-from rollout.types import Failure
-
-
-@dataclass(eq=False)
-class Lease:
-    backend: BackendName
-    granted: "Future[None]" = field(default_factory=Future)
-    worker: ActorHandle | None = None
-    reply: "Future[CallResult] | None" = None
-    last_used: float = 0.0
-    #: Its actor is tearing the episode down, and is then free.
-    returned: bool = False
+from rollout.types import EpisodeSpec, Failure
 
 
 class Leases:
-    def __init__(self, fleet: Fleet, lease_s: float, teardown_s: float) -> None:
-        self._fleet, self._lease_s, self._teardown_s = fleet, lease_s, teardown_s
-        self._waiting: list[Lease] = []
-        self._held: set[Lease] = set()
+    """Carries a client's calls to the actor that it holds. It runs on the coordinator's thread."""
 
-    def demand(self) -> Counter[str]:
-        return Counter(lease.backend for lease in (*self._waiting, *self._held))
-
-    def request(self, lease: Lease) -> None:
-        self._waiting.append(lease)
-
-    def call(
-        self,
-        lease: Lease,
-        reply: "Future[CallResult]",
-        deadline_s: float,
-        *method_and_arguments: Any,
+    def __init__(
+        self, fleet: Fleet, scheduler: Scheduler, attempts: Attempts, now: Callable[[], float]
     ) -> None:
-        if lease.worker is None or lease.returned:
-            cause = f"the session was left alone for {self._lease_s:g} s, and its lease expired"
-            reply.set_result(CallResult(failure=Failure(FailureKind.TIMEOUT, cause)))
+        self._fleet, self._scheduler, self._attempts, self._now = fleet, scheduler, attempts, now
+        self.held: set[Lease[Any]] = set()
+        #: When each request that waits for an actor gives up.
+        self._waiting: dict[SteppedRequest[Any], float] = {}
+
+    def ask(
+        self, request: SteppedRequest[Seen], spec: EpisodeSpec, lease: Lease[Seen] | None
+    ) -> None:
+        """Begin an episode on `lease` if that still holds, else on the next actor to come free."""
+        backend = request.plan.backend_of(spec.task_id).name
+        if lease and not lease.returned:
+            self._drop_job(lease)
+            self._reset(lease, self._scheduler.start(request, spec, backend))
         else:
-            lease.reply = reply
-            lease.worker.call(lease, deadline_s, *method_and_arguments)
+            self._waiting[request] = self._now() + request.wait_s
+            self._scheduler.add(self._scheduler.urgent_queue(backend), request, [spec], 1)
 
-    def release(self, lease: Lease) -> None:
-        if lease in self._waiting:
-            self._waiting.remove(lease)
-            lease.granted.set_result(None)  # so that its session stops waiting
-        elif lease.worker and not lease.returned:
+    def grant(self, request: SteppedRequest[Seen], job: Job, actor: ActorHandle) -> None:
+        self._waiting.pop(request, None)
+        lease, actor.leased = Lease(request, actor), True
+        self.held.add(lease)
+        request.on_lease(lease)
+        self._reset(lease, job)
+
+    def step(self, lease: Lease[Seen], call: Call[Stepped[Seen]]) -> None:
+        def stepped(value: Stepped[Seen]) -> None:
+            lease.shown = True
+            if value.episode and (job := lease.job):
+                lease.job = None
+                self._attempts.scored(job, lease.actor, value.episode)
+            lease.request.on_step(lease, value)
+            lease.returned |= bool(value.episode) and not lease.request.keeps_actor
+
+        self.call(lease, call, stepped)
+
+    def call(self, lease: Lease[Any], call: Call[Value], then: Callable[[Value], None]) -> None:
+        """`then` gets the value. If the call breaks, the lease ends and its request is told."""
+
+        def answered(result: CallResult[Value]) -> None:
+            lease.last_used = self._now()
+            if not result.ok:
+                self._break(lease, result)
+                self._end(lease)
+                return
+            then(result.get())
+            if lease.returned:
+                self._take_back(lease)
+
+        self._fleet.call(lease.actor, lease.request.plan, call, answered)
+
+    def release(self, lease: Lease[Any]) -> None:
+        """A call in flight still ends as it would have."""
+        if not lease.returned:
             lease.returned = True
-            if lease.reply is None:
-                lease.worker.call(lease, self._teardown_s, "abandon")
+            if not lease.actor.pending:
+                self._take_back(lease)
 
-    def conclude(self, outcome: Outcome) -> None:
-        lease, answer = outcome.errand, outcome.answer
-        reply, lease.reply, lease.last_used = lease.reply, None, time.monotonic()
-        if answer.failure or answer.fatal or reply is None:
-            self._held.remove(lease)
-            lease.worker, outcome.worker.lent = None, False
-            if not (answer.failure or answer.fatal):
-                self._fleet.release(outcome.worker)
-        elif lease.returned:
-            outcome.worker.call(lease, self._teardown_s, "abandon")
-        if reply:
-            reply.set_result(answer)
+    def release_all(self, request: SteppedRequest[Any]) -> None:
+        self._waiting.pop(request, None)
+        for lease in [each for each in self.held if each.request is request]:
+            self.release(lease)
 
-    def tend(self) -> None:
-        now = time.monotonic()
-        for lease in self._held:
-            if lease.reply is None and now - lease.last_used > self._lease_s:
-                self.release(lease)
-        for lease in list(self._waiting) if any(self._fleet.idle.values()) else ():
-            if idle := self._fleet.idle[lease.backend]:
-                self._waiting.remove(lease)
-                self._held.add(lease)
-                lease.worker, lease.last_used = idle.popleft(), now
-                lease.worker.lent = True
-                lease.granted.set_result(None)
+    def expire(self) -> None:
+        """End the waits and the leases that have run out."""
+        now = self._now()
+        for request in [each for each, deadline in self._waiting.items() if deadline < now]:
+            del self._waiting[request]
+            self._scheduler.cancel(request)
+            request.on_error(TimeoutError(f"no actor came free in {request.wait_s:g} s."))
+        for lease in [each for each in self.held if not each.actor.pending]:
+            if now - lease.last_used > (lease_s := lease.request.lease_s):
+                cause = f"the session was left alone for {lease_s:g} s, and its lease expired"
+                self._break(lease, CallResult(failure=Failure(FailureKind.TIMEOUT, cause)))
+                lease.returned = True
+                self._tear_down(lease)
+
+    def _reset(self, lease: Lease[Seen], job: Job) -> None:
+        lease.job, lease.shown = job, False
+        self.step(lease, lease.request.reset(job.spec))
+
+    def _break(self, lease: Lease[Any], result: CallResult[Any]) -> None:
+        job, lease.job, request = lease.job, None, lease.request
+        if job and result.failure:
+            request.on_broken(lease, result.failure)
+        if job and self._attempts.broke(job, lease.actor, result, lease.shown):
+            self._waiting[request] = self._now() + request.wait_s
+
+    def _take_back(self, lease: Lease[Any]) -> None:
+        if self._drop_job(lease):
+            self._tear_down(lease)
+        else:
+            self._end(lease)
+            self._fleet.release(lease.actor)
+
+    def _tear_down(self, lease: Lease[Any]) -> None:
+        self.call(lease, Abandon(), lambda _: None)
+
+    def _drop_job(self, lease: Lease[Any]) -> bool:
+        job, lease.job = lease.job, None
+        if job:
+            self._scheduler.abandon(job)
+        return job is not None
+
+    def _end(self, lease: Lease[Any]) -> None:
+        self.held.remove(lease)
+        lease.returned, lease.actor.leased = True, False

@@ -1,4 +1,4 @@
-"""What the driver reports to Ray's metrics."""
+"""What the coordinator reports to Ray's metrics."""
 
 from ray.util.metrics import Counter, Gauge, Histogram
 
@@ -7,7 +7,7 @@ from rollout.types import Episode, Failure
 _LATENCIES_S = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30]
 
 
-class Metrics:
+class RayMetrics:
     def __init__(self) -> None:
         self._episodes = Counter("rollout_episodes", "Episodes finished", ("status",))
         self._steps = Counter("rollout_steps", "Steps of finished episodes")

@@ -4,10 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-GIB = 2**30
-BROWSER_MEMORY = 0.4 * GIB
-EMULATOR_MEMORY = 4 * GIB
-
 
 @dataclass(frozen=True)
 class Node:
@@ -46,12 +42,15 @@ def allocate(
 ) -> dict[str, dict[str, Share]]:
     """For each kind, its share of each node. Emulators choose first, as few nodes can host them."""
     free = {node.id: node for node in nodes}
+    without_cpus = {node.id for node in nodes if not node.cpus}
     shares: dict[str, dict[str, Share]] = {}
     for kind in sorted(
         demands, key=lambda kind: not (demands[kind].needs_kvm or demands[kind].only_node)
     ):
         demand = demands[kind]
         hosts = [node for node in free.values() if node.id not in demand.unfit]
+        if demand.unfit:  # a head that offers no CPU is no stand-in for the nodes that are left out
+            hosts = [node for node in hosts if node.id not in without_cpus]
         counts = _spread(demand.wanted, _room(hosts, demand, can_grow))
         shares[kind] = {}
         for node_id, count in counts.items():

@@ -1,56 +1,61 @@
-"""Keeps one bad actor or node from using up the attempts of sound episodes."""
+"""The retry policy: whether a broken attempt is played again, and on which actor."""
 
-import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 from rollout.cluster.handle import ActorHandle
-from rollout.cluster.scheduler import Job
+from rollout.types import Failure
 
 _FREE_STRIKES = 2
-_LONGEST_BENCH_S = 60.0
+_LONGEST_SUSPENSION_S = 60.0
+
+
+@dataclass(frozen=True)
+class RetryPolicy:
+    """Runs, pools, sessions and RLlib all retry by this."""
+
+    retries: int
+
+    def allows(self, failures: Sequence[Failure], was_shown: bool = False) -> bool:
+        """Whether to start the episode again, after these broken attempts at it.
+
+        `was_shown`: a caller that chooses the actions has seen the episode begin, so it cannot
+        be started again without that caller's knowledge.
+        """
+        return not was_shown and len(failures) <= self.retries
 
 
 class Alternatives:
-    """Where a retry could go at this moment."""
+    """Where a retry could go at this moment. One bad node must not use up a job's attempts."""
 
-    def __init__(self, workers: Collection[ActorHandle], backend: str) -> None:
-        self._all, self._backend = workers, backend
+    def __init__(self, actors: Collection[ActorHandle], backend: str, now: float) -> None:
+        self._all, self._backend, self._now = actors, backend, now
 
-    def is_among_best(self, worker: ActorHandle, job: Job) -> bool:
+    def is_among_best(self, actor: ActorHandle, failed_on: Sequence[ActorHandle]) -> bool:
         """A node on which the job has not failed, if there is one; else such an actor."""
-        tried_nodes = {each.node for each in job.failed_on}
-        if worker.node not in tried_nodes:
+        tried_nodes = {each.node for each in failed_on}
+        if actor.node not in tried_nodes:
             return True
         if not self._nodes <= tried_nodes:
             return False
-        return worker not in job.failed_on or self._workers <= set(job.failed_on)
+        return actor not in failed_on or self._actors <= set(failed_on)
 
     @cached_property
-    def _workers(self) -> set[ActorHandle]:
-        # Not those lent to sessions, which may never come back.
-        return {
-            each
-            for each in self._all
-            if each.backend == self._backend
-            and each.ready
-            and not is_benched(each)
-            and not each.lent
-        }
+    def _actors(self) -> set[ActorHandle]:
+        # Not those leased to sessions, which may never come back.
+        usable = (x for x in self._all if x.ready and x.suspended_until <= self._now)
+        return {each for each in usable if each.backend == self._backend and not each.leased}
 
     @cached_property
     def _nodes(self) -> set[str | None]:
-        return {each.node for each in self._workers}
+        return {each.node for each in self._actors}
 
 
-def note_success(worker: ActorHandle, job: Job) -> None:
-    """Since the job can be done, those that failed at it are suspects, and sit out for longer."""
-    worker.strikes, worker.benched_until = 0, 0.0
-    for other in set(job.failed_on) - {worker}:
+def note_success(actor: ActorHandle, failed_on: Sequence[ActorHandle], now: float) -> None:
+    """The job can be done, so the actors that failed at it are suspended, for longer each time."""
+    actor.strikes, actor.suspended_until = 0, 0.0
+    for other in set(failed_on) - {actor}:
         other.strikes += 1
         if (excess := other.strikes - _FREE_STRIKES) > 0:
-            other.benched_until = time.monotonic() + min(_LONGEST_BENCH_S, excess**2)
-
-
-def is_benched(worker: ActorHandle) -> bool:
-    return time.monotonic() < worker.benched_until
+            other.suspended_until = now + min(_LONGEST_SUSPENSION_S, excess**2)

@@ -1,39 +1,33 @@
 """Compares the actors that there are with those that the cluster has room for."""
 
+import logging
 import math
-from collections import defaultdict
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-from rollout.cluster import connection
+from rollout.backends.registry import Needs
+from rollout.cluster.base import Cluster, Vacancy
+from rollout.cluster.calls import CallResult
 from rollout.cluster.handle import ActorHandle
-from rollout.cluster.placement import BROWSER_MEMORY, EMULATOR_MEMORY, Demand, Share, allocate
+from rollout.cluster.placement import Demand, Share, allocate
 from rollout.episodes.plan import Plan
-from rollout.errors import ConfigError
-from rollout.tasks.registry import BackendName
+from rollout.errors import ConfigError, FailureKind, RunAborted
 
-_START_S = 150.0
-_ATTACHED_CPUS = 0.1
-_MIN_SCOUTS = 4
-
-
-@dataclass
-class Vacancy:
-    backend: BackendName
-    node: str | None
-    options: dict[str, Any]
+logger = logging.getLogger("rollout")
+_MIN_PENDING = 4
+_MAX_FAILED_STARTS = 5
+_LONGEST_PAUSE_S = 30.0
+#: A node whose actors keep failing to start is tried again after this long.
+_LEFT_OUT_S = 300.0
+Placed = Mapping[str | None, list[ActorHandle]]
 
 
-def check_android_room(plan: Plan) -> float:
-    """How many Android actors the cluster can ever hold. Raises if none."""
-    if not plan.needs_kvm:
-        return len(plan.config.android.devices)
-    if connection.can_grow(plan.config.ray, "kvm"):
-        return math.inf
-    if slots := sum(node.kvm for node in connection.nodes()):
+def capacity(cluster: Cluster, plan: Plan, needs: Needs) -> float:
+    """How many actors with these needs the cluster can ever hold. Raises if none."""
+    if not needs.kvm or cluster.can_grow(plan.config.ray, "kvm"):
+        return needs.devices or math.inf
+    if slots := sum(node.kvm for node in cluster.nodes()):
         return slots
     raise ConfigError(
         "Android tasks need a node with the `kvm` resource, and this cluster has none and "
@@ -44,111 +38,131 @@ def check_android_room(plan: Plan) -> float:
 
 
 class Scaler:
-    def __init__(self, plans: Mapping[BackendName, Plan], reserve_cpus: bool) -> None:
-        self._configs = {backend: plan.config for backend, plan in plans.items()}
-        self._reserve_cpus = reserve_cpus
-        self._can_grow = {
-            backend: connection.can_grow(plan.config.ray, "CPU" if backend == "browser" else "kvm")
-            and (backend == "browser" or plan.needs_kvm)
-            for backend, plan in plans.items()
-        }
-        self.unfit_nodes: defaultdict[BackendName, set[str]] = defaultdict(set)
-        if android := plans.get("android"):
-            check_android_room(android)
+    """Decides which actors to start and to end, and which nodes to leave out."""
 
-    def launch_s(self, backend: BackendName) -> float:
-        return _START_S + (self._configs[backend].android.launch_s if backend == "android" else 0)
+    def __init__(self, cluster: Cluster, plans: Sequence[Plan], reserve_cpus: bool) -> None:
+        self._cluster, self._reserve_cpus = cluster, reserve_cpus
+        #: For each back end, the first plan that uses it. That plan's keys shape its actors.
+        self.plans = {backend: plan for plan in plans[::-1] for backend in plan.backends}
+        self._needs = {x: plan.backends[x].needs(plan.config) for x, plan in self.plans.items()}
+        self._can_grow: dict[str, bool] = {}
+        for backend, needs in self._needs.items():
+            plan, resource = self.plans[backend], "kvm" if needs.kvm else "CPU"
+            capacity(cluster, plan, needs)
+            grows = cluster.can_grow(plan.config.ray, resource)
+            self._can_grow[backend] = grows and not needs.devices
+        self._has_started: set[str] = set()
+        self._failed_starts: Counter[tuple[str, str | None]] = Counter()
+        self._paused_until = 0.0
+        #: By back end and node: until when it is left out, and why.
+        self._left_out: defaultdict[str, dict[str, tuple[float, Exception]]] = defaultdict(dict)
+
+    def stated_count(self, backend: str) -> int | None:
+        plan = self.plans[backend]
+        count = plan.backends[backend].settings(plan.config).actors
+        return None if count == "auto" else count
+
+    def note_start(self, actor: ActorHandle) -> None:
+        self._has_started.add(actor.backend)
+        self._failed_starts.pop((actor.backend, actor.node), None)
+
+    def note_failed_start(
+        self, actor: ActorHandle, result: CallResult[Any], others: Collection[ActorHandle]
+    ) -> None:
+        """A node on which no actor can start is left out. `review` stops the run if all are."""
+        place, node = (actor.backend, actor.node), actor.node or ""
+        if result.failure is None:
+            self._leave_out(actor, math.inf, ConfigError(f"on node {node[:8]}: {result.fatal}"))
+            return
+        logger.warning("%s could not start: %s", actor.name, result.failure)
+        if result.failure.kind is FailureKind.NODE:
+            return
+        self._failed_starts[place] += 1
+        count = self._failed_starts[place]
+        peers = [each for each in others if (each.backend, each.node) == place]
+        if any(each.ready for each in peers):
+            self._paused_until = self._cluster.now() + min(_LONGEST_PAUSE_S, count)
+        elif count >= max(_MAX_FAILED_STARTS, 2 * len(peers)):
+            error = RunAborted(f"no {actor.backend} actor can start. {result.failure}")
+            self._leave_out(actor, _LEFT_OUT_S, error)
 
     def review(
-        self,
-        workers: Collection[ActorHandle],
-        resting: set[ActorHandle],
-        work: Mapping[BackendName, int],
+        self, actors: Collection[ActorHandle], idle: set[ActorHandle], work: Mapping[str, int]
     ) -> tuple[list[Vacancy], list[ActorHandle]]:
-        """The actors to start, and those to end."""
-        nodes = connection.nodes()
-        demands = {
-            backend: replace(
-                self._demand(backend, amount), unfit=frozenset(self.unfit_nodes[backend])
-            )
-            for backend, amount in work.items()
-        }
-        shares = allocate(nodes, dict(demands.items()), any(self._can_grow.values()))
+        """The actors to start, and those to end. `work` is how many could be kept busy."""
+        nodes = self._cluster.nodes()
+        node_ids = [node.id for node in nodes]
+        demands = {backend: self._demand(backend, amount) for backend, amount in work.items()}
+        shares = allocate(nodes, demands, any(self._can_grow.values()))
         vacancies: list[Vacancy] = []
         surplus: list[ActorHandle] = []
         for backend, demand in demands.items():
             placed = defaultdict(list)
-            for worker in workers:
-                if worker.backend == backend:
-                    placed[worker.node].append(worker)
-            scouts = placed.pop(None, [])
+            for actor in actors:
+                if actor.backend == backend:
+                    placed[actor.node].append(actor)
+            pending = placed.pop(None, [])
             # The busy actors of a lost node report it themselves; the idle ones never would.
-            for lost in placed.keys() - {node.id for node in nodes}:
-                surplus += [each for each in placed.pop(lost) if each in resting]
+            for lost in placed.keys() - set(node_ids):
+                surplus += [each for each in placed.pop(lost) if each in idle]
             count = sum(map(len, placed.values()))
             for node, share in shares[backend].items():
                 missing = min(share.actors - len(placed[node]), demand.wanted - count)
-                vacancies += [self._pinned(backend, demand, node, share)] * missing
+                vacancies += [self._vacancy(backend, share.cpus_each, node)] * missing
                 count += max(0, missing)
-            surplus += self._surplus(placed, shares[backend], demand, resting)
+            if demand.work and not count:
+                self._stop_if_all_are_left_out(backend, node_ids)
+            surplus += self._surplus(placed, shares[backend], demand, idle)
             # Actors left pending are how an autoscaler learns of demand. They end with the driver.
             unmet = demand.wanted - count if self._can_grow[backend] else 0
-            wanted_scouts = max(0, min(unmet, max(_MIN_SCOUTS, count)))
-            surplus += scouts[wanted_scouts:]
-            scout = self._scout(backend, demand, [node.id for node in nodes])
-            vacancies += [scout] * (wanted_scouts - len(scouts))
-        return vacancies, surplus
+            wanted_pending = max(0, min(unmet, max(_MIN_PENDING, count)))
+            surplus += pending[wanted_pending:]
+            elsewhere = self._vacancy(backend, demand.cpus, None, node_ids)
+            vacancies += [elsewhere] * (wanted_pending - len(pending))
+        return vacancies if self._cluster.now() >= self._paused_until else [], surplus
+
+    def _leave_out(self, actor: ActorHandle, for_s: float, error: Exception) -> None:
+        node = actor.node or ""
+        if node not in self._unfit(actor.backend) and len(self._cluster.nodes()) > 1:
+            logger.warning("node %s gets no %s actors: %s", node[:8], actor.backend, error)
+        self._left_out[actor.backend][node] = self._cluster.now() + for_s, error
+
+    def _unfit(self, backend: str) -> dict[str, Exception]:
+        now = self._cluster.now()
+        return {x: error for x, (until, error) in self._left_out[backend].items() if now < until}
+
+    def _stop_if_all_are_left_out(self, backend: str, nodes: Sequence[str]) -> None:
+        """An autoscaler may bring a sound node, but only if there has been one."""
+        if not (self._can_grow[backend] and backend in self._has_started):
+            for node, error in self._unfit(backend).items():
+                if not node or node in nodes:
+                    raise error
 
     def _surplus(
-        self,
-        placed: Mapping[str | None, list[ActorHandle]],
-        shares: Mapping[str, Share],
-        demand: Demand,
-        resting: set[ActorHandle],
+        self, placed: Placed, shares: Mapping[str, Share], demand: Demand, idle: set[ActorHandle]
     ) -> list[ActorHandle]:
         """Warm actors stay while there is work, unless they take an emulator's room."""
-        spare = [
-            each
-            for on_node in placed.values()
-            for each in on_node
-            if each in resting or not each.ready
-        ]
+        spare = [x for on_node in placed.values() for x in on_node if x in idle or not x.ready]
         if not demand.work:
             return spare
         crowding = []
-        if len(self._configs) > 1 and sum(each.actors for each in shares.values()) < demand.wanted:
+        if len(self.plans) > 1 and sum(each.actors for each in shares.values()) < demand.wanted:
             for node, on_node in placed.items():
                 excess = len(on_node) - (shares[node].actors if node and node in shares else 0)
                 crowding += on_node[: max(0, excess)]
-        for worker in crowding:
-            worker.leaving = True
+        for actor in crowding:
+            actor.leaving = True
         return [each for each in crowding if each in spare]
 
-    def _demand(self, backend: BackendName, work: int) -> Demand:
-        config = getattr(self._configs[backend], backend)
-        count = None if config.actors == "auto" else config.actors
-        if backend == "browser":
-            return Demand(count, work, config.cpus_per_actor, BROWSER_MEMORY)
-        if not config.devices:
-            return Demand(count, work, config.cpus_per_actor, EMULATOR_MEMORY, needs_kvm=True)
-        # On the driver's node, from which their addresses were written and where one lock holds.
-        count = min(count or len(config.devices), len(config.devices))
-        return Demand(count, work, _ATTACHED_CPUS, BROWSER_MEMORY, only_node=connection.own_node())
+    def _demand(self, backend: str, work: int) -> Demand:
+        needs, count, node = self._needs[backend], self.stated_count(backend), None
+        if needs.devices:
+            count, node = min(count or needs.devices, needs.devices), self._cluster.own_node()
+        unfit = frozenset(self._unfit(backend))
+        return Demand(count, work, needs.cpus, needs.memory, needs.kvm, node, unfit)
 
-    def _pinned(self, backend: BackendName, demand: Demand, node: str, share: Share) -> Vacancy:
-        # Naming the node also keeps the actor out of a Tune trial's placement group.
-        strategy = NodeAffinitySchedulingStrategy(node, soft=False)
-        options = {**self._resources(demand, share.cpus_each), "scheduling_strategy": strategy}
-        return Vacancy(backend, node, options)
-
-    def _scout(self, backend: BackendName, demand: Demand, known_nodes: list[str]) -> Vacancy:
-        elsewhere = {"ray.io/node-id": f"!in({','.join(known_nodes)})"}
-        options = {"label_selector": elsewhere, "scheduling_strategy": "DEFAULT"}
-        return Vacancy(backend, None, {**self._resources(demand, demand.cpus), **options})
-
-    def _resources(self, demand: Demand, cpus: float) -> dict[str, Any]:
-        return {
-            # Ray takes fractions only below 1.
-            "num_cpus": (int(cpus) or cpus) if self._reserve_cpus else 0,
-            "resources": {"kvm": 1} if demand.needs_kvm else {},
-        }
+    def _vacancy(
+        self, backend: str, cpus: float, node: str | None, known_nodes: Sequence[str] = ()
+    ) -> Vacancy:
+        reserved = cpus if self._reserve_cpus else 0
+        return Vacancy(backend, reserved, self._needs[backend].kvm, node, known_nodes)

@@ -1,36 +1,37 @@
-"""Decides which episode runs next, which is retried, and when a run is hopeless. No Ray here."""
+"""Decides which episode runs next, and when a run is hopeless."""
 
 import itertools
-from collections import Counter, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
 
+from rollout.cluster.handle import ActorHandle
+from rollout.cluster.requests import Request
 from rollout.errors import FailureKind
-from rollout.types import Episode, EpisodeSpec, Failure
+from rollout.types import EpisodeSpec, Failure
 
-#: An actor stays with a task for this many episodes, then gives the others their turn.
-STINT = 64
 #: Failed episodes in a row that stop a run: before any success, and after one.
 HOPELESS_FROM_START = 10
 HOPELESS_LATER = 50
+#: The count of a source of episodes that never runs out.
+ENDLESS = 2**60
 
 
 @dataclass(eq=False)
-class Lane:
-    """The queue of one task. It draws on its source lazily, so a long run takes no memory."""
+class TaskQueue:
+    """The waiting jobs of one task. It draws them lazily, so a long run takes no memory."""
 
     backend: str
-    retries: int
     waiting: int = 0
     sources: deque[Iterator["Job"]] = field(default_factory=deque)
-    again: deque["Job"] = field(default_factory=deque)
+    #: Jobs that have been drawn and wait again, as for a retry.
+    drawn: deque["Job"] = field(default_factory=deque)
     has_succeeded: bool = False
 
     def draw(self, accepts: Callable[["Job"], bool]) -> "Job | None":
-        for job in self.again:
+        for job in self.drawn:
             if not job.failures or accepts(job):
-                self.again.remove(job)
+                self.drawn.remove(job)
                 return job
         while self.sources:
             if fresh := next(self.sources[0], None):
@@ -41,23 +42,32 @@ class Lane:
 
 @dataclass(eq=False)
 class Job:
+    """One requested episode, through all its attempts."""
+
     spec: EpisodeSpec
-    #: Whatever the caller needs in order to run the job and hand its result on.
-    owner: Any
-    lane: Lane
+    request: Request
+    queue: TaskQueue
     failures: list[Failure] = field(default_factory=list)
-    #: The worker of each of those.
-    failed_on: list[Any] = field(default_factory=list)
+    #: The actor of each of those.
+    failed_on: list[ActorHandle] = field(default_factory=list)
 
 
 class Scheduler:
-    def __init__(self, has_succeeded: bool = False, stint: int = STINT) -> None:
-        self._stint = stint
-        self._lanes: dict[Hashable, Lane] = {}
-        #: For each back end, the lanes that have work, next in turn first.
-        self._turns: dict[str, dict[Lane, None]] = {}
-        self._stints: dict[Hashable, tuple[Lane, int]] = {}
-        self._failed_in_a_row: Counter[Lane] = Counter()
+    """Has a queue for each task, and hands out their jobs in turns.
+
+    An actor stays with a task for `episodes_per_turn` episodes, so that the task is set up once.
+    Each job that is handed out comes back through exactly one of `finish`, `retry` and `abandon`.
+    """
+
+    def __init__(self, episodes_per_turn: int, has_succeeded: bool = False) -> None:
+        self._episodes_per_turn = episodes_per_turn
+        self._queues: dict[Hashable, TaskQueue] = {}
+        self._urgent: dict[str, TaskQueue] = {}
+        #: For each back end, the queues that have work, next in turn first.
+        self._turns: defaultdict[str, OrderedDict[TaskQueue, None]] = defaultdict(OrderedDict)
+        #: Each actor's queue, and how many jobs in a row it has had from there.
+        self._staying: dict[Hashable, tuple[TaskQueue, int]] = {}
+        self._failed_in_a_row: Counter[TaskQueue] = Counter()
         self._has_succeeded = has_succeeded
         self.waiting: Counter[str] = Counter()
         self.running: Counter[str] = Counter()
@@ -66,80 +76,74 @@ class Scheduler:
     def unfinished(self) -> int:
         return self.waiting.total() + self.running.total()
 
+    def queue(self, key: Hashable, backend: str, has_succeeded: bool = False) -> TaskQueue:
+        return self._queues.setdefault(key, TaskQueue(backend, has_succeeded=has_succeeded))
+
+    def urgent_queue(self, backend: str) -> TaskQueue:
+        """For episodes that a caller is waiting to step. They go before all others."""
+        return self._urgent.setdefault(backend, TaskQueue(backend))
+
+    def urgent_waiting(self, backend: str) -> int:
+        return self._urgent[backend].waiting if backend in self._urgent else 0
+
     def add(
-        self,
-        lane_key: Hashable,
-        backend: str,
-        specs: Iterable[EpisodeSpec],
-        count: int,
-        owner: Any,
-        retries: int,
-        has_succeeded: bool = False,
+        self, queue: TaskQueue, request: Request, specs: Iterable[EpisodeSpec], count: int
     ) -> None:
-        """Queue `count` episodes. `specs` must yield exactly that many."""
-        lane = self._lanes.setdefault(lane_key, Lane(backend, retries, has_succeeded=has_succeeded))
+        """`specs` must yield exactly `count` episodes."""
         if count:
-            lane.sources.append(Job(spec, owner, lane) for spec in specs)
-            self._change_waiting(lane, count)
+            queue.sources.append(Job(spec, request, queue) for spec in specs)
+            self._change_waiting(queue, count)
 
     def take(
-        self, worker: Hashable, backend: str, accepts: Callable[[Job], bool] = lambda job: True
+        self,
+        actor: Hashable,
+        backend: str,
+        accepts: Callable[[Job], bool] = lambda job: True,
+        urgent_only: bool = False,
     ) -> Job | None:
-        """`accepts` tells whether the worker should have a job that has failed before."""
-        turns = self._turns.get(backend, {})
-        lane, stint = self._stints.get(worker, (None, 0))
-        job = lane.draw(accepts) if lane and stint < self._stint else None
-        if job is None:
-            job, stint = next(filter(None, (each.draw(accepts) for each in turns)), None), 0
-            if job is None:
-                return None
-            turns[job.lane] = turns.pop(job.lane)
-        self._stints[worker] = job.lane, stint + 1
-        self._change_waiting(job.lane, -1)
-        self.running[backend] += 1
+        """`accepts` tells whether the actor should have a job that has failed before."""
+        job = self._urgent[backend].draw(accepts) if self.urgent_waiting(backend) else None
+        if job is None and not urgent_only:
+            job = self._next_in_turn(actor, backend, accepts)
+        if job:
+            self._change_waiting(job.queue, -1)
+            self.running[backend] += 1
         return job
 
-    def succeeded(self, job: Job, episode: Episode) -> Episode:
-        self.running[job.lane.backend] -= 1
-        self._has_succeeded = job.lane.has_succeeded = True
-        self._failed_in_a_row.clear()
-        episode.failures, episode.attempts = job.failures, len(job.failures) + 1
-        return episode
+    def start(self, request: Request, spec: EpisodeSpec, backend: str) -> Job:
+        """An urgent job that has its actor already."""
+        self.running[backend] += 1
+        return Job(spec, request, self.urgent_queue(backend))
 
-    def failed(self, job: Job, worker: Hashable, failure: Failure) -> Episode | None:
-        """The episode to record if that was its last attempt; otherwise it is queued again."""
-        self.running[job.lane.backend] -= 1
-        self.forget(worker)  # so that a task that always fails cannot hold on to actors
-        job.failures.append(replace(failure, attempt=len(job.failures) + 1))
-        job.failed_on.append(worker)
-        if len(job.failures) <= job.lane.retries:
-            job.lane.again.append(job)
-            self._change_waiting(job.lane, 1)
-            return None
-        if (
-            failure.kind is not FailureKind.NODE
-        ):  # one loss breaks many, and says nothing of the rest
-            self._failed_in_a_row[job.lane] += 1
-        episode = Episode.of(job.spec)
-        episode.failures, episode.attempts = job.failures, len(job.failures)
-        episode.backend = job.lane.backend
-        episode.actor, episode.node = failure.actor, failure.node
-        return episode
+    def retry(self, job: Job) -> None:
+        self.abandon(job)
+        job.queue.drawn.append(job)
+        self._change_waiting(job.queue, 1)
+
+    def finish(self, job: Job, scored: bool) -> None:
+        self.abandon(job)
+        if scored:
+            self._has_succeeded = job.queue.has_succeeded = True
+            self._failed_in_a_row.clear()
+        # One lost node breaks many episodes, and says nothing of the rest.
+        elif job.failures[-1].kind is not FailureKind.NODE:
+            self._failed_in_a_row[job.queue] += 1
 
     def abandon(self, job: Job) -> None:
         """A running job's result is no longer wanted."""
-        self.running[job.lane.backend] -= 1
+        self.running[job.queue.backend] -= 1
 
-    def cancel(self, owner: Any) -> None:
-        """Drop the waiting jobs of `owner`."""
-        for lane in [lane for turns in self._turns.values() for lane in turns]:
-            jobs = itertools.chain(lane.again, *lane.sources)
-            lane.again = deque([job for job in jobs if job.owner is not owner])
-            lane.sources.clear()
-            self._change_waiting(lane, len(lane.again) - lane.waiting)
+    def cancel(self, request: Request) -> None:
+        """Drop the waiting jobs of `request`."""
+        for queue in [queue for turns in self._turns.values() for queue in turns]:
+            jobs = itertools.chain(queue.drawn, *queue.sources)
+            queue.drawn = deque([job for job in jobs if job.request is not request])
+            queue.sources.clear()
+            self._change_waiting(queue, len(queue.drawn) - queue.waiting)
 
-    def forget(self, worker: Hashable) -> None:
-        self._stints.pop(worker, None)
+    def forget(self, actor: Hashable) -> None:
+        """End the actor's stay with its task."""
+        self._staying.pop(actor, None)
 
     @property
     def hopeless(self) -> bool:
@@ -148,15 +152,28 @@ class Scheduler:
         limit = HOPELESS_LATER if self._has_succeeded else HOPELESS_FROM_START
         if streak.total() < limit or not self.waiting.total():
             return False
-        if self._has_succeeded and not any(lane.has_succeeded for lane in streak):
+        if self._has_succeeded and not any(queue.has_succeeded for queue in streak):
             return False
-        return all(lane in streak for turns in self._turns.values() for lane in turns)
+        return all(queue in streak for turns in self._turns.values() for queue in turns)
 
-    def _change_waiting(self, lane: Lane, change: int) -> None:
-        lane.waiting += change
-        self.waiting[lane.backend] += change
-        turns = self._turns.setdefault(lane.backend, {})
-        if lane.waiting:
-            turns.setdefault(lane)
+    def _next_in_turn(
+        self, actor: Hashable, backend: str, accepts: Callable[[Job], bool]
+    ) -> Job | None:
+        queue, count = self._staying.get(actor, (None, 0))
+        job = queue.draw(accepts) if queue and count < self._episodes_per_turn else None
+        if job is None:
+            turns = self._turns[backend]
+            job, count = next(filter(None, (each.draw(accepts) for each in turns)), None), 0
+            if job is None:
+                return None
+            turns.move_to_end(job.queue)
+        self._staying[actor] = job.queue, count + 1
+        return job
+
+    def _change_waiting(self, queue: TaskQueue, change: int) -> None:
+        queue.waiting += change
+        self.waiting[queue.backend] += change
+        if queue.waiting:
+            self._turns[queue.backend].setdefault(queue)
         else:
-            turns.pop(lane, None)
+            self._turns[queue.backend].pop(queue, None)

@@ -1,11 +1,12 @@
 """Loads what a config names: modules, and `module:attribute` targets."""
 
 import importlib
+import inspect
 import os
 import pkgutil
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -68,3 +69,16 @@ def load_target(target: str | Callable[..., Any]) -> Callable[..., Any]:
     if not callable(found):
         raise ConfigError(f"'{target}' is a {type(found).__name__}, not a function or a class.")
     return found  # type: ignore[no-any-return]
+
+
+def check_arguments(function: Callable[..., Any], named: Mapping[str, Any], owner: str) -> None:
+    """Raise ConfigError unless `function(**named)` fits its signature."""
+    signature = inspect.signature(function)
+    if not any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values()):
+        for name in sorted(named.keys() - signature.parameters.keys()):
+            hint = suggest(name, signature.parameters.keys() - {"seed"})
+            raise ConfigError(f"{owner} has no argument '{name}'. {hint}")
+    try:
+        signature.bind(**named)
+    except TypeError as error:
+        raise ConfigError(f"{owner}: {error}") from None

@@ -110,6 +110,7 @@ _SECTIONS = {
     "reward_function",
     "browser",
     "android",
+    "backends",
     "limits",
     "ray",
     "sweep",

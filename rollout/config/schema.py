@@ -137,9 +137,15 @@ class Viewport(StrictModel):
     height: Annotated[Count, Field(le=16384)]
 
 
-class BrowserConfig(StrictModel):
+class BackendConfig(StrictModel):
+    """The keys that every back end has."""
+
     actors: ActorCount = "auto"
     cpus_per_actor: Annotated[float, Field(ge=0.01)] = 0.66
+    action_subsets: Names | None = None
+
+
+class BrowserConfig(BackendConfig):
     clock: Literal["real", "virtual"] = "real"
     clock_step_ms: Annotated[int, Field(ge=0, le=10**9), Numeric] = 1000
     network: Literal["live", "record", "replay"] = "live"
@@ -147,7 +153,6 @@ class BrowserConfig(StrictModel):
     executable: str | None = None
     headless: bool = True
     allowed_hosts: Names | None = None
-    action_subsets: Names | None = None
     dialogs: Literal["dismiss", "accept"] = "dismiss"
     settle_s: Seconds = 3.0
     reuse_pages: bool = True
@@ -165,8 +170,7 @@ class BrowserConfig(StrictModel):
     pw_context_kwargs: dict[str, Any] = {}
 
 
-class AndroidConfig(StrictModel):
-    actors: ActorCount = "auto"
+class AndroidConfig(BackendConfig):
     cpus_per_actor: Annotated[float, Field(ge=0.01)] = 2.0
     devices: Names = []
     adb_keys: Names = []
@@ -177,7 +181,6 @@ class AndroidConfig(StrictModel):
     reset: Literal["steps", "snapshot"] = "steps"
     settle_s: Annotated[float, Field(ge=0)] = 1.0
     away_steps: Count = 3
-    action_subsets: Names | None = None
 
     @field_validator("devices")
     @classmethod
@@ -268,6 +271,8 @@ class EnvConfig(StrictModel):
     reward_function: RewardConfig = Field(default_factory=RewardConfig)
     browser: BrowserConfig = Field(default_factory=BrowserConfig)
     android: AndroidConfig = Field(default_factory=AndroidConfig)
+    #: The keys of registered back ends, by name. Each checks its own.
+    backends: dict[str, dict[str, Any]] = {}
     limits: Limits = Field(default_factory=Limits)
 
 

@@ -7,21 +7,14 @@ from typing import Any
 import gymnasium as gym
 
 from rollout.actions.sets import ActionSet, Chat
+from rollout.backends.screenshot import decoded
 from rollout.backends.thread import ThreadBound
 from rollout.config.schema import EnvConfig
 from rollout.env import spaces
 from rollout.env.rules import COMMON_KEYS
 from rollout.env.supervisor import Supervisor
-from rollout.tasks.registry import TaskEntry
-
-Observation = dict[str, Any]
-
-
-def decoded(observation: Observation) -> Observation:
-    """The observation as users get it, with the screenshot as an array."""
-    if "screenshot" not in observation:
-        return observation
-    return {**observation, "screenshot": observation["screenshot"].pixels()}
+from rollout.tasks.entry import TaskEntry
+from rollout.types import Observation
 
 
 class RolloutEnv(gym.Env[Observation, str]):
@@ -73,7 +66,7 @@ class RolloutEnv(gym.Env[Observation, str]):
     @property
     def page(self) -> Any:
         """The active Playwright page, usable from any thread."""
-        return self._handle("browser")
+        return self._handle("page")
 
     @property
     def context(self) -> Any:
@@ -81,10 +74,10 @@ class RolloutEnv(gym.Env[Observation, str]):
 
     @property
     def device(self) -> Any:
-        return self._handle("android")
+        return self._handle("device")
 
-    def _handle(self, backend_name: str) -> Any:
+    def _handle(self, name: str) -> Any:
         rules = self._supervisor.rules
-        if rules is None or rules.backend.name != backend_name:
+        if rules is None or rules.backend.handle_name != name:
             return None
         return ThreadBound(rules.backend.handle, rules.backend.thread)

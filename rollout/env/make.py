@@ -1,21 +1,17 @@
-"""Assembles back ends and environments: the one place that knows both back ends."""
+"""Builds an environment from the arguments of `gym.make`."""
 
 import os
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from rollout.actions.sets import ActionSet
-from rollout.backends.base import Backend
-from rollout.config.extras import require
 from rollout.config.schema import BrowserConfig, EnvConfig
 from rollout.config.validation import StrictModel, validate
 from rollout.env.gym import RolloutEnv
 from rollout.env.supervisor import Supervisor
 from rollout.errors import ConfigError
 from rollout.rewards.function import RewardFunction
-from rollout.tasks.files import missing_files
-from rollout.tasks.registry import BackendName, TaskEntry
+from rollout.tasks.entry import TaskEntry
 
 # BrowserGym's arguments that are left out: the value that is harmless, and what to do instead.
 _LEFT_OUT = {
@@ -49,46 +45,10 @@ def with_arguments(
     return config.model_copy(update=changes), checked.task_kwargs
 
 
-def make_backend(name: BackendName, config: EnvConfig) -> Backend:
-    if name == "android":
-        from rollout.backends.android.backend import AndroidBackend
-
-        return AndroidBackend(config.android, config.limits)
-    from rollout.backends.browser.backend import BrowserBackend
-
-    return BrowserBackend(config.browser, config.limits)
-
-
-def action_set(name: BackendName, config: EnvConfig) -> ActionSet:
-    if name == "android":
-        require("android")
-        from rollout.backends.android.actions import AndroidActions
-
-        return ActionSet(AndroidActions, config.android.action_subsets)
-    from rollout.backends.browser.actions import BrowserActions
-
-    return ActionSet(BrowserActions, config.browser.action_subsets)
-
-
-def check_task(entry: TaskEntry, task_kwargs: Mapping[str, Any], config: EnvConfig) -> None:
-    """Refuse now what would otherwise fail every episode."""
-    entry.check(task_kwargs)
-    if entry.backend == "android":
-        require("android")
-        if missing := missing_files(entry):
-            raise ConfigError("\n".join(missing))
-    elif config.browser.network == "replay":
-        from rollout.backends.browser.recording import recordings_of
-
-        recordings_of(config.browser.har_dir, entry.id)
-    if getattr(config, entry.backend).action_subsets is not None:
-        action_set(entry.backend, config)
-
-
 def make_env(entry: TaskEntry, render_mode: None = None, **arguments: Any) -> RolloutEnv:
     """Gymnasium's entry point for every task."""
     config, task_kwargs = with_arguments(EnvConfig(), {**entry.env_kwargs, **arguments})
-    check_task(entry, task_kwargs, config)
+    entry.check_runnable(task_kwargs, config)
     RewardFunction.from_config(config.reward_function)
-    supervisor = Supervisor(partial(make_backend, entry.backend, config))
+    supervisor = Supervisor(partial(entry.backend.build, config))
     return RolloutEnv(entry, task_kwargs, config, supervisor)

@@ -3,7 +3,6 @@
 import copy
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from rollout.config.schema import EnvConfig
 from rollout.errors import ActionError, EpisodeFailure, FailureKind
 from rollout.rewards.base import ActionResponse, AgentHistoryItem
 from rollout.rewards.function import RewardFunction, finite_reward
+from rollout.types import Transition
 
 COMMON_KEYS = (
     "goal",
@@ -25,21 +25,6 @@ COMMON_KEYS = (
 )
 # BrowserGym's chat opens with an assistant message, and its tasks count messages from there.
 _GREETING = "Hello! What shall I do for you?"
-
-
-@dataclass
-class Transition:
-    """The outcome of a reset or a step. Its screenshot is still a `Screenshot`."""
-
-    observation: dict[str, Any]
-    info: dict[str, Any]
-    reward: float = 0.0
-    terminated: bool = False
-    truncated: bool = False
-
-    @property
-    def over(self) -> bool:
-        return self.terminated or self.truncated
 
 
 class RewardState(dict[str, Any]):
@@ -61,7 +46,8 @@ class RewardState(dict[str, Any]):
 
 
 class Rules:
-    """Runs on the back end's thread, from the task's `setup` to its `teardown`."""
+    """Applies one episode's rules: it acts, settles, asks the task and the rewards, and decides
+    when the episode is over. It runs on the back end's thread, from `setup` to `teardown`."""
 
     def __init__(self, task_id: str, task: Any, backend: Backend, config: EnvConfig) -> None:
         self.task_id = task_id

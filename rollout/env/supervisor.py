@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent import futures
 from functools import partial
@@ -10,9 +9,10 @@ from typing import Any, TypeVar
 
 from rollout.backends.base import Backend
 from rollout.config.schema import EnvConfig
-from rollout.env.rules import Rules, Transition
-from rollout.errors import ConfigError, EpisodeFailure, FailureKind, describe
-from rollout.tasks.registry import TaskEntry
+from rollout.env.rules import Rules
+from rollout.errors import ConfigError, EpisodeFailure, FailureKind, describe, locate
+from rollout.tasks.entry import TaskEntry
+from rollout.types import Transition
 
 _Result = TypeVar("_Result")
 logger = logging.getLogger("rollout")
@@ -20,7 +20,11 @@ _GRACE_S = 3.0
 
 
 class Supervisor:
-    """Keeps one back end between episodes, and replaces it after a failure."""
+    """Runs the rules on the back end's thread, and waits for each call up to its deadline.
+
+    It keeps one back end between episodes. After a failure the episode is torn down, and the back
+    end is replaced only if it is itself at fault or did not answer.
+    """
 
     def __init__(self, build_backend: Callable[[], Backend]) -> None:
         self._build_backend = build_backend
@@ -78,12 +82,14 @@ class Supervisor:
             return
 
         def end() -> None:
-            rules.end()
-            with _blaming(rules.backend):
-                rules.backend.finish()
+            try:
+                rules.end()
+            finally:
+                with _blaming(rules.backend):
+                    rules.backend.finish()
 
         try:
-            self._guarded("teardown", end, rules.config.limits.step_s)
+            self._guarded("teardown", end, rules.config.limits.step_s, tearing_down=True)
         except EpisodeFailure as error:
             # The score stands: teardown may only have tripped over what the agent did.
             if error.kind is not FailureKind.TASK:
@@ -97,7 +103,9 @@ class Supervisor:
         finally:
             self._discard(stuck=False)
 
-    def _guarded(self, what: str, job: Callable[[], _Result], deadline_s: float) -> _Result:
+    def _guarded(
+        self, what: str, job: Callable[[], _Result], deadline_s: float, tearing_down: bool = False
+    ) -> _Result:
         backend = self.backend
 
         def classified() -> _Result:
@@ -119,8 +127,13 @@ class Supervisor:
                 cause = f"{what} took more than {deadline_s:g} s"
                 raise EpisodeFailure(FailureKind.TIMEOUT, cause)
             return future.result()
-        except BaseException:
-            self._discard(stuck=not future.done())
+        except BaseException as error:
+            unsound = (backend.failure_kind, FailureKind.TIMEOUT)
+            if not isinstance(error, EpisodeFailure) or error.kind in unsound:
+                self._discard(stuck=not future.done())
+            elif not tearing_down:
+                with contextlib.suppress(EpisodeFailure):  # the first cause is the one to report
+                    self.finish()
             raise
 
     def _discard(self, stuck: bool) -> None:
@@ -154,10 +167,3 @@ def _blaming(backend: Backend) -> Iterator[None]:
         raise
     except Exception as error:
         raise EpisodeFailure(backend.failure_kind, describe(error)) from error
-
-
-def locate(error: BaseException) -> str:
-    """The error with the innermost place in users' code that it passed through."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [each for each in frames if "site-packages" not in each.filename] or frames
-    return describe(error) + (f" ({own[-1].filename}:{own[-1].lineno})" if own else "")

@@ -24,6 +24,8 @@ class Backlog:
 
 
 class Ledger:
+    """Opens a run's folder, tells which episodes it lacks, and takes in those that end."""
+
     def __init__(self, plan: Plan, eager: bool = True) -> None:
         self.plan = plan
         self.tally = Tally()
@@ -71,7 +73,7 @@ class Ledger:
 
         return each * len(plan.choices), [
             Backlog(
-                plan.tasks[choice.id].entry.backend,
+                plan.backend_of(choice.id).name,
                 missing(choice),
                 sum(1 for _ in missing(choice)) if stored else each,
                 choice.id in self._scored_tasks,

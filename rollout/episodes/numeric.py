@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rollout.env.rules import Transition
 from rollout.episodes.plan import Plan
 from rollout.episodes.runner import Runner
 from rollout.numeric import make_codec
-from rollout.types import EpisodeSpec
+from rollout.types import Episode, EpisodeSpec, Transition
 
 
 @dataclass
@@ -26,6 +25,8 @@ class NumericPlay:
     def __init__(self, runner: Runner, plan: Plan, spec: EpisodeSpec) -> None:
         self._runner, self._plan, self._spec = runner, plan, spec
         self._codec = make_codec(plan.config.numeric)
+        #: The record, once the episode has ended.
+        self.episode: Episode | None = None
 
     def reset(self) -> NumericStep:
         return self._view(self._runner.begin(self._plan, self._spec))
@@ -33,14 +34,12 @@ class NumericPlay:
     def step(self, index: int) -> NumericStep:
         transition = self._runner.advance(self._encoded.action(index))
         if transition.over:
-            self._runner.end()
+            self.episode = self._runner.end()
         return self._view(transition)
 
     def _view(self, seen: Transition) -> NumericStep:
         spec = self._spec
-        self._encoded = self._codec.encode(
-            seen.observation, self._plan.tasks[spec.task_id].entry.backend
-        )
+        self._encoded = self._codec.encode(seen.observation, self._plan.backend_of(spec.task_id))
         info = {
             "task_id": spec.task_id,
             "seed": spec.seed,

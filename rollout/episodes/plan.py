@@ -5,19 +5,21 @@ import json
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+from rollout.backends.registry import BackendType, find_backend
 from rollout.config import imports
 from rollout.config.load import ConfigSource, merge
 from rollout.config.schema import EnvConfig, RunConfig, TaskChoice
 from rollout.config.validation import Key, dotted
-from rollout.env.make import check_task, with_arguments
+from rollout.env.make import with_arguments
 from rollout.errors import ConfigError
 from rollout.policies.base import PolicyFactory
 from rollout.policies.loading import policy_factory
 from rollout.rewards.base import AbstractReward, reward_class
-from rollout.tasks.files import find_tasks
-from rollout.tasks.registry import BackendName, TaskEntry
+from rollout.tasks import registry
+from rollout.tasks.entry import TaskEntry
 from rollout.types import EpisodeSpec
 
 
@@ -31,6 +33,8 @@ class PlannedTask:
 
 @dataclass
 class Plan:
+    """What a config asks for, ready to be played. It is pickled and sent to each actor once."""
+
     config: RunConfig
     tasks: dict[str, PlannedTask]
     choices: list[TaskChoice]
@@ -39,13 +43,12 @@ class Plan:
     policy: PolicyFactory | None
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    @property
-    def backends(self) -> set[BackendName]:
-        return {task.entry.backend for task in self.tasks.values()}
+    @cached_property
+    def backends(self) -> dict[str, BackendType]:
+        return {task.entry.backend.name: task.entry.backend for task in self.tasks.values()}
 
-    @property
-    def needs_kvm(self) -> bool:
-        return "android" in self.backends and not self.config.android.devices
+    def backend_of(self, task_id: str) -> BackendType:
+        return self.tasks[task_id].entry.backend
 
     def specs(self, choice: TaskChoice) -> Iterator[EpisodeSpec]:
         for seed in self.config.seed_list:
@@ -77,6 +80,10 @@ def make_plan(
         with at("imports"):
             imports.import_tree(name)
 
+    for name in config.backends:
+        with at("backends", name):
+            find_backend(name).settings(config)
+
     env = EnvConfig.model_construct(**{key: getattr(config, key) for key in EnvConfig.model_fields})
     env.reward_function = env.reward_function.model_copy(deep=True)
     reward_classes = {}
@@ -92,9 +99,9 @@ def make_plan(
     choices: dict[str, TaskChoice] = {}
     for choice in config.tasks:
         with at("tasks"):
-            for entry in find_tasks(choice.id):
+            for entry in registry.find(choice.id):
                 task = tasks[entry.id] = _planned(entry, env)
-                check_task(entry, {**task.kwargs, **choice.kwargs}, task.config)
+                entry.check_runnable({**task.kwargs, **choice.kwargs}, task.config)
                 key = json.dumps([entry.id, choice.kwargs], sort_keys=True)
                 choices[key] = TaskChoice(id=entry.id, kwargs=choice.kwargs)
 

@@ -6,23 +6,26 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
+from rollout.backends.registry import BackendType
 from rollout.config.schema import EnvConfig
-from rollout.env.make import make_backend
-from rollout.env.rules import Transition
-from rollout.env.supervisor import Supervisor, locate
+from rollout.env.supervisor import Supervisor
 from rollout.episodes.compare import with_port_of
 from rollout.episodes.plan import Plan
-from rollout.errors import ConfigError, EpisodeFailure, FailureKind
+from rollout.errors import ConfigError, EpisodeFailure, FailureKind, locate
 from rollout.policies.base import PolicyContext
 from rollout.rewards.base import adopt
-from rollout.tasks.registry import BackendName
 from rollout.text import as_json, storable
-from rollout.types import Episode, EpisodeSpec, Position, Script, Status, Step
+from rollout.types import Episode, EpisodeSpec, Position, Script, Status, Step, Transition
 
 
 class Runner:
-    def __init__(self, backend: BackendName) -> None:
-        self._backend = backend
+    """Plays one episode at a time, and records its steps. Each actor has one.
+
+    `play` takes a whole episode with the plan's policy. For a caller that chooses the actions
+    itself there are `begin`, `advance` and `end`.
+    """
+
+    def __init__(self) -> None:
         self._supervisor: Supervisor | None = None
         self._settings: object = None
 
@@ -30,10 +33,10 @@ class Runner:
     def leaked_thread(self) -> bool:
         return self._supervisor is not None and self._supervisor.leaked_thread
 
-    def warm(self, plan: Plan) -> None:
+    def warm(self, plan: Plan, backend: str) -> None:
         """Launch the back end ahead of its first episode."""
-        task = next(each for each in plan.tasks.values() if each.entry.backend == self._backend)
-        self._supervisor_for(task.config).launch()
+        task = next(each for each in plan.tasks.values() if each.entry.backend.name == backend)
+        self._supervisor_for(task.entry.backend, task.config).launch()
 
     def play(self, plan: Plan, spec: EpisodeSpec) -> Episode:
         """One whole episode with the plan's policy. Raises EpisodeFailure if anything breaks."""
@@ -45,7 +48,7 @@ class Runner:
         last = self.begin(plan, spec)
         with self._policy_call():
             policy = plan.policy(
-                PolicyContext(spec, self._backend, self._running.backend.action_set)
+                PolicyContext(spec, plan.backend_of(spec.task_id), self._running.backend.action_set)
             )
         while not last.over:
             if time.monotonic() - self._started > limit_s:
@@ -63,12 +66,12 @@ class Runner:
         task = plan.tasks[spec.task_id]
         adopt(plan.reward_classes)
         self._episode = Episode.of(spec)
-        self._episode.backend = self._backend
+        self._episode.backend = task.entry.backend.name
         kwargs = {**task.kwargs, **spec.task_kwargs}
         config = (
             task.config.model_copy(update={"max_steps": max_steps}) if max_steps else task.config
         )
-        supervisor = self._supervisor_for(config)
+        supervisor = self._supervisor_for(task.entry.backend, config)
         supervisor.finish()
         supervisor.launch()  # a boot is not the episode's time
         self._episode.started_at, self._started = time.time(), time.monotonic()
@@ -145,11 +148,11 @@ class Runner:
         assert self._supervisor, "no episode has begun"
         return self._supervisor
 
-    def _supervisor_for(self, config: EnvConfig) -> Supervisor:
-        settings = (getattr(config, self._backend), config.limits)
+    def _supervisor_for(self, backend: BackendType, config: EnvConfig) -> Supervisor:
+        settings = (backend.name, backend.settings(config), config.limits)
         if self._supervisor is None or settings != self._settings:
             self.close()
-            self._supervisor = Supervisor(partial(make_backend, self._backend, config))
+            self._supervisor = Supervisor(partial(backend.build, config))
             self._settings = settings
         return self._supervisor
 

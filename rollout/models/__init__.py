@@ -1,1 +1,1 @@
-"""Calls to language models: the chat client and the prompt."""
+"""Calls to language models."""

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from rollout.backends.registry import BackendType
 from rollout.config.schema import ObservationKind
 
 
@@ -30,7 +31,7 @@ class Codec(ABC):
     action_space: "gym.spaces.Discrete[np.int64]"
 
     @abstractmethod
-    def encode(self, observation: Mapping[str, Any], backend: str) -> Encoded: ...
+    def encode(self, observation: Mapping[str, Any], backend: BackendType) -> Encoded: ...
 
     @abstractmethod
     def index_of(self, encoded: Encoded, step: Mapping[str, Any]) -> int | None:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rollout.actions.parser import Call, parse_calls
+from rollout.backends.registry import BackendType
 from rollout.backends.tree import TOGGLE_ROLES, Element, parse_tree
 from rollout.errors import ActionError
 from rollout.numeric.codec import Codec, Encoded
@@ -55,7 +56,7 @@ class ElementCodec(Codec):
                 return codec
         return None
 
-    def encode(self, observation: Mapping[str, Any], backend: str) -> Encoded:
+    def encode(self, observation: Mapping[str, Any], backend: BackendType) -> Encoded:
         goal = GoalWords(observation["goal"], self.max_texts)
         labels = self._offered(parse_tree(observation["axtree_txt"]), goal)
         elements = list(labels)
@@ -72,8 +73,7 @@ class ElementCodec(Codec):
             for index, text in enumerate(goal.texts if element.takes_text else ()):
                 pairs[row, index] = pair_features(element, label, index, goal, fields)
                 actions[first + 1 + index] = str(Call("fill", (element.bid, text.text)))
-        # A page's tree is whole; a device's shows only what is on the screen.
-        useful = len(SCREEN_ACTIONS) if backend == "android" else int(not elements)
+        useful = int(not elements) if backend.tree_is_whole else len(SCREEN_ACTIONS)
         for index, text_action in enumerate(SCREEN_ACTIONS[:useful]):
             actions[index - len(SCREEN_ACTIONS)] = text_action
         mask = np.array([each is not None for each in actions], np.float32)

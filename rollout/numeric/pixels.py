@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image
 
+from rollout.backends.registry import BackendType
 from rollout.numeric.codec import Codec, Encoded
 
 
@@ -25,10 +26,10 @@ class PixelCodec(Codec):
         self.observation_space = gym.spaces.Box(0, 1, (image_size, image_size, 3), np.float32)
         self.action_space = gym.spaces.Discrete(grid * grid)
 
-    def encode(self, observation: Mapping[str, Any], backend: str) -> Encoded:
+    def encode(self, observation: Mapping[str, Any], backend: BackendType) -> Encoded:
         image = Image.fromarray(observation["screenshot"].pixels())
         small = image.resize((self._image_size,) * 2, Image.Resampling.BOX)
-        verb, grid = "tap" if backend == "android" else "mouse_click", self._grid
+        verb, grid = backend.point_action, self._grid
         xs, ys = ([int((cell + 0.5) * size / grid) for cell in range(grid)] for size in image.size)
         actions = [f"{verb}({x}, {y})" for y in ys for x in xs]
         return _Picture(np.asarray(small, np.float32) / np.float32(255), actions, image.size)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rollout.actions.sets import ActionSet
+from rollout.backends.registry import BackendType
 from rollout.types import EpisodeSpec, Step
 
 
@@ -14,7 +15,7 @@ class PolicyContext:
     """What a policy is told as its episode starts."""
 
     spec: EpisodeSpec
-    backend: str
+    backend: BackendType
     action_set: ActionSet
 
 

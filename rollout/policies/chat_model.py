@@ -14,8 +14,8 @@ from rollout.models.client import (
     PromptTooLong,
     without_reasoning,
 )
-from rollout.models.prompt import PastStep, Prompter, with_screenshot
 from rollout.policies.base import Policy, PolicyContext, PolicyFactory
+from rollout.policies.prompt import PastStep, Prompter, with_screenshot
 from rollout.text import as_json
 from rollout.types import Step
 

@@ -5,13 +5,13 @@ from collections.abc import Collection
 from functools import partial
 
 from rollout.config.extras import require
-from rollout.config.imports import load_target
+from rollout.config.imports import check_arguments, load_target
 from rollout.config.schema import RunConfig
 from rollout.errors import ConfigError
 from rollout.policies.base import PolicyFactory
 from rollout.policies.heuristic import HeuristicPolicy
 from rollout.policies.simple import OraclePolicy, PythonPolicy, RandomPolicy
-from rollout.tasks.registry import TaskEntry, check_arguments
+from rollout.tasks.entry import TaskEntry
 
 
 def policy_factory(config: RunConfig, tasks: Collection[TaskEntry]) -> PolicyFactory:

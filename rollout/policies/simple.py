@@ -9,8 +9,8 @@ from typing import Any
 
 from rollout.actions.parser import Call
 from rollout.actions.sets import CHEAT
+from rollout.backends.screenshot import decoded
 from rollout.backends.tree import parse_tree
-from rollout.env.gym import decoded
 from rollout.policies.base import Policy, PolicyContext
 from rollout.types import Step
 

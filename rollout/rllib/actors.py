@@ -1,26 +1,85 @@
-"""The sampler's environments: a fleet of actors that is stepped one by one, as each is ready."""
+"""The sampler's environments: actors that are stepped one by one, as each is ready."""
 
 import contextlib
 import itertools
+import math
+import queue
+import uuid
+from collections.abc import Iterator
+from concurrent import futures
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from rollout.cluster import connection
-from rollout.cluster.fleet import Fleet
-from rollout.cluster.handle import ActorHandle, Shipment
-from rollout.cluster.scheduler import Job, Scheduler
+from rollout.cluster.calls import ActNumeric, ResetNumeric, Stepped
+from rollout.cluster.coordinator import Client, Coordinator
+from rollout.cluster.ray_cluster import coordinating
+from rollout.cluster.requests import Lease, SteppedRequest
+from rollout.cluster.scheduler import ENDLESS
+from rollout.config.schema import TaskChoice
 from rollout.episodes.numeric import NumericStep
 from rollout.episodes.plan import Plan
-from rollout.errors import ConfigError, RunAborted
+from rollout.episodes.recorder import Recorder
 from rollout.numeric import make_codec
 from rollout.rllib.envs import draw_spec
-from rollout.types import Episode, Failure
+from rollout.store.location import within
+from rollout.store.writer import output_address
+from rollout.types import Episode, EpisodeSpec, Failure
 
-# Short stays with a task, so that every batch has a mix of them.
-_STINT = 4
+Arrival = tuple[Lease[NumericStep], NumericStep | Failure]
+
+
+class SamplerClient(Client, SteppedRequest[NumericStep]):
+    """Begins episodes on idle actors, and queues what their resets and steps give."""
+
+    # Short stays with a task, so that every batch has a mix of them.
+    episodes_per_turn = 4
+    keeps_warm = True
+    # RLlib and Tune have reserved the CPUs that there are for their own actors.
+    reserves_cpus = False
+
+    def __init__(self, plan: Plan, recorder: Recorder, random: np.random.Generator) -> None:
+        self.plan, self._recorder = plan, recorder
+        self._unsubmitted = list(zip(plan.choices, random.spawn(len(plan.choices)), strict=True))
+        #: How many more episodes may begin.
+        self.allowed: float = 0
+        self.arrivals: queue.SimpleQueue[Arrival] = queue.SimpleQueue()
+
+    def tend(self, coordinator: Coordinator) -> None:
+        for index, (choice, random) in enumerate(self._unsubmitted):
+            backend = self.plan.backend_of(choice.id).name
+            coordinator.submit(self, index, backend, self._specs(choice, random), ENDLESS)
+        self._unsubmitted = []
+        self._recorder.outbox.take_stored()
+        coordinator.stop_if_hopeless()
+
+    def has_room(self) -> bool:
+        return self.allowed > 0 and not self._recorder.outbox.full
+
+    def reset(self, spec: EpisodeSpec) -> ResetNumeric:
+        return ResetNumeric(spec)
+
+    def on_lease(self, lease: Lease[NumericStep]) -> None:
+        self.allowed -= 1
+
+    def on_step(self, lease: Lease[NumericStep], stepped: Stepped[NumericStep]) -> None:
+        if not lease.returned:
+            self.arrivals.put((lease, stepped.seen))
+
+    def on_broken(self, lease: Lease[NumericStep], failure: Failure) -> None:
+        if not lease.returned:
+            self.allowed += 1
+            self.arrivals.put((lease, failure))
+
+    def on_episode(self, episode: Episode) -> None:
+        self._recorder.add(episode)
+
+    def _specs(self, choice: TaskChoice, random: np.random.Generator) -> Iterator[EpisodeSpec]:
+        while True:
+            spec = draw_spec(self.plan, choice, random)
+            yield from self._recorder.numbered(spec, 1) if self._recorder.outbox.writer else [spec]
 
 
 @dataclass(eq=False)
@@ -28,13 +87,11 @@ class Slot:
     """One episode under way."""
 
     index: int
-    worker: ActorHandle
-    job: Job
+    lease: Lease[NumericStep]
     #: The sampler's record of it, from its first observation on.
     episode: Any = None
     #: The action in flight, with what the module gave beside it.
     decision: Any = None
-    abandoned: bool = False
 
 
 class ActorEnvs(gym.vector.VectorEnv[Any, Any, Any]):
@@ -46,62 +103,64 @@ class ActorEnvs(gym.vector.VectorEnv[Any, Any, Any]):
         self.single_action_space = self.codec.action_space
         self.observation_space = gym.vector.utils.batch_space(self.single_observation_space, count)
         self.action_space = gym.vector.utils.batch_space(self.single_action_space, count)
-        self.slots: dict[int, Slot] = {}
-        self._scheduler = Scheduler(stint=_STINT)
-        generators = np.random.default_rng(seed).spawn(len(plan.choices))
-        for index, (choice, random) in enumerate(zip(plan.choices, generators, strict=True)):
-            specs = itertools.starmap(draw_spec, itertools.repeat((plan, choice, random)))
-            self._scheduler.add(index, plan.tasks[choice.id].entry.backend, specs, 2**60, None, 0)
-        self._fleet: Fleet | None = None
+        self.slots: dict[Lease[NumericStep], Slot] = {}
+        self._random = np.random.default_rng(seed)
+        self._running: tuple[Coordinator, SamplerClient] | None = None
         self._resources = contextlib.ExitStack()
 
-    @property
-    def fleet(self) -> Fleet:
-        """Started at first use, since RLlib also builds runners that never sample."""
-        if self._fleet is None:
-            self._resources.enter_context(connection.connected([self.plan]))
-            self._shipment = Shipment(self.plan)
-            # RLlib and Tune have reserved the CPUs that there are for their own actors.
-            self._fleet = Fleet([self._shipment], lambda backend: self.num_envs, reserve_cpus=False)
-            self._fleet.on_dismissal = self._scheduler.forget
-            self._resources.callback(self._fleet.close)
-        return self._fleet
+    def begin_batch(self, episodes: int | None, afresh: bool) -> None:
+        """Let exactly `episodes` end, or any number. `afresh` gives up those under way."""
+        coordinator, client = self._started()
+        applied: futures.Future[Any] = futures.Future()
 
-    def start_episodes(self, at_most: float) -> None:
-        for backend, idle in self.fleet.idle.items():
-            while idle and at_most > 0 and (job := self._scheduler.take(idle[0], backend)):
-                index = next(each for each in itertools.count() if each not in self.slots)
-                slot = self.slots[index] = Slot(index, idle.popleft(), job)
-                deadline_s = self.plan.config.limits.reset_call_s
-                slot.worker.call(slot, deadline_s, "reset_numeric", self._shipment, job.spec)
-                at_most -= 1
+        def apply() -> None:
+            if afresh:
+                coordinator.leases.release_all(client)
+                client.arrivals = queue.SimpleQueue()
+            client.allowed = math.inf if episodes is None else episodes
+            applied.set_result(None)
+
+        coordinator.post(apply)
+        futures.wait([applied, coordinator.stopped], return_when=futures.FIRST_COMPLETED)
+        if afresh:
+            self.slots.clear()
 
     def act(self, slot: Slot, index: int) -> None:
-        slot.worker.call(slot, self.plan.config.limits.step_call_s, "step_numeric", index)
-
-    def abandon_all(self) -> None:
-        for slot in self.slots.values():
-            slot.abandoned = True
+        coordinator, _ = self._started()
+        coordinator.post(lambda: coordinator.leases.step(slot.lease, ActNumeric(index)))
 
     def collect(self, timeout_s: float) -> list[tuple[Slot, NumericStep | Failure]]:
         """What has come in. A slot whose episode has ended or broken is given up."""
-        arrived: list[tuple[Slot, NumericStep | Failure]] = []
-        for outcome in self.fleet.poll(timeout_s):
-            slot, answer = outcome.errand, outcome.answer
-            if answer.fatal:
-                raise ConfigError(answer.fatal)
-            if answer.failure:
-                del self.slots[slot.index]
-                self._scheduler.failed(slot.job, slot.worker, answer.failure)
-                if self._scheduler.hopeless:
-                    raise RunAborted(f"every episode is failing. The last cause: {answer.failure}")
-            elif slot.abandoned or answer.value.terminated or answer.value.truncated:
-                del self.slots[slot.index]
-                self._scheduler.succeeded(slot.job, Episode.of(slot.job.spec))
-                self.fleet.release(slot.worker)
-            if not slot.abandoned:
-                arrived.append((slot, answer.failure or answer.value))
-        return arrived
+        coordinator, client = self._started()
+        if coordinator.stopped.done():
+            self.close_extras()
+            raise coordinator.stopped.result() or RuntimeError("the sampler is stopped")
+        arrivals = []
+        with contextlib.suppress(queue.Empty):
+            arrivals.append(client.arrivals.get(timeout=timeout_s))
+            arrivals += [client.arrivals.get() for _ in range(client.arrivals.qsize())]
+        return [(self._slot(lease, result), result) for lease, result in arrivals]
 
     def close_extras(self, **kwargs: Any) -> None:
+        self._running, self.slots = None, {}
         self._resources.close()
+
+    def _slot(self, lease: Lease[NumericStep], result: NumericStep | Failure) -> Slot:
+        if lease not in self.slots:
+            taken = {slot.index for slot in self.slots.values()}
+            self.slots[lease] = Slot(next(x for x in itertools.count() if x not in taken), lease)
+        is_over = isinstance(result, Failure) or result.terminated or result.truncated
+        return self.slots.pop(lease) if is_over else self.slots[lease]
+
+    def _started(self) -> tuple[Coordinator, SamplerClient]:
+        """At first use, since RLlib also builds runners that never sample."""
+        if self._running is None:
+            config = self.plan.config
+            # A folder has one writer, and an algorithm may have many samplers.
+            root = config.output and output_address(config.output)
+            output = root and within(root, f"sampler-{uuid.uuid4().hex[:8]}")
+            recorder = Recorder(config.model_copy(update={"output": output}))
+            self._resources.callback(recorder.close)
+            client = SamplerClient(self.plan, recorder, self._random)
+            self._running = self._resources.enter_context(coordinating([self.plan], client)), client
+        return self._running

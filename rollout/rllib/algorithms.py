@@ -24,6 +24,7 @@ _SHARED = {
     "train_batch_size_per_learner": 256,
     "num_env_runners": 0,
     "num_learners": 0,
+    "delay_between_env_runner_restarts_s": 1,
 }
 _RLLIB_NAMES = {"learning_rate": "lr", "discount": "gamma", "lambda": "lambda_"}
 _OFFLINE = {

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
+from rollout.backends.registry import find_backend
 from rollout.backends.screenshot import Screenshot
 from rollout.numeric.codec import Codec
 from rollout.store.reader import Row
@@ -45,7 +46,7 @@ def _episode(row: Row, steps: list[Row], codec: Codec) -> SingleAgentEpisode | N
             "last_action": last_action,
             "screenshot": Screenshot(step["screenshot"]),
         }
-        encoded = codec.encode(seen, row["backend"])
+        encoded = codec.encode(seen, find_backend(row["backend"]))
         observations.append(encoded.array)
         if (last_action := step["action"]) is not None:
             actions.append(codec.index_of(encoded, step))

@@ -1,7 +1,4 @@
-"""An env runner that steps whichever environments are ready, and batches inference over them.
-
-It overrides private methods of RLlib's runner, so Ray is held to one minor version.
-"""
+"""An env runner that steps whichever environments are ready, and batches inference over them."""
 
 import logging
 import math
@@ -12,13 +9,12 @@ import numpy as np
 from ray.rllib.callbacks.utils import make_callback
 from ray.rllib.core.columns import Columns
 from ray.rllib.env.env_context import EnvContext
-from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils.metrics import RLMODULE_INFERENCE_TIMER, WEIGHTS_SEQ_NO
-from ray.tune.registry import ENV_CREATOR, _global_registry
 
 from rollout.episodes.numeric import NumericStep
 from rollout.errors import ConfigError
+from rollout.rllib import compat
 from rollout.rllib.actors import ActorEnvs, Slot
 from rollout.rllib.envs import EnvCreator
 from rollout.types import Failure
@@ -27,18 +23,12 @@ logger = logging.getLogger("rollout")
 _TICK_S = 0.2
 
 
-class Sampler(SingleAgentEnvRunner):
+class Sampler(compat.EnvRunner):
     """Give it as `env_runner_cls`. It runs `num_envs_per_env_runner` actors of its own."""
-
-    config: Any
-    env: Any
-    _shared_data: Any
-    _increase_sampled_metrics: Any
 
     def make_env(self) -> None:
         config = self.config
-        known = isinstance(config.env, str) and _global_registry.contains(ENV_CREATOR, config.env)
-        creator = _global_registry.get(ENV_CREATOR, config.env) if known else None
+        creator = compat.registered_env(config.env)
         if not isinstance(creator, EnvCreator):
             raise ConfigError(
                 f"{config.env!r} is not one of our environments. Register the task, call "
@@ -47,26 +37,27 @@ class Sampler(SingleAgentEnvRunner):
         if self.env is not None:
             self.env.close()
         self.num_envs = count = config.num_envs_per_env_runner
-        plan = creator.plan(config.env_config, browser={"actors": count}, android={"actors": count})
-        self.env = ActorEnvs(plan, count, self._seed)
-        self._shared_data = {}
-        self._random = np.random.default_rng(self._seed)
+        plan = creator.plan(config.env_config, actors=count)
+        self.env = ActorEnvs(plan, count, self.runner_seed)
+        self._connector_data: dict[str, Any] = {}
+        self._random = np.random.default_rng(self.runner_seed)
         context = EnvContext(dict(config.env_config), self.worker_index or 0)
         self._notify("on_environment_created", env=self.env, env_context=context)
 
-    def _sample(
+    def collect(
         self,
-        *,
-        num_timesteps: int | None = None,
-        num_episodes: int | None = None,
+        num_timesteps: int | None,
+        num_episodes: int | None,
         explore: bool,
-        random_actions: bool = False,
-        force_reset: bool = False,
+        random_actions: bool,
+        force_reset: bool,
     ) -> list[SingleAgentEpisode]:
         envs: ActorEnvs = self.env
-        if force_reset or num_episodes is not None:
-            envs.abandon_all()
-            self._ongoing_episodes_for_metrics.clear()
+        afresh = force_reset or num_episodes is not None
+        # Exactly as many as are asked for, or the quick episodes would be over-represented.
+        envs.begin_batch(num_episodes, afresh)
+        if afresh:
+            self.earlier_chunks.clear()
         done: list[SingleAgentEpisode] = []
         steps, hand_in = 0, self._hand_in_time() if num_episodes is None else math.inf
         while (
@@ -75,11 +66,6 @@ class Sampler(SingleAgentEnvRunner):
             if time.monotonic() > hand_in:
                 logger.warning("slow environments: %d of %d steps in time", steps, num_timesteps)
                 break
-            # Exactly as many as are asked for, or the quick episodes would be over-represented.
-            under_way = sum(not slot.abandoned for slot in envs.slots.values())
-            envs.start_episodes(
-                math.inf if num_episodes is None else num_episodes - len(done) - under_way
-            )
             ready = []
             for slot, result in envs.collect(_TICK_S):
                 if isinstance(result, Failure):
@@ -88,10 +74,8 @@ class Sampler(SingleAgentEnvRunner):
                     steps += self._record(slot, result)
                     ready.append(slot)
             done += self._advance(ready, explore, random_actions) if ready else []
-        self._done_episodes_for_metrics.extend(done)
         chunks = [*done, *self._cut_unfinished()]
-        self._log_env_steps(metric=self._metrics_num_env_steps_sampled, num_steps=steps)
-        self._increase_sampled_metrics(steps, len(done))
+        self.count_sampled(steps, done)
         self._count_failed(0)
         return [chunk.to_numpy() if self.episodes_to_numpy else chunk for chunk in chunks]
 
@@ -125,14 +109,11 @@ class Sampler(SingleAgentEnvRunner):
 
     def _drop(self, slot: Slot, failure: Failure) -> int:
         """Forget a broken episode. Returns the number of steps that go with it."""
-        logger.warning(
-            "%s seed %d is dropped: %s", slot.job.spec.task_id, slot.job.spec.seed, failure
-        )
         self._count_failed(1)
         self.metrics.log_value(("failures_by_kind", failure.kind.value), 1, reduce="lifetime_sum")
         if slot.episode is None:
             return 0
-        self._ongoing_episodes_for_metrics.pop(slot.episode.id_, None)
+        self.earlier_chunks.pop(slot.episode.id_, None)
         return len(slot.episode)
 
     def _advance(
@@ -145,7 +126,7 @@ class Sampler(SingleAgentEnvRunner):
             episode = slot.episode
             self._notify_of("on_episode_step" if episode.t else "on_episode_start", slot)
             if episode.is_done:
-                earlier = self._ongoing_episodes_for_metrics.get(episode.id_, [])
+                earlier = self.earlier_chunks.get(episode.id_, [])
                 self._notify_of("on_episode_end", slot, prev_episode_chunks=earlier)
                 success = float(episode.get_infos(-1)["success"])
                 self.metrics.log_value(
@@ -161,7 +142,7 @@ class Sampler(SingleAgentEnvRunner):
         self, episodes: list[SingleAgentEpisode], explore: bool, at_random: bool
     ) -> list[tuple[Any, Any, dict[str, Any]]]:
         """For each episode: the action for the environment, the one to record, and extras."""
-        version = {WEIGHTS_SEQ_NO: self._weights_seq_no}
+        version = {WEIGHTS_SEQ_NO: self.weights_version}
         if at_random or self.module is None:
             allowed = (self.env.codec.allowed(each.get_observations(-1)) for each in episodes)
             return [(action, action, dict(version)) for action in map(self._random.choice, allowed)]
@@ -170,9 +151,9 @@ class Sampler(SingleAgentEnvRunner):
             "rl_module": self.module,
             "episodes": episodes,
             "explore": explore,
-            "shared_data": self._shared_data,
+            "shared_data": self._connector_data,
         }
-        batch = self._env_to_module(batch={}, **shared)
+        batch = self.to_module(batch={}, **shared)
         with self.metrics.log_time(RLMODULE_INFERENCE_TIMER):
             if explore:
                 outputs = self.module.forward_exploration(
@@ -180,7 +161,7 @@ class Sampler(SingleAgentEnvRunner):
                 )
             else:
                 outputs = self.module.forward_inference(batch)
-        outputs = self._module_to_env(batch=outputs, **shared)
+        outputs = self.to_env(batch=outputs, **shared)
         actions = outputs.pop(Columns.ACTIONS)
         for_env = outputs.pop(Columns.ACTIONS_FOR_ENV, actions)
         return [
@@ -196,9 +177,9 @@ class Sampler(SingleAgentEnvRunner):
         """Their actions stay in flight, so the environments work while the learner does."""
         chunks = []
         for slot in self.env.slots.values():
-            if not slot.abandoned and (chunk := slot.episode) is not None and len(chunk):
+            if (chunk := slot.episode) is not None and len(chunk):
                 slot.episode = chunk.cut(len_lookback_buffer=self.config.episode_lookback_horizon)
-                self._ongoing_episodes_for_metrics[chunk.id_].append(chunk)
+                self.earlier_chunks[chunk.id_].append(chunk)
                 chunks.append(chunk)
         return chunks
 
@@ -219,7 +200,7 @@ class Sampler(SingleAgentEnvRunner):
     def _notify(self, event: str, **details: Any) -> None:
         make_callback(
             event,
-            callbacks_objects=self._callbacks,
+            callbacks_objects=self.callback_objects,
             callbacks_functions=getattr(self.config, f"callbacks_{event}"),
             kwargs={"env_runner": self, "metrics_logger": self.metrics, **details},
         )

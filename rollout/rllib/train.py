@@ -16,10 +16,12 @@ import yaml
 from matplotlib.figure import Figure
 
 from rollout.cluster import connection
-from rollout.cluster.scaling import check_android_room
+from rollout.cluster.ray_cluster import RayCluster
+from rollout.cluster.scaling import capacity
 from rollout.config.schema import RunConfig
 from rollout.episodes.plan import Plan
 from rollout.errors import ConfigError, RunAborted
+from rollout.rllib import compat
 from rollout.rllib.algorithms import algorithm_config
 from rollout.store import lock
 from rollout.store.location import Location
@@ -63,31 +65,45 @@ def train(plan: Plan, folder: Path, report: Callable[[Progress], None]) -> list[
 
 def _check_room(plan: Plan, config: Any) -> None:
     """Here, since RLlib answers an error in a remote runner by starting it again."""
-    if "android" not in plan.backends or plan.config.train.data:
-        return
     runners = max(1, config.num_env_runners)
     runners += max(1, config.evaluation_num_env_runners) if config.evaluation_interval else 0
-    room, each = check_android_room(plan), plan.config.train.envs
-    if (runners - 1) * each >= room:
-        raise ConfigError(
-            f"train.envs: {runners} env runners keep {each} devices each, and there is room for "
-            f"{room:g}, so one could wait for ever. Lower it, or use fewer runners."
-        )
+    for backend in () if plan.config.train.data else plan.backends.values():
+        room = capacity(RayCluster(), plan, backend.needs(plan.config))
+        if (runners - 1) * (each := plan.config.train.envs) >= room:
+            raise ConfigError(
+                f"train.envs: {runners} env runners keep {each} devices each, and there is room "
+                f"for {room:g}, so one could wait for ever. Lower it, or use fewer runners."
+            )
 
 
 def _count_restart(algorithm: Any, **details: Any) -> None:
-    algorithm.idle_restarts += 1
+    """Checkpoints name this function, and may be opened by code that does not count."""
+    algorithm.idle_restarts = getattr(algorithm, "idle_restarts", 0) + 1
 
 
 def _iterate(algorithm: Any, history: list[Progress], started: float) -> Progress:
     """One iteration that got somewhere. APPO's end by the clock, with or without new steps."""
     algorithm.idle_restarts = 0
     while algorithm.idle_restarts < _MAX_IDLE_RESTARTS:
-        row = _progress(algorithm.train(), history, time.monotonic() - started)
+        try:
+            row = _progress(algorithm.train(), history, time.monotonic() - started)
+        except (ConfigError, RunAborted):
+            raise
+        except Exception:
+            _stop_if_a_sampler_has(algorithm)
+            raise
         if row["steps"] not in (0, history[-1]["steps"] if history else 0):
+            compat.note_stop(algorithm.config, "")  # other runners still work
             return row
+        _stop_if_a_sampler_has(algorithm)
         logging.getLogger("rollout").warning("no new steps yet")
     raise RunAborted("the env runners keep failing. RLlib has logged the cause above.")
+
+
+def _stop_if_a_sampler_has(algorithm: Any) -> None:
+    if cause := compat.noted_stop(algorithm.config):
+        compat.note_stop(algorithm.config, "")
+        raise RunAborted(cause) from None
 
 
 def is_trained(folder: Path, plan: Plan) -> bool:

@@ -1,16 +1,15 @@
 """Trains the points of a sweep as trials of Ray Tune."""
 
 import math
-import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from ray import tune
 
-from rollout.cluster import connection
+from rollout.cluster.ray_cluster import RayCluster
+from rollout.cluster.ray_compat import environment
 from rollout.cluster.shipping import PackedPlan
 from rollout.episodes.plan import Plan
 from rollout.errors import RunAborted
@@ -35,15 +34,15 @@ def tune_all(plans: Mapping[Path, Plan]) -> None:
         _, *helpers = config.algo_class.default_resource_request(config).bundles
         return tune.PlacementGroupFactory([{"CPU": _TRIAL_CPUS}, *helpers])
 
-    parcels = {folder: PackedPlan.pack(plan) for folder, plan in left.items()}
-    trial = tune.with_resources(tune.with_parameters(_trial, parcels=parcels), resources)
+    packed = {folder: PackedPlan.pack(plan) for folder, plan in left.items()}
+    trial = tune.with_resources(tune.with_parameters(_trial, packed=packed), resources)
     busiest = max(x.config.train.envs * x.config.browser.cpus_per_actor for x in left.values())
-    at_once = max(1, int(sum(node.cpus for node in connection.nodes()) / (1 + busiest)))
+    at_once = max(1, int(sum(node.cpus for node in RayCluster().nodes()) / (1 + busiest)))
     with (
         tempfile.TemporaryDirectory(prefix="rollout-tune-") as scratch,
         # Relative paths in the config stay valid, and Ctrl-C comes to us.
-        mock.patch.dict(os.environ, RAY_CHDIR_TO_TRIAL_DIR="0", TUNE_DISABLE_SIGINT_HANDLER="1"),
-        mock.patch.dict(os.environ, RAY_AIR_NEW_OUTPUT="0"),  # which would name the scratch folder
+        environment(RAY_CHDIR_TO_TRIAL_DIR="0", TUNE_DISABLE_SIGINT_HANDLER="1"),
+        environment(RAY_AIR_NEW_OUTPUT="0"),  # which would name the scratch folder
     ):
         results = tune.Tuner(
             trial,
@@ -58,8 +57,8 @@ def tune_all(plans: Mapping[Path, Plan]) -> None:
         raise RunAborted(f"{len(errors)} of {len(left)} trainings broke. The first cause: {cause}")
 
 
-def _trial(point: dict[str, Any], parcels: Mapping[str, PackedPlan]) -> None:
-    plan = parcels[point["folder"]].open()
+def _trial(point: dict[str, Any], packed: Mapping[str, PackedPlan]) -> None:
+    plan = packed[point["folder"]].open()
     adopt(plan.reward_classes)
     for task in plan.tasks.values():
         registry.add(task.entry)

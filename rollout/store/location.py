@@ -70,3 +70,9 @@ class Location:
         for name in self.names():
             if name.startswith(_PARTIAL):
                 self.delete(name)
+
+
+def within(root: str, name: str) -> str:
+    """The address of a subfolder. A URI keeps its query."""
+    path, mark, query = root.partition("?") if "://" in root else (root, "", "")
+    return f"{path.rstrip('/')}/{name}{mark}{query}"

@@ -4,6 +4,7 @@ import os
 import time
 import uuid
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,8 @@ _OPERATIONAL = (
     "browser.actors browser.cpus_per_actor browser.executable browser.recycle_episodes "
     "browser.record_video_dir browser.record_trace_dir "
     "android.actors android.cpus_per_actor android.devices android.sdk android.boot_s "
-    "android.adb_keys policy.base_url policy.api_key_env policy.timeout_s policy.max_concurrent"
+    "android.adb_keys policy.base_url policy.api_key_env policy.timeout_s policy.max_concurrent "
+    "backends.*.actors backends.*.cpus_per_actor"
 ).split()
 
 
@@ -143,8 +145,10 @@ def _check_same_run(earlier: RunReader, asked: RunConfig, template: bytes | None
 
 
 def differences(before: Any, now: Any, key: str = "") -> Iterator[str]:
-    if key in _OPERATIONAL or before == now:
+    if before == now or any(fnmatchcase(key, each) for each in _OPERATIONAL):
         return
+    if key.startswith("backends.") and key.count(".") == 1:
+        before, now = before or {}, now or {}  # a section that is left out has its defaults
     if isinstance(before, dict) and isinstance(now, dict):
         for name in {**before, **now}:
             yield from differences(before.get(name), now.get(name), f"{key}.{name}".lstrip("."))

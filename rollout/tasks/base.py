@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rollout.types import ChatMessages, Goal, Verdict
+
 if TYPE_CHECKING:
     from playwright.sync_api import Page
 
     from rollout.backends.android.device import Device
-
-Goal = str | list[dict[str, Any]] | None
-ChatMessages = list[dict[str, Any]]
-Verdict = tuple[float, bool, str, dict[str, Any]]
 
 
 class _Task:

@@ -1,37 +1,47 @@
-"""A stand-in for Chromium that only waits, for tests and benchmarks of what lies above it.
+"""A back end that only waits, for tests and benchmarks of what lies above the screen.
 
-List this module in `imports`, and set browser.pw_chromium_kwargs.channel=simulated.
+It is registered as any user's would be: list this module in `imports`.
 """
 
+import io
 import random
 import time
 
-from rollout import AbstractBrowserTask, register_task
-from rollout.actions.sets import Actions, ActionSet, action
-from rollout.backends.base import Backend
-from rollout.env import make
-from rollout.episodes import runner
-from rollout.errors import FailureKind
+import numpy as np
+from PIL import Image
+
+from rollout import register_backend, register_task
+from rollout.backends import ActionError, Actions, Backend, Screenshot, action
 
 SETTINGS = {
     "imports": ["tests.support.simulated"],
     "tasks": ["test.simulated"],
     "observation": ["axtree"],
-    "browser": {"pw_chromium_kwargs": {"channel": "simulated"}},
 }
+NAMES = ("ONE", "TWO", "SIX")
+
+
+def actors(count):
+    return f"backends.simulated.actors={count}"
 
 
 class Clicks(Actions):
     @action("bid", "click('1')")
     def click(self, bid: str) -> None:
         """Click."""
+        if bid not in ("1", "2", "3"):
+            raise ActionError(f"There is no element {bid}.")
         self.screen.clicked.append(bid)
+        self.target_box = [0, 10 * int(bid), 40, 10]
 
 
 class Simulated(Backend):
-    name, failure_kind, launch_s = "browser", FailureKind.BROWSER, 10
-    action_set = ActionSet(Clicks)
+    """Three buttons."""
+
+    actions_class = Clicks
+    launch_s = 10
     handle = property(lambda self: self)
+    broken = None
 
     def prepare(self, task_id, seed, task, kinds):
         self.clicked = []
@@ -41,43 +51,38 @@ class Simulated(Backend):
         actions.screen = self
         return actions
 
-    def setup(self, task):
-        return task.setup(self)
-
-    def perform(self, actions, name, arguments):
-        getattr(actions, name)(**arguments)
-
     def observe(self, kinds):
-        return {
-            "url": "simulated",
-            "axtree_txt": "[1] button 'ONE'\n[2] button 'TWO'\n[3] button 'SIX'",
-        }
+        seen = {"url": "simulated"}
+        if "axtree" in kinds:
+            focus = dict.fromkeys(self.clicked[-1:], ", focused")
+            lines = (
+                f"[{x}] button '{y}'{focus.get(x, '')}" for x, y in zip("123", NAMES, strict=True)
+            )
+            seen["axtree_txt"] = "\n".join(lines)
+        if "screenshot" in kinds:
+            Image.new("RGB", (40, 40)).save(picture := io.BytesIO(), "PNG")
+            seen["screenshot"] = Screenshot(png=picture.getvalue())
+        return seen
 
-    def settle(self):
-        return ""
+    def fault(self):
+        return self.broken
 
-    def step_facts(self):
-        return {}
-
-    costly_facts = step_facts
-    now = staticmethod(time.monotonic)
-    launch = fault = abort = close = lambda self: None
+    launch = abort = lambda self: None
 
 
-class Waiting(AbstractBrowserTask):
+class Waiting:
     """Click the named button, `length` times. Delays and faults are drawn afresh at each call."""
 
     def __init__(self, seed, length=1, reset_s=0, step_s=0, slow_s=0, crashes=0, hangs=0, breaks=0):
-        super().__init__(seed)
         vars(self).update(locals())
-        self.wanted = self.random.randint(3)
+        self.wanted = np.random.RandomState(seed).randint(3)
 
     def setup(self, screen):
         draw = random.random()
         if draw < self.crashes:
             raise RuntimeError("crashed on purpose")
         time.sleep(600 if draw > 1 - self.hangs else self.reset_s)
-        return f"Click button {('ONE', 'TWO', 'SIX')[self.wanted]}.", {}
+        return f"Click button {NAMES[self.wanted]}.", {}
 
     def validate(self, screen, chat_messages):
         if random.random() < self.breaks:
@@ -86,14 +91,16 @@ class Waiting(AbstractBrowserTask):
         done = len(screen.clicked) >= self.length
         return float(done and screen.clicked[-1] == str(self.wanted + 1)), done, "", {}
 
-
-def make_backend(name, config):
-    return (
-        Simulated()
-        if config.browser.pw_chromium_kwargs == {"channel": "simulated"}
-        else make.make_backend(name, config)
-    )
+    def cheat(self, screen, chat_messages):
+        screen.clicked += [str(self.wanted + 1)] * self.length
 
 
-register_task("test.simulated", Waiting)
-runner.make_backend = make_backend
+def click(obs, bid="1", log=None):
+    if log:
+        with open(log, "a") as file:
+            file.write("x")
+    return f"click('{bid}')"
+
+
+register_backend("simulated", Simulated)
+register_task("test.simulated", Waiting, backend="simulated")

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import tempfile
 import time
 from pathlib import Path
 
@@ -182,3 +183,12 @@ class CountingAgent:
     def act(self, obs):
         self.count += 1
         return f"send_msg_to_user('{self.prefix}{self.count} {obs['screenshot'].shape}')"
+
+
+def leave_a_file(obs, note):
+    Path(note).write_text(tempfile.mkdtemp())
+    time.sleep(60)
+
+
+def follow_links(obs):
+    return next(f"click('{x.bid}')" for x in parse_tree(obs["axtree_txt"]) if x.role == "link")

@@ -1,7 +1,6 @@
 """What an agent can do on a device. There is no shell action, and its text is always quoted."""
 
 import re
-import time
 from typing import Annotated
 
 from pydantic import Field
@@ -47,10 +46,6 @@ class AndroidActions(Actions):
         self.size = device.screen_size()
         #: What the last call should have left in the focused field.
         self.expected_text: str | None = None
-
-    def wait(self, seconds: float) -> None:
-        self.check_time_left(seconds)
-        time.sleep(seconds)
 
     @action("bid", "click('12')")
     def click(self, bid: str) -> None:

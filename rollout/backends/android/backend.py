@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rollout.actions.sets import Actions, ActionSet, Chat
+from rollout.actions.sets import Actions, Chat
 from rollout.backends.android import claims, uitree
 from rollout.backends.android.actions import AndroidActions
 from rollout.backends.android.device import Device, wait_for
@@ -19,15 +19,18 @@ from rollout.backends.base import Backend
 from rollout.backends.screenshot import Screenshot
 from rollout.config.schema import AndroidConfig, Limits
 from rollout.errors import EpisodeFailure, FailureKind
-from rollout.tasks.base import Goal
+from rollout.types import Goal
 
 _BOOTED, _INSTALLED = "rollout-booted", "rollout-installed"
 _ATTACH_S = 10.0
 
 
 class AndroidBackend(Backend):
-    name = "android"
-    failure_kind = FailureKind.DEVICE
+    """One emulator that it boots itself, or one running device that it claims."""
+
+    config: AndroidConfig
+    config_class = AndroidConfig
+    actions_class = AndroidActions
     observation_keys = {
         "always": ("url", "activity"),
         "axtree": ("axtree_txt", "focused_element_bid"),
@@ -35,10 +38,7 @@ class AndroidBackend(Backend):
     }
 
     def __init__(self, config: AndroidConfig, limits: Limits) -> None:
-        self.action_set = ActionSet(AndroidActions, config.action_subsets)
         self.launch_s = config.launch_s
-        self._config = config
-        self._limits = limits
         self._device: Device | None = None
         self._emulator: Emulator | None = None
         self._claim: socket.socket | None = None
@@ -46,7 +46,7 @@ class AndroidBackend(Backend):
         self._installed: str | None = None
         self._views: list[uitree.View] | None = None
         self._frame: NDArray[np.uint8] | None = None
-        super().__init__()
+        super().__init__(config, limits)
 
     @property
     def handle(self) -> Device:
@@ -59,18 +59,18 @@ class AndroidBackend(Backend):
         if self._device:
             return
         self._installed = None
-        if self._config.devices:
+        if self.config.devices:
             self._attach()
             return
-        self._emulator = Emulator(self._config)
+        self._emulator = Emulator(self.config)
         self._use("127.0.0.1", self._emulator.launch())
-        self._await_boot(self._config.boot_s)
-        if self._config.reset == "snapshot":
+        self._await_boot(self.config.boot_s)
+        if self.config.reset == "snapshot":
             self._snapshot("save", _BOOTED)
 
     def prepare(self, task_id: str, seed: int, task: Any, kinds: Collection[str]) -> None:
         self._task_id, self._task, self._kinds = task_id, task, kinds
-        if self._config.reset == "snapshot":
+        if self.config.reset == "snapshot":
             self._snapshot("load", _INSTALLED if self._installed == task_id else _BOOTED)
 
     def actions(self, chat: Chat) -> Actions:
@@ -79,8 +79,9 @@ class AndroidBackend(Backend):
 
     def setup(self, task: Any) -> tuple[Goal, dict[str, Any]]:
         if self._task_id != self._installed:
+            self._installed = None  # if it breaks half way, no task is installed
             task.install(self.handle)
-            if self._config.reset == "snapshot":
+            if self.config.reset == "snapshot":
                 self._snapshot("save", _INSTALLED)
             self._installed = self._task_id
         clear_log(self.handle)
@@ -99,7 +100,7 @@ class AndroidBackend(Backend):
         if "axtree" in self._kinds:
             return self._check_typing(self._current_views())  # a dump waits until the UI is idle
         if "screenshot" in self._kinds:
-            deadline = time.monotonic() + self._config.settle_s
+            deadline = time.monotonic() + self.config.settle_s
             self._frame = self.handle.screenshot()
             while time.monotonic() < deadline:
                 before, self._frame = self._frame, self.handle.screenshot()
@@ -128,9 +129,6 @@ class AndroidBackend(Backend):
             raise EpisodeFailure(FailureKind.DEVICE, "Android's system_server has restarted")
         return observation
 
-    def step_facts(self) -> dict[str, Any]:
-        return {"dialogs": []}
-
     def costly_facts(self) -> dict[str, Callable[[], Any]]:
         return {
             "screen_text": lambda: "\n".join(
@@ -139,11 +137,8 @@ class AndroidBackend(Backend):
             "log_lines": lambda: [asdict(line) for line in self._log.new_lines()],
         }
 
-    def now(self) -> float:
-        return time.monotonic()
-
     def truncation(self) -> str | None:
-        return self._task._truncation(self.handle, self._activity, self._config.away_steps)  # type: ignore[no-any-return]
+        return self._task._truncation(self.handle, self._activity, self.config.away_steps)  # type: ignore[no-any-return]
 
     def fault(self) -> str | None:
         exit_cause = self._emulator.exit_cause() if self._emulator else None
@@ -163,13 +158,13 @@ class AndroidBackend(Backend):
         self._device = self._emulator = self._claim = None
 
     def _use(self, host: str, port: int) -> None:
-        self._device = Device(host, port, self._config.adb_keys, self._limits.step_s)
+        self._device = Device(host, port, self.config.adb_keys, self.limits.step_s)
 
     def _attach(self) -> None:
         causes: dict[str, str] = {}
 
         def attached() -> bool:
-            for host, port, self._claim in claims.unclaimed_devices(self._config.devices):  # noqa: B020
+            for host, port, self._claim in claims.unclaimed_devices(self.config.devices):  # noqa: B020
                 self._use(host, port)
                 if (cause := self.handle.try_to_connect()) is None:
                     return True
@@ -177,7 +172,7 @@ class AndroidBackend(Backend):
                 self.close()
             return False
 
-        if not wait_for(attached, min(_ATTACH_S, self._config.boot_s)):
+        if not wait_for(attached, min(_ATTACH_S, self.config.boot_s)):
             told = "; ".join(f"{address}: {cause}" for address, cause in causes.items())
             mend = ". Check android.devices, and that the device is on and listens there"
             cause = told + mend if told else "every device has another owner"
@@ -204,7 +199,7 @@ class AndroidBackend(Backend):
             self._emulator.snapshot(verb, name)
         except OSError as error:
             raise EpisodeFailure(FailureKind.DEVICE, str(error)) from error
-        self._await_boot(self._limits.step_s)
+        self._await_boot(self.limits.step_s)
 
     def _current_views(self) -> list[uitree.View]:
         self._views = self._views or self.handle.views()

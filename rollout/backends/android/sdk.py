@@ -7,11 +7,11 @@ from pathlib import Path
 
 import psutil
 
-from rollout.cluster.placement import EMULATOR_MEMORY
 from rollout.config.schema import AndroidConfig
 from rollout.errors import ConfigError, suggest
 
 KVM = "/dev/kvm"
+EMULATOR_MEMORY = 4 * 2**30
 
 
 def find_emulator(config: AndroidConfig) -> Path:

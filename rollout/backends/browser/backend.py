@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from playwright.sync_api import Error as PlaywrightError
 from playwright.sync_api import Page
 
-from rollout.actions.sets import Actions, ActionSet, Chat
+from rollout.actions.sets import Actions, Chat
 from rollout.backends.base import Backend
 from rollout.backends.browser.actions import BrowserActions
 from rollout.backends.browser.captures import Captures
@@ -24,16 +24,20 @@ from rollout.backends.browser.settle import settle
 from rollout.backends.browser.tab import NO_ANSWER
 from rollout.config.schema import BrowserConfig, Limits
 from rollout.errors import ActionError, EpisodeFailure, FailureKind
-from rollout.tasks.base import ChatMessages, Goal, Verdict
+from rollout.types import ChatMessages, Goal, Verdict
 
 _Result = TypeVar("_Result")
 _READ_ATTEMPTS = 10
 
 
 class BrowserBackend(Backend):
-    name = "browser"
+    """One Chromium. Each episode gets a context of its own, or a tab that has been wiped."""
+
+    config: BrowserConfig
+    config_class = BrowserConfig
+    actions_class = BrowserActions
     failure_kind = FailureKind.BROWSER
-    launch_s = 120.0
+    handle_name = "page"
     observation_keys = {
         "always": (
             "url",
@@ -48,9 +52,6 @@ class BrowserBackend(Backend):
     }
 
     def __init__(self, config: BrowserConfig, limits: Limits) -> None:
-        self.action_set = ActionSet(BrowserActions, config.action_subsets)
-        self._config = config
-        self._limits = limits
         self._chromium: Chromium | None = None
         self._context: Context | None = None
         self._made_for: object = None
@@ -58,7 +59,7 @@ class BrowserBackend(Backend):
         self._episodes = 0
         self._reusable = False
         self._acted = False
-        super().__init__()
+        super().__init__(config, limits)
 
     @property
     def context(self) -> Context:
@@ -74,7 +75,7 @@ class BrowserBackend(Backend):
             self._chromium.pump()
 
     def launch(self) -> None:
-        config = self._config
+        config = self.config
         if self._chromium and (
             self._episodes >= config.recycle_episodes or self._chromium.devtools.fault
         ):
@@ -85,7 +86,7 @@ class BrowserBackend(Backend):
 
     def prepare(self, task_id: str, seed: int, task: Any, kinds: Collection[str]) -> None:
         assert self._chromium, "not launched"
-        config = self._config
+        config = self.config
         self._episodes += 1
         self._task = task
         self._captures = Captures(config, task_id, seed)
@@ -111,7 +112,7 @@ class BrowserBackend(Backend):
 
     def actions(self, chat: Chat) -> Actions:
         self._actions = BrowserActions(
-            chat, self.context, self._task, not self._config.slow_mo, self._clock
+            chat, self.context, self._task, not self.config.slow_mo, self._clock
         )
         return self._actions
 
@@ -140,7 +141,7 @@ class BrowserBackend(Backend):
         # BrowserGym's tasks ask for a scale by setting it on the page.
         scale = vars(page).pop("_bgym_scale_factor", getattr(task, "scale_factor", 1.0))
         self._actions.scale = scale
-        self._observer = Observer(context, self._config.tags_to_mark == "all", scale)
+        self._observer = Observer(context, self.config.tags_to_mark == "all", scale)
         return outcome  # type: ignore[no-any-return]
 
     def perform(self, actions: Actions, name: str, arguments: dict[str, Any]) -> None:
@@ -168,11 +169,11 @@ class BrowserBackend(Backend):
         if not self._acted:
             self._actions.needs_paint = True
         self._acted = False
-        if self._config.pre_observation_delay:
-            delay_end = time.monotonic() + self._config.pre_observation_delay
+        if self.config.pre_observation_delay:
+            delay_end = time.monotonic() + self.config.pre_observation_delay
             self.context.devtools.wait_until(lambda: False, delay_end)
         error = self._finish_step(self._actions.needs_paint)
-        if self._config.network != "replay":
+        if self.config.network != "replay":
             self._outages.check()
         return self.context.chromium.guard.take_blocked() or error
 
@@ -232,8 +233,8 @@ class BrowserBackend(Backend):
             return self._settle(paint)
         # Painted before and after, or scroll and hover events would come at any page time.
         error = self._settle(paint=True)
-        deadline = time.monotonic() + min(self._limits.step_s / 6, self._waiting_left_s())
-        self._clock.advance(self._config.clock_step_ms, deadline)
+        deadline = time.monotonic() + min(self.limits.step_s / 6, self._waiting_left_s())
+        self._clock.advance(self.config.clock_step_ms, deadline)
         return self._settle(paint=True) or error
 
     def _time_running(self, needed: bool) -> contextlib.AbstractContextManager[None]:
@@ -245,12 +246,12 @@ class BrowserBackend(Backend):
 
     def _settle(self, paint: bool) -> str:
         left_s = self._waiting_left_s()
-        cap_s = min(self._config.settle_s, self._limits.step_s / 4, left_s / 2)
-        return settle(self.context, cap_s, min(self._limits.step_s / 3, left_s - cap_s), paint)
+        cap_s = min(self.config.settle_s, self.limits.step_s / 4, left_s / 2)
+        return settle(self.context, cap_s, min(self.limits.step_s / 3, left_s - cap_s), paint)
 
     def _waiting_left_s(self) -> float:
         """A step's waits share one allowance. Its deadline would fail it, and dodge its reward."""
-        step_s, acting_ends = self._limits.step_s, self._actions.deadline
+        step_s, acting_ends = self.limits.step_s, self._actions.deadline
         if not acting_ends:  # in setup
             return math.inf
         return max(acting_ends + 0.3 * step_s - time.monotonic(), step_s / 50)
@@ -269,7 +270,7 @@ class BrowserBackend(Backend):
         self._context = None
 
     def _context_options(self, task: Any) -> dict[str, Any]:
-        config = self._config
+        config = self.config
         viewport = config.viewport.model_dump() if config.viewport else task.viewport
         options = {
             "viewport": viewport,

@@ -6,9 +6,10 @@ from functools import cache
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
-from rollout.tasks.base import AbstractBrowserTask, ChatMessages, Goal, Verdict
+from rollout.tasks.base import AbstractBrowserTask
 from rollout.tasks.miniwob.names import PASS_MARKS
 from rollout.tasks.miniwob.pages import html_folder
+from rollout.types import ChatMessages, Goal, Verdict
 
 if TYPE_CHECKING:
     from playwright.sync_api import Page

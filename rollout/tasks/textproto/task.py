@@ -8,10 +8,11 @@ from rollout.backends.android import outputs
 from rollout.backends.android.device import CommandError, Device, wait_for
 from rollout.backends.android.logs import LogReader
 from rollout.errors import EpisodeFailure, FailureKind
-from rollout.tasks.base import AbstractAndroidTask, ChatMessages, Goal, Verdict
+from rollout.tasks.base import AbstractAndroidTask
 from rollout.tasks.textproto import requests
 from rollout.tasks.textproto.log_rules import LogRules
 from rollout.tasks.textproto.taskfile import TaskFile
+from rollout.types import ChatMessages, Goal, Verdict
 
 _MIN_ATTEMPTS = 3
 _RETRY_PAUSE_S = 0.5

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import need
-from tests.support.android.emulator import HERE, TOOLS
+from tests.support.android.emulator import HERE
 
 REAL_DEVICE = os.environ.get("ROLLOUT_TEST_DEVICE")
 stand_in_only = pytest.mark.skipif(bool(REAL_DEVICE), reason="it reaches into the stand-in")
@@ -16,8 +16,6 @@ stand_in_only = pytest.mark.skipif(bool(REAL_DEVICE), reason="it reaches into th
 
 def install_sdk(folder):
     """Returns the environment that points at it."""
-    need((TOOLS / "ready").exists(), "adbd is not unpacked: run scripts/fetch_adbd.sh")
-    need(os.geteuid() == 0, "confining adbd needs root")
     program = folder / "sdk/emulator/emulator"
     program.parent.mkdir(parents=True)
     program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -IS "{HERE}/emulator.py" "$@"\n')

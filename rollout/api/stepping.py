@@ -1,0 +1,113 @@
+"""A session's calls, carried to the coordinator's thread and waited for."""
+
+from collections.abc import Callable
+from concurrent import futures
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rollout.cluster.calls import Act, Locate, Reset, Stepped
+from rollout.cluster.coordinator import Coordinator
+from rollout.cluster.requests import Lease, SteppedRequest
+from rollout.episodes.plan import Plan
+from rollout.episodes.recorder import Recorder
+from rollout.errors import EpisodeFailure
+from rollout.types import Episode, EpisodeSpec, Position, Status, Transition
+
+
+@dataclass(frozen=True)
+class SessionSource:
+    """What a pool's sessions share."""
+
+    coordinator: Coordinator
+    plan: Plan
+    recorder: Recorder
+    policy_version: Callable[[], int]
+    lease_s: float
+
+
+class SessionRequest(SteppedRequest[Transition]):
+    """`begin`, `act` and `locate` block, and are for one thread at a time. They raise
+    EpisodeFailure if the episode has broken."""
+
+    keeps_actor = True
+
+    def __init__(self, source: SessionSource, wait_s: float) -> None:
+        self.plan, self.lease_s, self.wait_s = source.plan, source.lease_s, wait_s
+        self._source, self._coordinator = source, source.coordinator
+        self._lease: Lease[Transition] | None = None
+        #: The caller waits for this.
+        self._reply: Future[Any] | None = None
+        self._ended_by: Exception = RuntimeError("there is no episode under way")
+
+    def begin(self, spec: EpisodeSpec) -> Stepped[Transition]:
+        spec = replace(spec, policy_version=self._source.policy_version())
+        (spec,) = self._source.recorder.numbered(spec, 1)
+        return self._wait(lambda: self._coordinator.leases.ask(self, spec, self._lease))  # type: ignore[no-any-return]
+
+    def act(self, action: str) -> Stepped[Transition]:
+        leases = self._coordinator.leases
+        return self._wait(lambda: self._on_lease(lambda held: leases.step(held, Act(action))))  # type: ignore[no-any-return]
+
+    def locate(self) -> Position:
+        leases = self._coordinator.leases
+        return self._wait(  # type: ignore[no-any-return]
+            lambda: self._on_lease(lambda held: leases.call(held, Locate(), self._answer))
+        )
+
+    def close(self) -> None:
+        def cancel() -> None:
+            if self._lease is None or self._lease.returned:  # else the call in flight will answer
+                self.on_error(RuntimeError("the session is closed"))
+            self._coordinator.cancel(self)
+
+        self._coordinator.post(cancel)
+
+    def reset(self, spec: EpisodeSpec) -> Reset:
+        return Reset(spec)
+
+    def on_lease(self, lease: Lease[Transition]) -> None:
+        self._lease = lease
+
+    def on_step(self, lease: Lease[Transition], stepped: Stepped[Transition]) -> None:
+        self._answer(stepped)
+
+    def on_episode(self, episode: Episode) -> None:
+        self._source.recorder.add(episode)
+        if episode.status is Status.FAILED:
+            last = episode.failures[-1]
+            self.on_error(EpisodeFailure(last.kind, last.message))
+
+    def on_error(self, error: Exception) -> None:
+        self._ended_by = error
+        reply, self._reply = self._reply, None
+        if reply:
+            reply.set_exception(error)
+
+    def _answer(self, value: object) -> None:
+        reply, self._reply = self._reply, None
+        if reply:
+            reply.set_result(value)
+
+    def _on_lease(self, call: Callable[[Lease[Transition]], None]) -> None:
+        if self._lease and self._lease.job:
+            call(self._lease)
+        else:
+            self.on_error(self._ended_by)
+
+    def _wait(self, start: Callable[[], None]) -> Any:
+        reply: Future[Any] = Future()
+
+        def post() -> None:
+            self._reply = reply
+            if self.cancelled:
+                self.on_error(RuntimeError("the session is closed"))
+            else:
+                start()
+
+        self._coordinator.post(post)
+        stopped = self._coordinator.stopped
+        futures.wait([reply, stopped], return_when=futures.FIRST_COMPLETED)
+        if not reply.done():
+            raise stopped.result() or RuntimeError("the pool is closed")
+        return reply.result()

@@ -1,0 +1,104 @@
+"""Plays runs to their end, and streams their episodes once they are stored."""
+
+import contextlib
+import queue
+from collections.abc import Callable, Generator, Sequence
+
+from rollout.analysis.report import try_to_write_report
+from rollout.cluster.coordinator import Client, Coordinator
+from rollout.cluster.ray_cluster import coordinating
+from rollout.cluster.requests import Request
+from rollout.episodes.ledger import Ledger
+from rollout.types import Episode
+
+_TICK_S = 0.1
+
+
+class _Run(Request):
+    def __init__(self, ledger: Ledger) -> None:
+        self.plan, self.ledger = ledger.plan, ledger
+
+    def on_episode(self, episode: Episode) -> None:
+        self.ledger.add(episode)
+
+
+class RunClient(Client):
+    """Submits what the runs' folders lack, and passes episodes on when they have been stored."""
+
+    def __init__(self, ledgers: Sequence[Ledger]) -> None:
+        self.has_succeeded = any(ledger.tally.overall.scored for ledger in ledgers)
+        self._ledgers = ledgers
+        self._submitted = False
+        self._most_unread = self._last_part = 0
+        #: Stored episodes. None wakes the reader.
+        self.unread: queue.SimpleQueue[Episode | None] = queue.SimpleQueue()
+
+    def tend(self, coordinator: Coordinator) -> None:
+        if not self._submitted:
+            self._submitted = True
+            for run in map(_Run, self._ledgers):
+                for index, left in enumerate(run.ledger.backlogs):
+                    coordinator.submit(
+                        run, (run, index), left.backend, left.specs, left.count, left.proven
+                    )
+        done = not coordinator.scheduler.unfinished
+        self.take_stored(flush=done)
+        # Episodes come a part at a time, so a reader is slow only once it is a whole part behind.
+        self._most_unread = len(coordinator.fleet.actors) + self._last_part
+        coordinator.stop_if_hopeless()
+        if done:
+            coordinator.stop()
+
+    def has_room(self) -> bool:
+        return not self.reader_is_behind and not any(x.outbox.full for x in self._ledgers)
+
+    @property
+    def reader_is_behind(self) -> bool:
+        return self.unread.qsize() > self._most_unread
+
+    def take_stored(self, flush: bool) -> None:
+        stored = [each for ledger in self._ledgers for each in ledger.outbox.take_stored(flush)]
+        self._last_part = len(stored) or self._last_part
+        for episode in stored:
+            self.unread.put(episode)
+
+
+def stream(
+    ledgers: Sequence[Ledger], on_tick: Callable[[int], None] = lambda actors: None
+) -> Generator[Episode, None, None]:
+    """All the runs share one fleet. However this ends, the episodes that came in are stored.
+
+    `on_tick` is given the number of actors that are ready.
+    """
+    try:
+        if any(ledger.resumed < ledger.requested for ledger in ledgers):
+            yield from _play(ledgers, on_tick)
+    finally:
+        for ledger in ledgers:
+            try_to_write_report(ledger.writer)
+
+
+def _play(
+    ledgers: Sequence[Ledger], on_tick: Callable[[int], None]
+) -> Generator[Episode, None, None]:
+    client = RunClient(ledgers)
+    with contextlib.ExitStack() as finish:
+        for ledger in ledgers:
+            finish.callback(ledger.outbox.take_stored, flush=True)
+        coordinator = finish.enter_context(coordinating([x.plan for x in ledgers], client))
+        coordinator.stopped.add_done_callback(lambda _: client.unread.put(None))
+        while not coordinator.stopped.done():
+            on_tick(coordinator.fleet.ready)
+            if client.reader_is_behind:
+                coordinator.wake()
+            try:
+                episode = client.unread.get(timeout=_TICK_S)
+            except queue.Empty:
+                continue
+            if episode:
+                yield episode
+        on_tick(coordinator.fleet.ready)
+        client.take_stored(flush=True)
+        yield from filter(None, (client.unread.get() for _ in range(client.unread.qsize())))
+        if error := coordinator.stopped.result():
+            raise error

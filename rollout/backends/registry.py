@@ -1,0 +1,177 @@
+"""The back ends by name, with what the driver has to know of each without starting one."""
+
+import inspect
+import re
+from dataclasses import dataclass
+from typing import ClassVar
+
+from rollout.actions.sets import ActionSet
+from rollout.backends.android.sdk import EMULATOR_MEMORY
+from rollout.backends.base import Backend
+from rollout.backends.browser.executable import find_chromium
+from rollout.config.extras import require
+from rollout.config.schema import BackendConfig, EnvConfig
+from rollout.config.validation import dotted, validate
+from rollout.errors import ConfigError, suggest
+
+_ACTOR_MEMORY = 0.4 * 2**30
+_ATTACHED_CPUS = 0.1
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What one actor of a back end takes, and where it can go."""
+
+    cpus: float
+    launch_s: float
+    memory: float = _ACTOR_MEMORY
+    kvm: bool = False
+    #: If it drives devices that already run: how many there are. Such actors go on the driver's
+    #: node, from which the addresses were written and where one lock holds.
+    devices: int | None = None
+
+
+@dataclass(frozen=True)
+class BackendType:
+    """A back end as the rest of the engine sees it. It travels to the actors with its tasks."""
+
+    name: str
+    backend_class: type[Backend] | None = None
+    gym_namespaces: ClassVar[tuple[str, ...]] = ("rollout",)
+    #: What a prompt calls it.
+    description: ClassVar[str] = "a computer"
+    #: The action that presses a point of the screenshot.
+    point_action: ClassVar[str] = "tap"
+    #: Its tree also holds what is scrolled out of view.
+    tree_is_whole: ClassVar[bool] = False
+
+    def load(self) -> type[Backend]:
+        assert self.backend_class
+        return self.backend_class
+
+    @property
+    def config_key(self) -> str:
+        return f"backends.{self.name}"
+
+    def settings(self, config: EnvConfig) -> BackendConfig:
+        given = config.backends.get(self.name, {})
+        return validate(self.load().config_class, given, lambda x: dotted([self.config_key, *x]))
+
+    def build(self, config: EnvConfig) -> Backend:
+        backend = self.load()(self.settings(config), config.limits)
+        backend.name = self.name
+        return backend
+
+    def action_set(self, config: EnvConfig) -> ActionSet:
+        return ActionSet(self.load().actions_class, self.settings(config).action_subsets)
+
+    def needs(self, config: EnvConfig) -> Needs:
+        return Needs(self.settings(config).cpus_per_actor, self.load().launch_s)
+
+    def check_task(self, task_id: str, config: EnvConfig) -> None:
+        """Refuse now what would otherwise fail every episode."""
+        if self.settings(config).action_subsets is not None:
+            self.action_set(config)
+
+    def check_node(self, config: EnvConfig) -> None:
+        """Refuse this node, if that can be told without starting Ray."""
+
+    def repeatability_hint(self, config: EnvConfig) -> str:
+        """A sentence on how to make two plays of an episode agree, if there is a way."""
+        return ""
+
+
+# These two import their classes late, since Playwright and adb-shell are slow to load.
+
+
+class _Browser(BackendType):
+    gym_namespaces = ("rollout", "browsergym")
+    description = "a web browser"
+    point_action = "mouse_click"
+    tree_is_whole = True
+    config_key = "browser"
+
+    def load(self) -> type[Backend]:
+        from rollout.backends.browser.backend import BrowserBackend
+
+        return BrowserBackend
+
+    def settings(self, config: EnvConfig) -> BackendConfig:
+        return config.browser
+
+    def needs(self, config: EnvConfig) -> Needs:
+        return Needs(config.browser.cpus_per_actor, Backend.launch_s)
+
+    def check_task(self, task_id: str, config: EnvConfig) -> None:
+        super().check_task(task_id, config)
+        if config.browser.network == "replay":
+            from rollout.backends.browser.recording import recordings_of
+
+            recordings_of(config.browser.har_dir, task_id)
+
+    def check_node(self, config: EnvConfig) -> None:
+        if not config.browser.pw_chromium_kwargs:
+            find_chromium(config.browser.executable, config.browser.headless)
+
+    def repeatability_hint(self, config: EnvConfig) -> str:
+        return "Pages with timers need browser.clock=virtual." * (config.browser.clock == "real")
+
+
+class _Android(BackendType):
+    description = "an Android device"
+    config_key = "android"
+
+    def load(self) -> type[Backend]:
+        require("android")
+        from rollout.backends.android.backend import AndroidBackend
+
+        return AndroidBackend
+
+    def settings(self, config: EnvConfig) -> BackendConfig:
+        return config.android
+
+    def needs(self, config: EnvConfig) -> Needs:
+        android = config.android
+        if android.devices:
+            return Needs(_ATTACHED_CPUS, android.launch_s, devices=len(android.devices))
+        return Needs(android.cpus_per_actor, android.launch_s, EMULATOR_MEMORY, kvm=True)
+
+    def check_task(self, task_id: str, config: EnvConfig) -> None:
+        require("android")
+        super().check_task(task_id, config)
+
+
+_BUILT_IN = {each.name: each for each in (_Browser("browser"), _Android("android"))}
+_registered: dict[str, BackendType] = {}
+
+
+def register_backend(name: str, backend_class: type[Backend]) -> None:
+    """Make a back end known to `register_task(..., backend=name)`.
+
+    Its keys go under `backends.<name>` in a config. Registering a name again replaces it for the
+    tasks that are registered afterwards.
+    """
+    if not isinstance(name, str) or not re.fullmatch(r"[\w-]+", name):
+        raise ConfigError(f"back end {name!r}: a name may hold only letters, digits, '_' and '-'.")
+    if name in _BUILT_IN:
+        raise ConfigError(f"the back end '{name}' is built in. Choose another name.")
+    if not (inspect.isclass(backend_class) and issubclass(backend_class, Backend)):
+        raise ConfigError(f"back end '{name}': give a subclass of rollout.backends.Backend.")
+    if missing := sorted(backend_class.__abstractmethods__):
+        raise ConfigError(f"back end '{name}' must define {', '.join(missing)}.")
+    adopt_backend(BackendType(name, backend_class))
+
+
+def adopt_backend(backend: BackendType) -> None:
+    """Register one that arrived by pickle."""
+    if backend.name not in _BUILT_IN:
+        _registered[backend.name] = backend
+
+
+def find_backend(name: str) -> BackendType:
+    if found := _BUILT_IN.get(name) or _registered.get(name):
+        return found
+    raise ConfigError(
+        f"there is no back end '{name}'. {suggest(str(name), [*_BUILT_IN, *_registered])} "
+        "Back ends of your own are loaded through `imports`."
+    )

@@ -1,0 +1,86 @@
+"""What the coordinator needs of the world: nodes, actors, a clock and a queue of events."""
+
+import contextlib
+import queue
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from rollout.cluster.calls import Call, CallResult, Value
+from rollout.cluster.placement import Node
+from rollout.config.schema import RayConfig
+from rollout.episodes.plan import Plan
+from rollout.types import Episode, Failure
+
+Event = Callable[[], object]
+Reply = Callable[[CallResult[Value]], None]
+
+
+@dataclass(frozen=True)
+class Vacancy:
+    """Room for one more actor."""
+
+    backend: str
+    cpus: float
+    kvm: bool
+    #: None asks for a node that is not among `known_nodes`, which an autoscaler may then add.
+    node: str | None
+    known_nodes: Sequence[str] = ()
+
+
+class RemoteActor(Protocol):
+    def send(self, call: Call[Value], plan: Plan, reply: Reply[Value]) -> None:
+        """`reply` may be called on any thread, or never."""
+
+    def kill(self) -> None: ...
+
+
+class Metrics(Protocol):
+    def episode(self, episode: Episode) -> None: ...
+
+    def failure(self, failure: Failure) -> None: ...
+
+    def load(self, waiting: int, running: int) -> None: ...
+
+
+class Cluster(ABC):
+    """`RayCluster` is the real one. Tests of the coordinator put a simulated one in its place."""
+
+    metrics: Metrics
+
+    def __init__(self) -> None:
+        self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+
+    def now(self) -> float:
+        return time.monotonic()
+
+    def post(self, event: Event) -> None:
+        """From any thread: have `event` called on the coordinator's."""
+        self._events.put(event)
+
+    def events(self, timeout_s: float) -> Iterator[Event]:
+        """Those that have been posted, after waiting up to `timeout_s` for the first."""
+        with contextlib.suppress(queue.Empty):
+            yield self._events.get(timeout=timeout_s)
+            for _ in range(self._events.qsize()):
+                yield self._events.get_nowait()
+
+    @abstractmethod
+    def nodes(self) -> list[Node]: ...
+
+    @abstractmethod
+    def own_node(self) -> str: ...
+
+    @abstractmethod
+    def can_grow(self, config: RayConfig, resource: str) -> bool:
+        """Whether an autoscaler can add nodes that have `resource`."""
+
+    @abstractmethod
+    def start_actor(self, vacancy: Vacancy, landed: Reply[str]) -> RemoteActor:
+        """`landed` is given the id of its node."""
+
+    @abstractmethod
+    def close_actors(self, actors: Sequence[RemoteActor]) -> None:
+        """Give idle actors a few seconds to close their back ends in good order."""

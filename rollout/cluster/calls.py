@@ -1,0 +1,152 @@
+"""What the driver can ask of an actor. Each call has a result type and a deadline."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, TypeVar
+
+from rollout.episodes.numeric import NumericPlay, NumericStep
+from rollout.episodes.plan import Plan
+from rollout.episodes.runner import Runner
+from rollout.errors import ConfigError, EpisodeFailure, FailureKind, locate
+from rollout.text import storable
+from rollout.types import Episode, EpisodeSpec, Failure, Position, Transition
+
+Value = TypeVar("Value")
+Seen = TypeVar("Seen")
+#: For importing the user's modules, on top of the back end's own launch.
+_START_S = 30.0
+
+
+@dataclass
+class CallResult(Generic[Value]):
+    """How a call ended: with a value, a failure, or a fatal error."""
+
+    value: Value | None = None
+    failure: Failure | None = None
+    #: The message of a ConfigError: no retry can help.
+    fatal: str | None = None
+    #: The actor's process should not be used again.
+    tainted: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return not (self.failure or self.fatal)
+
+    def get(self) -> Value:
+        assert self.ok
+        return self.value  # type: ignore[return-value]
+
+
+@dataclass
+class ActorState:
+    """What an actor keeps from one call to the next."""
+
+    runner: Runner = field(default_factory=Runner)
+    numeric: NumericPlay = field(init=False)
+
+    def attempt(self, work: Callable[[], Value]) -> CallResult[Value]:
+        """Errors travel back to the driver as data."""
+        try:
+            return CallResult(work())
+        except ConfigError as error:
+            return CallResult(fatal=str(error), tainted=self.runner.leaked_thread)
+        except EpisodeFailure as error:
+            failure = Failure(error.kind, storable(error.message[:4000]))
+            return CallResult(failure=failure, tainted=self.runner.leaked_thread)
+        except Exception as error:
+            failure = Failure(FailureKind.ACTOR, storable(locate(error)))
+            return CallResult(failure=failure, tainted=True)
+
+
+@dataclass
+class Stepped(Generic[Seen]):
+    """What a reset or a step shows to a caller that chooses the actions."""
+
+    seen: Seen
+    #: The record of the episode, if this ended it.
+    episode: Episode | None = None
+
+
+class Call(ABC, Generic[Value]):
+    """It is pickled, and `run` is called in the actor."""
+
+    @abstractmethod
+    def run(self, state: ActorState, plan: Plan) -> Value: ...
+
+    def deadline_s(self, plan: Plan) -> float:
+        """The actor keeps the config's deadlines. This one catches an actor that no longer can."""
+        return plan.config.limits.step_call_s
+
+
+@dataclass
+class Warm(Call[None]):
+    backend: str
+
+    def run(self, state: ActorState, plan: Plan) -> None:
+        state.runner.warm(plan, self.backend)
+
+    def deadline_s(self, plan: Plan) -> float:
+        return _START_S + plan.backends[self.backend].needs(plan.config).launch_s
+
+
+@dataclass
+class Play(Call[Episode]):
+    """A whole episode, with the plan's policy or the spec's script."""
+
+    spec: EpisodeSpec
+    #: Fetches the policy's options, which are sent once for a whole group.
+    options: Callable[[], dict[str, Any]] = dict
+
+    def run(self, state: ActorState, plan: Plan) -> Episode:
+        return state.runner.play(plan, replace(self.spec, policy_options=self.options()))
+
+    def deadline_s(self, plan: Plan) -> float:
+        return plan.config.limits.episode_call_s
+
+
+@dataclass
+class _Start(Call[Stepped[Seen]]):
+    spec: EpisodeSpec
+
+    def deadline_s(self, plan: Plan) -> float:
+        limits = plan.config.limits
+        return limits.episode_call_s if self.spec.script else limits.reset_call_s
+
+
+class Reset(_Start[Transition]):
+    def run(self, state: ActorState, plan: Plan) -> Stepped[Transition]:
+        return Stepped(state.runner.begin(plan, self.spec))
+
+
+@dataclass
+class Act(Call[Stepped[Transition]]):
+    action: str
+
+    def run(self, state: ActorState, plan: Plan) -> Stepped[Transition]:
+        last = state.runner.advance(self.action)
+        return Stepped(last, state.runner.end() if last.over else None)
+
+
+class ResetNumeric(_Start[NumericStep]):
+    def run(self, state: ActorState, plan: Plan) -> Stepped[NumericStep]:
+        state.numeric = NumericPlay(state.runner, plan, self.spec)
+        return Stepped(state.numeric.reset())
+
+
+@dataclass
+class ActNumeric(Call[Stepped[NumericStep]]):
+    index: int
+
+    def run(self, state: ActorState, plan: Plan) -> Stepped[NumericStep]:
+        return Stepped(state.numeric.step(self.index), state.numeric.episode)
+
+
+class Locate(Call[Position]):
+    def run(self, state: ActorState, plan: Plan) -> Position:
+        return state.runner.position()
+
+
+class Abandon(Call[None]):
+    def run(self, state: ActorState, plan: Plan) -> None:
+        state.runner.abandon()

@@ -1,0 +1,146 @@
+"""The coordinator's cluster, on Ray."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from functools import cache, partial
+from typing import Any
+
+import ray
+from ray.exceptions import ActorUnavailableError, ActorUnschedulableError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from rollout.cluster import connection, ray_compat
+from rollout.cluster.actor import EnvActor
+from rollout.cluster.base import Cluster, RemoteActor, Reply, Vacancy
+from rollout.cluster.calls import Call, CallResult, Value
+from rollout.cluster.coordinator import Client, Coordinator
+from rollout.cluster.metrics import RayMetrics
+from rollout.cluster.placement import Node
+from rollout.cluster.shipping import PackedPlan
+from rollout.config.schema import RayConfig
+from rollout.episodes.plan import Plan
+from rollout.errors import ConfigError, FailureKind, describe
+from rollout.types import Failure
+
+_CLOSE_S = 10.0
+
+
+@contextlib.contextmanager
+def coordinating(plans: Sequence[Plan], client: Client) -> Iterator[Coordinator]:
+    """Connect to Ray, and run a coordinator for `client` until the block ends."""
+    with (
+        connection.connected(plans),
+        contextlib.closing(Coordinator(RayCluster(plans), plans, client)) as coordinator,
+    ):
+        coordinator.start()
+        yield coordinator
+
+
+class RayCluster(Cluster):
+    """Starts Ray actors, and brings them the plans, which are packed once for all of them."""
+
+    def __init__(self, plans: Sequence[Plan] = ()) -> None:
+        super().__init__()
+        self.metrics = RayMetrics()
+        self._own_node = str(ray.get_runtime_context().get_node_id())
+        self._packed = {plan.id: ray.put(PackedPlan.pack(plan)) for plan in plans}
+
+    def nodes(self) -> list[Node]:
+        alive = [(each["NodeID"], each["Resources"]) for each in ray.nodes() if each["Alive"]]
+        return [
+            Node(node_id, has.get("CPU", 0.0), has.get("memory", 0.0), int(has.get("kvm", 0)))
+            for node_id, has in alive
+        ]
+
+    def own_node(self) -> str:
+        return self._own_node
+
+    def can_grow(self, config: RayConfig, resource: str) -> bool:
+        if config.autoscaling == "auto":
+            return ray_compat.autoscaler_offers(resource)
+        return config.autoscaling
+
+    def start_actor(self, vacancy: Vacancy, landed: Reply[str]) -> RemoteActor:
+        # Ray takes fractions only below 1.
+        options: dict[str, Any] = {"num_cpus": int(vacancy.cpus) or vacancy.cpus}
+        options["resources"] = {"kvm": 1} if vacancy.kvm else {}
+        # Either strategy also keeps the actor out of a Tune trial's placement group.
+        if vacancy.node:
+            options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(
+                vacancy.node, soft=False
+            )
+        else:
+            options["scheduling_strategy"] = "DEFAULT"
+            options["label_selector"] = {"ray.io/node-id": f"!in({','.join(vacancy.known_nodes)})"}
+        actor = _actor_class().options(**options).remote()
+        _await(actor.node.remote(), landed)
+        return _RayActor(actor, self._packed)
+
+    def close_actors(self, actors: Sequence[RemoteActor]) -> None:
+        if actors and ray.is_initialized():
+            closing = [x.handle.close.remote() for x in actors if isinstance(x, _RayActor)]
+            ray.wait(closing, num_returns=len(closing), timeout=_CLOSE_S)
+
+
+class _RayActor:
+    def __init__(self, handle: Any, packed: dict[str, Any]) -> None:
+        self.handle = handle
+        self._packed = packed
+        self._has_plans: set[str] = set()
+
+    def send(self, call: Call[Value], plan: Plan, reply: Reply[Value]) -> None:
+        packed = None if plan.id in self._has_plans else self._packed[plan.id]
+        self._has_plans.add(plan.id)
+        _await(self.handle.run.remote(call, plan.id, packed), reply)
+
+    def kill(self) -> None:
+        if ray.is_initialized():  # else the call would start Ray anew
+            ray.kill(self.handle)
+
+
+def share_options(options: dict[str, Any]) -> Callable[[], dict[str, Any]]:
+    """Put a policy's options where any actor can fetch them, as they are now."""
+    try:
+        return partial(_fetch_options, ray.put(options))
+    except Exception as error:
+        raise _unsendable(error) from None
+
+
+def _fetch_options(reference: Any) -> dict[str, Any]:
+    try:
+        return dict(ray.get(reference))
+    except Exception as error:
+        raise _unsendable(error) from None
+
+
+def _unsendable(error: Exception) -> ConfigError:
+    cause = describe(error.__cause__ or error).partition("\n")[0]
+    return ConfigError(
+        f"policy_options cannot be sent to the actors: {cause:.300}. Give plain data or arrays."
+    )
+
+
+@cache
+def _actor_class() -> Any:
+    # Task events feed Ray's dashboard, at a cost for every call.
+    return ray.remote(enable_task_events=False)(EnvActor)  # type: ignore[call-overload]
+
+
+def _await(reference: Any, reply: Reply[Value]) -> None:
+    reference.future().add_done_callback(lambda done: reply(_result_of(done)))
+
+
+def _result_of(future: "Future[CallResult[Value]]") -> CallResult[Value]:
+    try:
+        return future.result()
+    except Exception as error:
+        text = " ".join(str(error).split())
+        lost_node = isinstance(error, ActorUnavailableError | ActorUnschedulableError)
+        if lost_node or "its node has died" in text:
+            failure = Failure(FailureKind.NODE, f"the actor's node is lost. {text[-300:]}")
+        elif isinstance(error, RayTaskError):  # the actor catches all but errors of pickling
+            failure = Failure(FailureKind.ACTOR, f"a result could not be sent. {text[-600:]}")
+        else:
+            failure = Failure(FailureKind.ACTOR, f"the actor died. {text[-600:]}")
+        return CallResult(failure=failure, tainted=True)

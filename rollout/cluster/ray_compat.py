@@ -1,0 +1,69 @@
+"""Every private name of Ray's that we use. A test lists them, and says which an upgrade took."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import ray
+from ray._common.utils import get_system_memory
+from ray._private import ray_constants, state
+from ray._private.node import Node
+from ray._private.utils import get_num_cpus
+from ray._private.worker import global_worker
+
+
+def node_size() -> tuple[float, float]:
+    """This node's cores and memory, within a container's limits."""
+    return get_num_cpus(), get_system_memory()
+
+
+def init_on_loopback(temp_dir: str | None, **options: Any) -> None:
+    """`ray.init` for a new cluster that listens on loopback alone, and calls nobody."""
+    with (
+        # Despite its name, the second is what makes Ray listen on loopback alone.
+        environment(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
+        # Ray reads these two as it is imported, which the program may have done already.
+        _replaced(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        _replaced(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        # With no dashboard this process only gathers usage statistics, and it asks the cloud's
+        # metadata address even when they are off.
+        _replaced(Node, "start_api_server", lambda *args, **kwargs: None),
+    ):
+        ray.init("local", include_dashboard=False, _temp_dir=temp_dir, **options)
+
+
+def raylet_pid() -> int:
+    """Of the cluster that this process has started."""
+    node: Any = global_worker.node
+    (raylet,) = node.all_processes[ray_constants.PROCESS_TYPE_RAYLET]
+    return int(raylet.process.pid)
+
+
+def autoscaler_offers(resource: str) -> bool:
+    scaling = state.state.get_cluster_config()
+    groups = scaling.node_group_configs if scaling else ()
+    return any(group.max_count != 0 and group.resources.get(resource) for group in groups)
+
+
+@contextlib.contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    """Ray takes some settings from environment variables alone."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+@contextlib.contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)

@@ -1,0 +1,74 @@
+"""How a client asks the coordinator for episodes, and hears what became of them."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic
+
+from rollout.cluster.calls import Call, Play, Seen, Stepped
+from rollout.cluster.handle import ActorHandle
+from rollout.episodes.plan import Plan
+from rollout.types import Episode, EpisodeSpec, Failure
+
+if TYPE_CHECKING:
+    from rollout.cluster.scheduler import Job
+
+
+class Request(ABC):
+    """Episodes that the actors play whole, with the plan's policy.
+
+    Its methods are called on the coordinator's thread, so they must not wait or run users' code.
+    """
+
+    plan: Plan
+    #: Set by `Coordinator.cancel`. An episode that is under way is then not tried again.
+    cancelled = False
+
+    def play(self, spec: EpisodeSpec) -> Call[Episode]:
+        return Play(spec)
+
+    @abstractmethod
+    def on_episode(self, episode: Episode) -> None:
+        """Called once for each episode: it was scored, or its last attempt broke."""
+
+    def on_error(self, error: Exception) -> None:
+        """An episode cannot be played, and no retry can help. Raising stops the coordinator."""
+        raise error
+
+
+class SteppedRequest(Request, Generic[Seen]):
+    """Episodes whose actions the client chooses. For each, it gets a lease on an actor."""
+
+    #: The lease outlasts the episode, so that the next one need not wait for an actor.
+    keeps_actor = False
+    #: The longest wait for an actor, and the longest time without a call.
+    wait_s = lease_s = math.inf
+
+    @abstractmethod
+    def reset(self, spec: EpisodeSpec) -> Call[Stepped[Seen]]: ...
+
+    @abstractmethod
+    def on_lease(self, lease: "Lease[Seen]") -> None:
+        """An attempt has got an actor."""
+
+    @abstractmethod
+    def on_step(self, lease: "Lease[Seen]", stepped: Stepped[Seen]) -> None:
+        """The reset or a step has ended."""
+
+    def on_broken(self, lease: "Lease[Seen]", failure: Failure) -> None:
+        """An attempt broke. Unless it is tried again, `on_episode` follows."""
+
+
+@dataclass(eq=False)
+class Lease(Generic[Seen]):
+    """A client's hold on one actor."""
+
+    request: SteppedRequest[Seen]
+    actor: ActorHandle
+    #: The episode under way.
+    job: "Job | None" = None
+    #: The client has seen that episode's first observation.
+    shown: bool = False
+    last_used: float = 0.0
+    #: The client can make no more calls.
+    returned: bool = False

@@ -1,0 +1,72 @@
+"""A registered task."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from rollout.backends.registry import BackendType
+from rollout.config.imports import check_arguments
+from rollout.config.schema import EnvConfig
+from rollout.errors import ConfigError
+
+if TYPE_CHECKING:
+    from rollout.tasks.textproto.taskfile import TaskFile
+
+
+@dataclass(frozen=True, eq=False)
+class TaskEntry:
+    """How to build a task. It travels to the actors by pickle."""
+
+    id: str
+    task_class: Callable[..., Any]
+    backend: BackendType
+    frozen_kwargs: dict[str, Any] = field(default_factory=dict)
+    default_kwargs: dict[str, Any] = field(default_factory=dict)
+    nondeterministic: bool = True
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+    max_steps: int | None = None
+    #: The file that defines it, if one does.
+    file: "TaskFile | None" = None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "TaskEntry":
+        # Gymnasium copies a spec's arguments; a task must get the objects it was registered with.
+        return self
+
+    def arguments(self, task_kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        if clash := sorted(self.frozen_kwargs.keys() & task_kwargs.keys()):
+            raise ConfigError(
+                f"task '{self.id}': {', '.join(clash)} is frozen by its registration. "
+                "Register it under default_task_kwargs to let it be overridden."
+            )
+        return {**self.default_kwargs, **task_kwargs, **self.frozen_kwargs}
+
+    def check(self, task_kwargs: Mapping[str, Any]) -> None:
+        """Refuse arguments that the task's constructor would."""
+        if inspect.isabstract(self.task_class):
+            missing = ", ".join(sorted(self.task_class.__abstractmethods__))  # type: ignore[attr-defined]
+            raise ConfigError(f"task '{self.id}' must define {missing}.")
+        arguments = {"seed": 0, **self.arguments(task_kwargs)}
+        if "seed" in task_kwargs:
+            raise ConfigError(f"task '{self.id}': set the seed with `seeds`, not as an argument.")
+        check_arguments(self.task_class, arguments, f"task '{self.id}'")
+
+    def check_runnable(self, task_kwargs: Mapping[str, Any], config: EnvConfig) -> None:
+        """Refuse now what would otherwise fail every episode."""
+        self.check(task_kwargs)
+        self.backend.check_task(self.id, config)
+        if missing := self.missing_files():
+            raise ConfigError("\n".join(missing))
+
+    def missing_files(self) -> list[str]:
+        return self.file.missing_files() if self.file else []
+
+    def build(self, seed: int | None, task_kwargs: Mapping[str, Any]) -> Any:
+        return self.task_class(seed=seed, **self.arguments(task_kwargs))
+
+    @property
+    def can_cheat(self) -> bool:
+        cheat = getattr(self.task_class, "cheat", None)
+        # By name, since BrowserGym's own base class counts too.
+        inherited = ("AbstractBrowserTask.cheat", "AbstractAndroidTask.cheat")
+        return cheat is not None and cheat.__qualname__ not in inherited

@@ -1,0 +1,28 @@
+"""What import-linter cannot hold."""
+
+import re
+
+from tests.support import ROOT
+
+SOURCES = {
+    str(path.relative_to(ROOT / "rollout")): path.read_text()
+    for path in ROOT.glob("rollout/**/*.py")
+}
+
+
+def files_with(pattern):
+    return {name for name, text in SOURCES.items() if re.search(pattern, text)}
+
+
+def test_few_modules_are_loose():
+    assert len([name for name in SOURCES if "/" not in name]) <= 6
+
+
+def test_private_names_of_ray_are_imported_in_two_modules():
+    private = r"\bray(\.\w+)*\._[a-z]|from ray[\w.]* import (.*, )?_"
+    assert files_with(private) == {"cluster/ray_compat.py", "rllib/compat.py"}
+
+
+def test_only_back_ends_ask_which_back_end_it_is():
+    asking = files_with(r"""(==|!=| in) [(\[{]?["'](browser|android)["']""")
+    assert {name for name in asking if not name.startswith("backends/")} == set()
