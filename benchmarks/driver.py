@@ -1,7 +1,7 @@
 """How busy the driver keeps its slots, and its memory, with environments that only wait.
 
-A machine of this size holds no 1,000 actors, so timers stand in for them. The scheduler, the fleet
-and the store are real; the cost of Ray's calls is not in it, and is measured on real actors.
+A machine of this size holds no 1,000 actors, so timers stand in for them. The coordinator and the
+store are real; the cost of Ray's calls is not in it, and is measured on real actors.
 """
 
 import contextlib
@@ -12,19 +12,17 @@ import random
 import tempfile
 import threading
 import time
-from concurrent.futures import Future
 
 import psutil
-from rollout.cluster.driver import stream
 
+from rollout.api import stream
 from rollout.cluster import connection
-from rollout.cluster.actor import CallResult
-from rollout.cluster.fleet import Fleet
-from rollout.cluster.handle import ActorHandle
+from rollout.cluster.calls import CallResult, Play
 from rollout.episodes.ledger import Ledger
 from rollout.episodes.plan import load_plan
-from rollout.types import Episode, Status, Step
-from tests.support.simulated import SETTINGS
+from rollout.types import Step
+from tests.support import simulated
+from tests.support.fake_cluster import FakeCluster, solved
 
 SLOTS = 1000
 
@@ -45,39 +43,28 @@ class Timers(threading.Thread):
             ready[2]() if ready else time.sleep(0.001)
 
 
-def waiting_worker(episode_s):
-    timers = Timers()
-    timers.start()
+class TimerCluster(FakeCluster):
+    def __init__(self, episode_s):
+        super().__init__(**{f"node-{number}": 100 for number in range(SLOTS // 100)})
+        self.episode_s, self.timers = episode_s, Timers()
+        self.timers.start()
 
-    class WaitingWorker(ActorHandle):
-        def call(self, errand, deadline_s, method, *arguments):
-            self.errand, self.deadline = errand, time.monotonic() + deadline_s
-            seconds, value = 0, (self.node, 1)
-            if method == "play":
-                seconds, value = episode_s * random.uniform(0.8, 1.2), Episode.of(arguments[1])
-                value.status, value.success, value.total_reward = Status.TERMINATED, True, 1.0
-                value.started_at, value.duration_s = time.time(), seconds
-                value.steps = [
-                    Step(n, "u", "tree " * 200, action="a", reward=0.2) for n in range(5)
-                ]
-                value.final = Step(5)
-            future = Future()
-            future.set_result(pickle.loads(pickle.dumps(CallResult(value))))
-            timers.after(seconds, lambda: self._inbox.put((self, future)))
-
-        def start(self, *options):
-            self.ready = False
-
-        kill = start
-
-    return WaitingWorker
+    def answer(self, actor, call, plan, reply):
+        seconds, episode = 0, None
+        if isinstance(call, Play):
+            seconds, episode = self.episode_s * random.uniform(0.8, 1.2), solved(call.spec)
+            episode.started_at, episode.duration_s = time.time(), seconds
+            episode.steps = [Step(n, "u", "tree " * 200, action="a", reward=0.2) for n in range(5)]
+            episode.final = Step(5)
+        result = pickle.loads(pickle.dumps(CallResult(episode)))
+        self.timers.after(seconds, lambda: reply(result))
 
 
 def play(count, actors, settle_s):
     """Past the first `settle_s`, and while there is a queue: busy share, rate, CPU and memory."""
     with tempfile.TemporaryDirectory() as folder:
-        settings = [f"seeds={count}", f"browser.actors={actors}", f"output={folder}"]
-        ledger = Ledger(load_plan([SETTINGS, "policy=random", *settings]), eager=False)
+        settings = [f"seeds={count}", simulated.actors(actors), f"output={folder}"]
+        ledger = Ledger(load_plan([simulated.SETTINGS, "policy=random", *settings]), eager=False)
         marks, memory, add, steady = [], {}, ledger.add, None
 
         def watch(episode):
@@ -92,7 +79,7 @@ def play(count, actors, settle_s):
 
         ledger.add = watch
         with contextlib.closing(ledger):
-            for _ in stream([ledger]):
+            for _ in stream.stream([ledger]):
                 pass
         starts = ledger.writer.reader.episodes(["started_at", "duration_s"])
         (begin, cpu_begin, first), (end, cpu_end, last) = marks
@@ -111,11 +98,10 @@ def main():
     print(f"4 real actors that never wait: {rate:.0f} episodes/s; the driver takes", end=" ")
     print(f"{1000 * cpu:.2f} ms of CPU for each, so one core serves {1 / cpu:.0f} a second")
 
-    Fleet.close = lambda fleet: None
-    Fleet.new_worker = waiting_worker(5)
+    stream.coordinating = TimerCluster(5).coordinating
     busy, rate, _, _ = play(10_000, SLOTS, 6)
     print(f"{SLOTS} slots, episodes of 5 s: {busy:.1%} busy, {rate:.0f} episodes/s")
-    Fleet.new_worker = waiting_worker(0.5)
+    stream.coordinating = TimerCluster(0.5).coordinating
     busy, rate, _, memory = play(100_000, SLOTS, 3)
     print(f"{SLOTS} slots, episodes of 0.5 s: {busy:.1%} busy, {rate:.0f} episodes/s")
     print("the driver's MB by episodes:", memory)

@@ -70,6 +70,12 @@ class FakeCluster(Cluster):
     def close_actors(self, actors):
         pass
 
+    @contextlib.contextmanager
+    def coordinating(self, plans, client):
+        with contextlib.closing(Coordinator(self, plans, client)) as coordinator:
+            coordinator.start()
+            yield coordinator
+
 
 class ScriptedCluster(FakeCluster):
     """Time is virtual. `script(actor, call)` gives a call's seconds and its result, or None for a
@@ -120,12 +126,6 @@ class ThreadCluster(FakeCluster):
             actor = self.actors.pop()
             actor.thread.submit(actor.state.runner.close)
             actor.thread.shutdown(wait=False)
-
-    @contextlib.contextmanager
-    def coordinating(self, plans, client):
-        with contextlib.closing(Coordinator(self, plans, client)) as coordinator:
-            coordinator.start()
-            yield coordinator
 
 
 def solved(spec):
