@@ -43,7 +43,7 @@ class BackendType:
     #: The action that presses a point of the screenshot.
     point_action: ClassVar[str] = "tap"
     #: Its tree also holds what is scrolled out of view.
-    tree_is_whole: ClassVar[bool] = False
+    tree_is_whole: ClassVar[bool] = True
 
     def load(self) -> type[Backend]:
         assert self.backend_class
@@ -88,7 +88,6 @@ class _Browser(BackendType):
     gym_namespaces = ("rollout", "browsergym")
     description = "a web browser"
     point_action = "mouse_click"
-    tree_is_whole = True
     config_key = "browser"
 
     def load(self) -> type[Backend]:
@@ -119,6 +118,7 @@ class _Browser(BackendType):
 
 class _Android(BackendType):
     description = "an Android device"
+    tree_is_whole = False
     config_key = "android"
 
     def load(self) -> type[Backend]:
