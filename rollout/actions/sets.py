@@ -19,7 +19,10 @@ _Method = TypeVar("_Method", bound=Callable[..., None])
 
 
 def action(subsets: str, example: str) -> Callable[[_Method], _Method]:
-    """Offer a method to agents. Its docstring and `example` go into prompts."""
+    """Offer a method to agents. Its docstring and `example` go into prompts.
+
+    `subsets` names, with spaces between them, the `action_subsets` that include it.
+    """
 
     def offer(method: _Method) -> _Method:
         method.action = ActionType(method, set(subsets.split()), example)  # type: ignore[attr-defined]

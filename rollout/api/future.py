@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import threading
-import time
 from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError, Future
 from typing import Any, Protocol
@@ -11,7 +10,6 @@ from typing import Any, Protocol
 from rollout.types import Group
 
 logger = logging.getLogger("rollout")
-_CALLBACK_THREAD = "rollout-callback"
 Callback = Callable[[Future[Group]], object]
 
 
@@ -38,9 +36,14 @@ class GroupFuture(Future[Group]):
     for other groups.
     """
 
-    def __init__(self, on_claim: Callable[[], None], on_wait: Callable[[Waiter], None]) -> None:
+    def __init__(
+        self,
+        on_claim: Callable[[], None],
+        on_wait: Callable[[Waiter], None],
+        start_thread: Callable[[Callable[[], None]], None],
+    ) -> None:
         super().__init__()
-        self._on_claim = on_claim
+        self._on_claim, self._start_thread = on_claim, start_thread
         # The standard library has no public way to learn that a future is being waited for.
         self.waiters = self._waiters = _Waiters(on_wait)  # type: ignore[assignment]
         self._callbacks: list[Callback] = []
@@ -84,9 +87,7 @@ class GroupFuture(Future[Group]):
         with self._condition:
             callbacks, self._callbacks = self._callbacks, []
         if callbacks:
-            threading.Thread(
-                target=self._run_callbacks, args=[callbacks], name=_CALLBACK_THREAD, daemon=True
-            ).start()
+            self._start_thread(lambda: self._run_callbacks(callbacks))
 
     def _run_callbacks(self, callbacks: list[Callback]) -> None:
         for callback in callbacks:
@@ -94,13 +95,6 @@ class GroupFuture(Future[Group]):
                 callback(self)
             except Exception:
                 logger.exception("a group's callback raised")
-
-
-def wait_for_callbacks(timeout_s: float) -> None:
-    deadline = time.monotonic() + timeout_s
-    for thread in threading.enumerate():
-        if thread.name == _CALLBACK_THREAD and thread is not threading.current_thread():
-            thread.join(max(0, deadline - time.monotonic()))
 
 
 def _cancelled() -> CancelledError:

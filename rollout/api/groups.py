@@ -1,9 +1,10 @@
 """A pool's groups, from their submission until the trainer has taken them."""
 
 import contextlib
+import itertools
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, InvalidStateError
 from functools import partial
 from typing import Any
@@ -31,7 +32,9 @@ class PendingGroup(Request):
         #: Fetches the policy's options, in an actor.
         self.options: Callable[[], dict[str, Any]] = dict
         self.plan, self.specs, self.version = plan, specs, version
-        self.future = GroupFuture(partial(queue.claim, self), partial(queue.watch, self))
+        self.future = GroupFuture(
+            partial(queue.claim, self), partial(queue.watch, self), partial(queue.call_back, self)
+        )
         self.episodes: list[Episode] = []
         #: Someone waits for this very group, so it is not held back and goes to nobody else.
         self.claimed = False
@@ -74,6 +77,8 @@ class GroupQueue(Client):
         self._withdrawn: list[PendingGroup] = []
         self._newly_watched: deque[tuple[Waiter, PendingGroup]] = deque()
         self._watched: dict[Waiter, deque[PendingGroup]] = {}
+        #: Groups whose callbacks are running. One of those may yet take its group.
+        self._calling_back: dict[PendingGroup, threading.Thread] = {}
         self._news: Future[None] | None = None
         self._error: BaseException | None = None
         self.wake: Callable[[], None] = lambda: None
@@ -98,7 +103,7 @@ class GroupQueue(Client):
     def advance(self, version: int) -> None:
         with self._lock:
             self.version = version
-            for group in self._groups() if self._max_staleness is not None else ():
+            for group in list(self._groups()) if self._max_staleness is not None else ():
                 self._drop_if_stale(group)
 
     def claim(self, group: PendingGroup) -> None:
@@ -115,19 +120,39 @@ class GroupQueue(Client):
         if group in self._waiting:
             self._newly_watched.append((waiter, group))
 
+    def call_back(self, group: PendingGroup, callbacks: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                callbacks()
+            finally:
+                with self._lock:
+                    del self._calling_back[group]
+                    self._announce()
+
+        with self._lock:
+            self._calling_back[group] = threading.Thread(target=run, name="rollout-callback")
+            self._calling_back[group].start()
+
+    def wait_for_callbacks(self) -> None:
+        with self._lock:
+            threads = set(self._calling_back.values()) - {threading.current_thread()}
+        for thread in threads:
+            thread.join()
+
     def cancel_all(self) -> None:
         with self._lock:
-            for group in self._groups():
+            for group in list(self._groups()):
                 self._drop(group)
 
     def take(self) -> "Group | Future[None] | None":
         """A finished group, or what to wait on before asking again; None if none is to come."""
         with self._lock:
-            if self._finished:
-                return next(iter(self._finished)).future.result()
-            if self._error:
+            for group in self._finished:
+                if self._calling_back.get(group) in (None, threading.current_thread()):
+                    return group.future.result()
+            if self._error and not self._finished:
                 raise self._error
-            if all(each.claimed for groups in (self._running, self._waiting) for each in groups):
+            if all(each.claimed for each in self._groups()):
                 return None
             if self._news is None:
                 self._news = Future()
@@ -172,7 +197,7 @@ class GroupQueue(Client):
     def fail(self, error: BaseException) -> None:
         with self._lock:
             self._error = error
-            for group in self._groups():
+            for group in list(self._groups()):
                 with contextlib.suppress(InvalidStateError):
                     group.future.set_exception(error)
             self._announce()
@@ -213,8 +238,8 @@ class GroupQueue(Client):
             group.future.set_running_or_notify_cancel()  # which wakes `concurrent.futures.wait`
             self._drop(group)
 
-    def _groups(self) -> list[PendingGroup]:
-        return [*self._waiting, *self._running, *self._finished]
+    def _groups(self) -> Iterator[PendingGroup]:
+        return itertools.chain(self._waiting, self._running, self._finished)
 
     def _drop_if_stale(self, group: PendingGroup) -> None:
         if self._max_staleness is not None and self.version - group.version > self._max_staleness:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from pydantic import JsonValue
 
 from rollout.analysis.report import try_to_write_report
-from rollout.api.future import GroupFuture, wait_for_callbacks
+from rollout.api.future import GroupFuture
 from rollout.api.groups import GroupQueue, PendingGroup
 from rollout.api.session import Session
 from rollout.api.stepping import SessionSource
@@ -21,9 +21,6 @@ from rollout.episodes.plan import load_plan
 from rollout.episodes.recorder import Recorder
 from rollout.errors import ConfigError, suggest
 from rollout.types import EpisodeSpec, Group
-
-#: How long `close` waits for callbacks that are still running.
-_CALLBACKS_S = 5.0
 
 
 class _Arguments(StrictModel):
@@ -60,10 +57,10 @@ class Pool:
         self._listed_kwargs = {each.id: each.kwargs for each in self._plan.choices[::-1]}
         with contextlib.ExitStack() as resources:
             self._recorder = Recorder(self._plan.config)
-            resources.callback(wait_for_callbacks, _CALLBACKS_S)
+            groups = GroupQueue(self._recorder, given.max_in_flight, given.max_staleness)
+            resources.callback(groups.wait_for_callbacks)
             resources.callback(try_to_write_report, self._recorder.outbox.writer)
             resources.callback(self._recorder.close)
-            groups = GroupQueue(self._recorder, given.max_in_flight, given.max_staleness)
             self._coordinator = resources.enter_context(coordinating([self._plan], groups))
             self._coordinator.stopped.add_done_callback(
                 lambda stopped: groups.fail(stopped.result() or RuntimeError("the pool is closed"))

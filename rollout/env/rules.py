@@ -10,7 +10,7 @@ import numpy as np
 from rollout.actions.sets import Chat, Cheat
 from rollout.backends.base import Backend
 from rollout.config.schema import EnvConfig
-from rollout.errors import ActionError, EpisodeFailure, FailureKind
+from rollout.errors import ActionError, ConfigError, EpisodeFailure, FailureKind
 from rollout.rewards.base import ActionResponse, AgentHistoryItem
 from rollout.rewards.function import RewardFunction, finite_reward
 from rollout.types import Transition
@@ -172,13 +172,20 @@ class Rules:
         return calls, ""
 
     def _observe(self, action: str, error: str) -> dict[str, Any]:
+        seen = self.backend.observe(self.config.observation)
+        for kind in ("always", *self.config.observation):
+            for key in set(self.backend.observation_keys.get(kind, ())) - seen.keys():
+                raise ConfigError(
+                    f"the back end '{self.backend.name}' gave no '{key}'. Return it from "
+                    "observe(), or take it out of the class's observation_keys."
+                )
         return {
             "goal": "\n".join(part["text"] for part in self._goal if part["type"] == "text"),
             "goal_object": tuple(copy.deepcopy(self._goal)),
             "chat_messages": tuple(dict(message) for message in self.chat.messages),
             "last_action": action,
             "last_action_error": error,
-            **self.backend.observe(self.config.observation),
+            **seen,
             "elapsed_time": np.array([self.backend.now() - self._started]),
         }
 

@@ -36,7 +36,11 @@ def tune_all(plans: Mapping[Path, Plan]) -> None:
 
     packed = {folder: PackedPlan.pack(plan) for folder, plan in left.items()}
     trial = tune.with_resources(tune.with_parameters(_trial, packed=packed), resources)
-    busiest = max(x.config.train.envs * x.config.browser.cpus_per_actor for x in left.values())
+    busiest = max(
+        x.config.train.envs * backend.needs(x.config).cpus
+        for x in left.values()
+        for backend in x.backends.values()
+    )
     at_once = max(1, int(sum(node.cpus for node in RayCluster().nodes()) / (1 + busiest)))
     with (
         tempfile.TemporaryDirectory(prefix="rollout-tune-") as scratch,

@@ -46,7 +46,7 @@ class Outbox:
         is_due = flush or self.full or time.monotonic() >= self._due
         if self._batch and is_due and not self._writing:
             batch = self._take_batch()
-            self._writing = self._thread.submit(self.writer.commit, batch), batch
+            self._writing = self._commit(self.writer, batch), batch
             self._gap_s = min(self._gap_s * _GAP_GROWTH, self._longest_gap_s)
         return safe + self._finish_writing(wait=flush)
 
@@ -54,6 +54,15 @@ class Outbox:
         self._thread.shutdown()
         if self.writer:
             self.writer.close()
+
+    def _commit(self, writer: RunWriter, batch: list[Episode]) -> Future[None]:
+        try:
+            return self._thread.submit(writer.commit, batch)
+        except RuntimeError:  # Python stops executors before `atexit` closes a pool
+            written: Future[None] = Future()
+            writer.commit(batch)
+            written.set_result(None)
+            return written
 
     def _take_batch(self) -> list[Episode]:
         batch, self._batch, self._batch_bytes, self._due = self._batch, [], 0, math.inf

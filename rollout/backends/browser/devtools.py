@@ -62,7 +62,7 @@ class DevTools:
         return reply
 
     def result(self, reply: Reply) -> Json:
-        # The engine's deadline ends this wait, by ending the browser.
+        # The supervisor's deadline ends this wait, by ending the browser.
         self.wait_until(lambda: reply.done)
         if reply.error is not None:
             raise ProtocolError(reply.error)

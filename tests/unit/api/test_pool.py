@@ -6,13 +6,14 @@ import threading
 import time
 from concurrent import futures
 from concurrent.futures import CancelledError
+from functools import partial
 
 import pandas as pd
 import pytest
 
 import rollout
 from tests.support import eventually
-from tests.support.simulated import SETTINGS, actors, click
+from tests.support.simulated import SETTINGS, Simulated, actors, click
 
 pytestmark = pytest.mark.usefixtures("cluster")
 TASK = "test.simulated"
@@ -202,3 +203,32 @@ def test_a_session_that_is_closed_at_any_moment_answers_and_frees_its_actor():
                 session.close()
                 assert futures.wait([resetting], 5).done
                 assert pool.submit(TASK, 0).result(5).episodes[0].success
+
+
+def test_a_group_that_its_callback_takes_is_left_out_of_groups(pool):
+    taken = []
+
+    def take_even_seeds(future, seed):
+        time.sleep(0.02)
+        if seed % 2 == 0:
+            taken.append(future.result().seed)
+
+    for seed in range(6):
+        future = pool.submit(TASK, seed, task_kwargs={"step_s": 0.05})
+        future.add_done_callback(partial(take_even_seeds, seed=seed))
+    assert sorted(group.seed for group in pool.groups()) == [1, 3, 5]
+    pool.close()
+    assert sorted(taken) == [0, 2, 4]
+
+
+def test_a_pool_that_is_closed_as_python_exits_stores_its_last_episodes(tmp_path):
+    with make_pool(f"output={tmp_path}") as pool:
+        pool.submit(TASK, 0, 3).result(10)
+        pool._recorder.outbox._thread.shutdown()
+    assert len(pd.read_parquet(tmp_path / "episodes")) == 3
+
+
+def test_a_back_end_that_leaves_out_an_observation_is_named(pool, monkeypatch):
+    monkeypatch.setattr(Simulated, "observe", lambda self, kinds: {"url": ""})
+    with pytest.raises(rollout.ConfigError, match="'simulated' gave no 'axtree_txt'"):
+        pool.submit(TASK, 0).result(10)
