@@ -16,9 +16,9 @@ demo: setup
 quick: lint
 	$(BIN)/pytest --quiet tests/unit $(ARGS)
 
-# Three workers fill two cores, since many tests wait. The long end-to-end files go first.
+# The long end-to-end files go first.
 test: setup-dev
-	$(SANDBOX) $(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder $(ARGS)
+	$(SANDBOX) $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
