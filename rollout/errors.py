@@ -31,13 +31,24 @@ class FailureKind(StrEnum):
     REPLAY = "replay"
 
 
-class EpisodeFailure(RuntimeError):
-    """Something other than the agent broke the episode, so it has no reward."""
+class Cause(StrEnum):
+    """Whose doing a break was. Only the machine's earns a new attempt."""
 
-    def __init__(self, kind: FailureKind, message: str) -> None:
+    #: A lost actor, browser, device or server, or anything before the first action.
+    MACHINE = "machine"
+    #: The same actions broke it again.
+    EPISODE = "episode"
+    UNKNOWN = "unknown"
+
+
+class EpisodeFailure(RuntimeError):
+    """The episode broke, so it has no reward."""
+
+    def __init__(self, kind: FailureKind, message: str, cause: Cause = Cause.UNKNOWN) -> None:
         super().__init__(kind, message)
         self.kind = kind
         self.message = message
+        self.cause = cause
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"

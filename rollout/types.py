@@ -11,9 +11,10 @@ action is recorded as a `Step`, and the whole play as an `Episode`:
     episode.steps[0].action       # "fill('16', 'ann')"
     episode.total_reward          # 1.0
 
-An *attempt* that breaks leaves a `Failure` in `episode.failures`. If the last attempt breaks too,
-the episode's `Status` is `failed`, and it has no reward. The episodes of one problem form a
-`Group`, whose `advantages` compare them with each other.
+`episode.stop_reason` says why it ended. An *attempt* that breaks leaves a `Failure` in
+`episode.failures`, and is followed by another only if its `Cause` was the machine. If none is
+scored, the episode's `Status` is `failed`, and it has no reward. The episodes of one problem form
+a `Group`, whose `advantages` compare them with each other.
 """
 
 import hashlib
@@ -25,7 +26,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
-from rollout.errors import FailureKind
+from rollout.errors import Cause, FailureKind
 
 Observation = dict[str, Any]
 ChatMessages = list[dict[str, Any]]
@@ -41,6 +42,22 @@ class Status(StrEnum):
     TERMINATED = "terminated"
     TRUNCATED = "truncated"
     FAILED = "failed"
+
+
+class StopReason(StrEnum):
+    """Why an episode ended."""
+
+    TASK_DONE = "task_done"
+    TERMINAL_REWARD = "terminal_reward"
+    INFEASIBLE = "infeasible"
+    MAX_STEPS = "max_steps"
+    #: `limits.episode_s` has passed.
+    TIME_LIMIT = "time_limit"
+    #: A limit of the task's own, as when the agent has left its Android app.
+    TASK_LIMIT = "task_limit"
+    BROKE_ENVIRONMENT = "broke_environment"
+    MACHINE_FAULT = "machine_fault"
+    UNKNOWN_FAULT = "unknown_fault"
 
 
 @dataclass(frozen=True)
@@ -97,6 +114,10 @@ class Failure:
     attempt: int = 0
     actor: str = ""
     node: str = ""
+    cause: Cause = Cause.MACHINE
+    traceback: str = field(default="", repr=False)
+    #: As far as the attempt got. The last has no reward.
+    steps: Sequence["Step"] = field(default=(), repr=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"
@@ -115,6 +136,20 @@ class Transition:
     @property
     def over(self) -> bool:
         return self.terminated or self.truncated
+
+
+@dataclass(kw_only=True)
+class ModelCall:
+    """One call of a model, as far as the policy knows it."""
+
+    #: Chat messages, as they were sent.
+    messages: list[dict[str, Any]] | None = field(default=None, repr=False)
+    response: str | None = None
+    reasoning: str | None = None
+    prompt_token_ids: list[int] | None = field(default=None, repr=False)
+    response_token_ids: list[int] | None = field(default=None, repr=False)
+    logprobs: list[float] | None = field(default=None, repr=False)
+    usage: dict[str, Any] | None = None
 
 
 @dataclass
@@ -139,11 +174,15 @@ class Step:
     logprobs: list[float] | None = field(default=None, repr=False)
     prompt_shortened: str | None = None
     policy_version: int | None = None
+    policy_info: str | None = None
+    model_calls: Sequence[ModelCall] = field(default=(), repr=False)
+    task_info: str | None = None
+    downloads: list[dict[str, Any]] | None = None
 
 
 @dataclass
 class Episode:
-    """One finished episode. If it failed, `success` and `total_reward` are None."""
+    """One finished episode. If it failed, `total_reward` is None."""
 
     episode_id: str
     group_id: str
@@ -168,6 +207,11 @@ class Episode:
     reset_s: float = 0.0
     policy_s: float = 0.0
     env_s: float = 0.0
+    stop_reason: StopReason | None = None
+    task_info: str | None = None
+    tags: dict[str, str] | None = None
+    #: What its pages and its actors wrote to their error consoles.
+    log: Sequence[str] = field(default=(), repr=False)
 
     @classmethod
     def of(cls, spec: EpisodeSpec) -> "Episode":
@@ -190,9 +234,22 @@ class Episode:
         return sum(len(step.unrecorded or ()) for step in self.steps)
 
     @property
+    def broke_environment(self) -> bool:
+        return self.stop_reason is StopReason.BROKE_ENVIRONMENT
+
+    @property
     def failure(self) -> str | None:
         """Why the last attempt broke, if the episode failed."""
         return str(self.failures[-1]) if self.status is Status.FAILED and self.failures else None
+
+
+@dataclass
+class BrokenAttempt:
+    """What an actor saves of an attempt that broke, by which its cause can be found."""
+
+    #: Its last step is the one that broke.
+    episode: Episode
+    script: Script
 
 
 @dataclass
@@ -207,15 +264,21 @@ class Group:
 
     @property
     def advantages(self) -> list[float | None]:
-        """One for each episode: None if it failed."""
-        return advantages([each.total_reward for each in self.episodes])
+        """One for each episode: None if it was lost to a fault."""
+        return advantages([(each.total_reward, each.broke_environment) for each in self.episodes])
 
 
-def advantages(rewards: Sequence[float | None]) -> list[float | None]:
-    """Each reward's distance from the mean, in standard deviations. None counts for nothing."""
-    scored = [each for each in rewards if each is not None]
-    spread = statistics.pstdev(scored) if scored else 0.0
+def advantages(members: Sequence[tuple[float | None, bool]]) -> list[float | None]:
+    """Each reward's distance from the mean, in standard deviations.
+
+    A member is its reward and whether it broke its environment. With no reward it counts for
+    nothing, and gets the worst advantage if it broke its environment, or else None.
+    """
+    scored = [reward for reward, _ in members if reward is not None]
+    if not scored:
+        return [None] * len(members)
+    mean, spread, worst = statistics.fmean(scored), statistics.pstdev(scored), min(scored)
+    rewards = [worst if reward is None and broke else reward for reward, broke in members]
     if spread < _NO_SPREAD:
         return [None if each is None else 0.0 for each in rewards]
-    mean = statistics.fmean(scored)
     return [None if each is None else (each - mean) / spread for each in rewards]

@@ -8,6 +8,7 @@ from playwright.sync_api import Page
 from rollout import AbstractBrowserTask, register_task
 
 PAGES = Path(__file__).parent / "pages"
+SEARCH = "http://search.localhost/"
 LANDMARKS = ("Eiffel Tower", "Tower Bridge", "Sydney Opera House", "Golden Gate Bridge")
 
 
@@ -27,13 +28,15 @@ class OpenArticle(AbstractBrowserTask):
         return "encyclopedia.open-article"
 
     def setup(self, page: Page) -> tuple[str, dict[str, Any]]:
-        page.goto("http://search.localhost/")
+        page.goto(SEARCH)
         return f'Search for "{self.landmark}" and open its encyclopedia article.', {}
 
     def validate(
         self, page: Page, chat_messages: list[dict[str, Any]]
     ) -> tuple[float, bool, str, dict[str, Any]]:
-        if page.url == f"http://encyclopedia.localhost/?title={self.landmark.replace(' ', '_')}":
+        article = f"http://encyclopedia.localhost/?title={self.landmark.replace(' ', '_')}"
+        # The address is easy to guess, and a page that `goto` opens has no referrer.
+        if page.url == article and page.evaluate("document.referrer").startswith(SEARCH):
             return 1.0, True, "That is the one.", {}
         return 0.0, False, "", {}
 

@@ -7,6 +7,7 @@ from playwright.sync_api import Page
 
 from rollout import AbstractBrowserTask, register_task
 
+SHOP = "http://shop.localhost"
 PRODUCTS = ("apples", "bread", "cheese", "eggs", "milk", "rice")
 
 
@@ -19,14 +20,15 @@ class OrderGroceries(AbstractBrowserTask):
         self.wanted = sorted(map(str, self.random.choice(PRODUCTS, size, replace=False)))
 
     def setup(self, page: Page) -> tuple[str, dict[str, Any]]:
-        page.goto("http://shop.localhost/")
+        page.goto(SHOP)
         return f"Order {', '.join(self.wanted)} and nothing else.", {"wanted": self.wanted}
 
     def validate(
         self, page: Page, chat_messages: list[dict[str, Any]]
     ) -> tuple[float, bool, str, dict[str, Any]]:
-        # The agent may have left the shop, which is its mistake and not a crash.
-        shop = page.evaluate("window.shop ?? {cart: [], ordered: false}")
+        # Leaving the shop is the agent's mistake, and another site could define `shop` as it likes.
+        shop = page.evaluate("(origin) => location.origin === origin && window.shop", SHOP)
+        shop = shop or {"cart": [], "ordered": False}
         correct = shop["ordered"] and sorted(shop["cart"]) == self.wanted
         return float(correct), shop["ordered"], "", {"wanted": self.wanted, **shop}
 

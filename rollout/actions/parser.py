@@ -12,6 +12,7 @@ from rollout.errors import ActionError, suggest
 MAX_CHARACTERS = 200_000
 MAX_CALLS = 100
 MAX_NESTING = 20
+_LARGEST_INTEGER = 2**63
 
 _OUTSIDE = re.compile(r"(?P<fence>```)|(?P<comment>#)|(?<!\w)(?P<name>[A-Za-z_]\w*)[ \t]*\(")
 _INSIDE = re.compile(
@@ -82,7 +83,7 @@ def _scan(text: str, known: Collection[str]) -> list[_Finding]:
             raise ActionError(f"A step may hold at most {MAX_CALLS} calls.")
         try:
             if name not in known:
-                raise ActionError(f"Unknown action '{name}'. {suggest(name, known)}")
+                raise ActionError(f"Unknown action '{name:.80}'. {suggest(name[:80], known)}")
             end = _end_of_call(text, position - 1, name)
             outcome: Call | ActionError = _read_call(text[match.start() : end], name)
             position = last_call_end = end
@@ -111,6 +112,9 @@ def _read_call(source: str, name: str) -> Call:
             node = ast.parse(source, mode="eval").body
         if not isinstance(node, ast.Call) or any(each.arg is None for each in node.keywords):
             raise ValueError("not a plain call")
+        constants = (each.value for each in ast.walk(node) if isinstance(each, ast.Constant))
+        if any(isinstance(each, int) and each > _LARGEST_INTEGER for each in constants):
+            raise ActionError(f"{name}(...) has a number that is too large.")
         args = tuple(ast.literal_eval(each) for each in node.args)
         kwargs = {str(each.arg): ast.literal_eval(each.value) for each in node.keywords}
         return Call(name, _whole(args), {key: _whole(value) for key, value in kwargs.items()})

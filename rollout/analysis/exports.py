@@ -12,7 +12,7 @@ from rollout.models.client import Messages
 from rollout.policies.prompt import PastStep, Prompter, with_screenshot
 from rollout.store.reader import Row, RunReader
 from rollout.text import as_json
-from rollout.types import advantages
+from rollout.types import StopReason, advantages
 
 Trajectories = Iterable[tuple[Row, list[Row]]]
 _TOKEN_COLUMNS = ("prompt_token_ids", "response_token_ids", "logprobs", "response")
@@ -45,7 +45,7 @@ def write_tokens(reader: RunReader, trajectories: Trajectories, folder: Path) ->
                 "messages": with_screenshot(json.loads(step["messages"]), step["screenshot"]),
             }
             for step in steps
-            if step["messages"]
+            if step["messages"] and advantage_of[row["episode_id"]] is not None
         ]
         for row, steps in trajectories
     )
@@ -53,9 +53,12 @@ def write_tokens(reader: RunReader, trajectories: Trajectories, folder: Path) ->
 
 
 def _advantages(reader: RunReader) -> dict[str, float | None]:
-    groups: defaultdict[Any, dict[str, float | None]] = defaultdict(dict)
-    for row in reader.episodes(["episode_id", "group_id", "policy_version", "total_reward"]):
-        groups[row["group_id"], row["policy_version"]][row["episode_id"]] = row["total_reward"]
+    groups: defaultdict[Any, dict[str, tuple[float | None, bool]]] = defaultdict(dict)
+    for row in reader.episodes(
+        ["episode_id", "group_id", "policy_version", "total_reward", "stop_reason"]
+    ):
+        member = row["total_reward"], row["stop_reason"] == StopReason.BROKE_ENVIRONMENT
+        groups[row["group_id"], row["policy_version"]][row["episode_id"]] = member
     return {
         episode_id: advantage
         for rewards in groups.values()

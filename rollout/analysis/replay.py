@@ -11,15 +11,15 @@ from rollout.config.schema import BrowserConfig, EnvConfig, RunConfig
 from rollout.episodes.compare import difference
 from rollout.episodes.ledger import Backlog, Ledger
 from rollout.episodes.plan import Plan, make_plan
-from rollout.errors import ConfigError, FailureKind
+from rollout.errors import Cause, ConfigError, FailureKind
 from rollout.store.location import Location
 from rollout.store.reader import Row, RunReader
 from rollout.store.secrets import HIDDEN, without_secrets
-from rollout.types import Episode, EpisodeSpec, Failure, Script, Status, Step
+from rollout.types import Episode, EpisodeSpec, Failure, Script, Status, Step, StopReason
 
 _SEEN = ("url", "axtree_txt", "screenshot")
 _OF_THE_MODEL = (
-    "messages response prompt_token_ids response_token_ids logprobs prompt_shortened"
+    "messages response prompt_token_ids response_token_ids logprobs prompt_shortened policy_info"
 ).split()
 
 
@@ -84,8 +84,12 @@ class ReplayLedger(Ledger):
             self._watch(episode, how)
             for step, stored in zip(episode.steps, steps, strict=False):
                 vars(step).update({key: stored[key] for key in _OF_THE_MODEL})
+            if row["stop_reason"] and episode.stop_reason is StopReason.MAX_STEPS:
+                episode.stop_reason = StopReason(row["stop_reason"])  # the script ended there
             if how:
-                episode.failures.append(Failure(FailureKind.REPLAY, how, episode.attempts))
+                failure = Failure(FailureKind.REPLAY, how, episode.attempts, cause=Cause.UNKNOWN)
+                episode.failures.append(failure)
+                episode.stop_reason = StopReason.UNKNOWN_FAULT
                 episode.status, episode.steps = Status.FAILED, []
                 episode.final = episode.success = episode.total_reward = None
         super().add(episode)

@@ -162,6 +162,6 @@ class Session:
     def _call(self, call: Callable[..., _Result], *arguments: Any) -> _Result:
         try:
             return call(*arguments)
-        except (ConfigError, EpisodeFailure):
-            self._spec = None
+        except (ConfigError, EpisodeFailure, TimeoutError):
+            self._spec, self.episode = None, self._request.episode
             raise

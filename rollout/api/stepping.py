@@ -12,7 +12,7 @@ from rollout.cluster.requests import Lease, SteppedRequest
 from rollout.episodes.plan import Plan
 from rollout.episodes.recorder import Recorder
 from rollout.errors import EpisodeFailure
-from rollout.types import Episode, EpisodeSpec, Position, Status, Transition
+from rollout.types import Episode, EpisodeSpec, Failure, Position, Status, Transition
 
 
 @dataclass(frozen=True)
@@ -38,19 +38,24 @@ class SessionRequest(SteppedRequest[Transition]):
         self._lease: Lease[Transition] | None = None
         #: The caller waits for this.
         self._reply: Future[Any] | None = None
+        self._last: Transition | None = None
+        self._is_stepping = False
+        #: The record of the last episode, once it has ended in any way.
+        self.episode: Episode | None = None
         self._ended_by: Exception = RuntimeError("there is no episode under way")
 
     def begin(self, spec: EpisodeSpec) -> Stepped[Transition]:
+        self.episode = None
         spec = replace(spec, policy_version=self._source.policy_version())
         (spec,) = self._source.recorder.numbered(spec, 1)
         return self._wait(lambda: self._coordinator.leases.ask(self, spec, self._lease))  # type: ignore[no-any-return]
 
     def act(self, action: str) -> Stepped[Transition]:
-        leases = self._coordinator.leases
+        leases, self._is_stepping = self._coordinator.leases, True
         return self._wait(lambda: self._on_lease(lambda held: leases.step(held, Act(action))))  # type: ignore[no-any-return]
 
     def locate(self) -> Position:
-        leases = self._coordinator.leases
+        leases, self._is_stepping = self._coordinator.leases, False
         return self._wait(  # type: ignore[no-any-return]
             lambda: self._on_lease(lambda held: leases.call(held, Locate(), self._answer))
         )
@@ -70,13 +75,22 @@ class SessionRequest(SteppedRequest[Transition]):
         self._lease = lease
 
     def on_step(self, lease: Lease[Transition], stepped: Stepped[Transition]) -> None:
+        self._last = stepped.seen
         self._answer(stepped)
 
     def on_episode(self, episode: Episode) -> None:
         self._source.recorder.add(episode)
-        if episode.status is Status.FAILED:
-            last = episode.failures[-1]
-            self.on_error(EpisodeFailure(last.kind, last.message))
+        self.episode = episode
+
+    def on_broken(
+        self, lease: Lease[Transition], failure: Failure, episode: Episode | None
+    ) -> None:
+        if episode is None:
+            return
+        if episode.status is not Status.FAILED and lease.shown and self._is_stepping:
+            assert self._last
+            self._answer(Stepped(_paid(self._last, episode), episode))
+        self.on_error(EpisodeFailure(failure.kind, failure.message, failure.cause))
 
     def on_error(self, error: Exception) -> None:
         self._ended_by = error
@@ -111,3 +125,20 @@ class SessionRequest(SteppedRequest[Transition]):
         if not reply.done():
             raise stopped.result() or RuntimeError("the pool is closed")
         return reply.result()
+
+
+def _paid(before: Transition, episode: Episode) -> Transition:
+    """The step that earns `broken_reward`. There is no new observation, so the last is repeated."""
+    step = episode.steps[-1]
+    seen = {
+        **before.observation,
+        "last_action": step.action,
+        "last_action_error": step.action_error,
+    }
+    info = {
+        "task_info": {},
+        "success": False,
+        "reward_components": step.reward_components,
+        "stop_reason": episode.stop_reason,
+    }
+    return Transition(seen, info, step.reward or 0.0, terminated=True)

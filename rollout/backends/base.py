@@ -40,6 +40,8 @@ class Backend(ABC):
         self.config, self.limits = config, limits
         self.action_set = ActionSet(self.actions_class, config.action_subsets)
         self.thread = BackendThread(self.idle)
+        #: Adds a line to the run's log, under the episode's id. Any thread may call it.
+        self.log: Callable[[str], None] = lambda line: None
 
     def idle(self) -> None:  # noqa: B027
         """Called now and then between jobs."""
@@ -105,6 +107,11 @@ class Backend(ABC):
     @abstractmethod
     def fault(self) -> str | None:
         """What is wrong with the browser or device itself, if anything."""
+
+    def is_lost(self) -> bool:
+        """Whether that fault is the machine's for sure, as when a process was killed. Otherwise
+        the episode's actions are taken again, to see whether they caused it."""
+        return True
 
     def finish(self) -> None:  # noqa: B027
         """The episode is over and torn down. It may have broken at any point after `prepare`."""

@@ -7,7 +7,9 @@ stop waiting for code that never returns.
 
 import contextlib
 import queue
+import sys
 import threading
+import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
@@ -37,6 +39,11 @@ class BackendThread:
 
     def is_current(self) -> bool:
         return threading.current_thread() is self._thread
+
+    def stack(self) -> str:
+        """Where it is now, for a call that has missed its deadline."""
+        frame = sys._current_frames().get(self._thread.ident or 0)
+        return "".join(traceback.format_stack(frame)) if frame else ""
 
     def stop(self, wait_s: float) -> bool:
         """End after the jobs so far. False if the thread is still stuck in one after `wait_s`."""

@@ -1,5 +1,6 @@
 """`rollout export`."""
 
+import itertools
 import os
 import shutil
 import tempfile
@@ -13,6 +14,7 @@ from rollout.config.load import merge
 from rollout.config.schema import RunConfig
 from rollout.errors import ConfigError
 from rollout.numeric import make_codec
+from rollout.store.damage import check_whole
 from rollout.store.location import Location
 from rollout.store.reader import Row, RunReader
 
@@ -20,7 +22,7 @@ from rollout.store.reader import Row, RunReader
 def export_command(
     run: str, form: str, to: Path | None, successes_only: bool, settings: Sequence[str]
 ) -> int:
-    reader = RunReader(Location(run))
+    check_whole(reader := RunReader(Location(run)))
     if to is None and not reader.location.is_local:
         raise ConfigError("name a local folder for the export with --to.")
     folder = to or Path(reader.location.of(f"export/{form}"))
@@ -32,7 +34,9 @@ def export_command(
 
     def trajectories() -> Iterator[tuple[Row, list[Row]]]:
         nonlocal offered
-        for row, steps in reader.trajectories():
+        # Only a trainer that uses advantages can learn from those that broke their environment.
+        broken = reader.broken_trajectories() if form == "tokens" else ()
+        for row, steps in itertools.chain(reader.trajectories(), broken):
             if row["success"] or not successes_only:
                 offered += 1
                 yield row, steps

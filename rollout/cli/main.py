@@ -83,10 +83,12 @@ def report(
 ) -> None:
     """Write a run's report.html."""
     from rollout.analysis.report import write_report
+    from rollout.store.damage import check_whole
     from rollout.store.location import Location
     from rollout.store.reader import RunReader
 
-    print(write_report(RunReader(Location(run)), episodes or []))
+    check_whole(reader := RunReader(Location(run)))
+    print(write_report(reader, episodes or []))
 
 
 @app.command()

@@ -12,6 +12,7 @@ from rollout.analysis.replay import ReplayLedger, replay_plan
 from rollout.cli.display import printable
 from rollout.cli.run import play, print_by_task
 from rollout.errors import ConfigError
+from rollout.store.damage import check_whole
 from rollout.store.location import Location
 from rollout.store.reader import RunReader
 from rollout.types import Episode
@@ -23,7 +24,7 @@ _FRAME_MS, _MARK = 1000, 4
 def replay_command(
     run: str, arguments: Sequence[str], video: Path | None, trace: Path | None, pause_s: float
 ) -> int:
-    reader = RunReader(Location(run))
+    check_whole(reader := RunReader(Location(run)))
     settings: list[object] = [each for each in arguments if _is_setting(each)]
     episode_ids = {each for each in arguments if not _is_setting(each)}
     if trace:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NoReturn
 from rollout.cli.display import Meter, figure, print_table, printable
 from rollout.episodes.plan import load_plan
 from rollout.episodes.tally import Tally, Totals
-from rollout.errors import RunAborted
+from rollout.errors import ConfigError, RunAborted
 
 if TYPE_CHECKING:
     from rollout.episodes.ledger import Ledger
@@ -30,7 +30,8 @@ def run_command(settings: Sequence[str]) -> int:
         print_by_task(ledger.tally, before, seconds)
         print_causes(ledger.tally)
         if ledger.writer:
-            print(f"Stored in {ledger.writer.location.label}, with report.html")
+            report = ", with report.html" * ledger.writer.has_report
+            print(f"Stored in {ledger.writer.location.label}{report}")
     return status
 
 
@@ -62,6 +63,9 @@ def play(ledgers: Sequence["Ledger"], output: str | None = None) -> tuple[int, f
     except (KeyboardInterrupt, RunAborted) as error:
         aborted = isinstance(error, RunAborted)
         print(f"Stopped: {printable(error)}" if aborted else "Interrupted.")
+        for ledger in ledgers:
+            with contextlib.suppress(ConfigError, OSError):
+                ledger.recount()
         if writer := ledgers[0].writer:
             print(
                 f"The same command with output={output or writer.location.label} resumes the run."
@@ -74,12 +78,19 @@ def _interrupt(number: int, frame: object) -> NoReturn:
     raise KeyboardInterrupt
 
 
+def success_cell(totals: Totals) -> str:
+    rate = figure(totals.success, ".0%")
+    if totals.success in (None, totals.success_of_all):
+        return rate
+    return f"{rate} ({totals.success_of_all:.1%} of all)"
+
+
 def print_by_task(tally: Tally, before: dict[str, int], seconds: float) -> None:
     def row(label: str, totals: Totals, earlier: int) -> list[str]:
         return [
             label if len(label) <= _LONGEST_LABEL else f"{label[:_LONGEST_LABEL]}...",
             str(totals.episodes),
-            figure(totals.mean(totals.successes), ".0%"),
+            success_cell(totals),
             figure(totals.mean(totals.reward), ".3f"),
             figure(totals.mean(totals.steps), ".1f"),
             str(totals.failed),
@@ -101,4 +112,13 @@ def print_causes(tally: Tally) -> None:
     for cause, count in tally.causes.most_common(5):
         print(f"{count} failed with {printable(cause):.500}")
     if tally.overall.failed:
-        print("Failed episodes have no reward. Add retry_failed=true to play them again.")
+        print("Failed episodes have no reward. The tracebacks are in run.log, in the run's folder.")
+    if broke := tally.overall.broke:
+        print(
+            f"{broke} broke their environment, and count as unsolved. Their actions did it twice."
+        )
+    if unexplained := tally.overall.unexplained:
+        print(f"{unexplained} broke for a cause that could not be told, and got no new attempt.")
+    if tally.overall.failed:
+        caution = " That is a second try, so mend the task first." * bool(broke or unexplained)
+        print(f"Add retry_failed=true to play the failed episodes again.{caution}")

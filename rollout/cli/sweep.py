@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from rollout.analysis.sweep import Point, load_sweep, trains
 from rollout.cli.display import figure, print_table
-from rollout.cli.run import INTERRUPTED, play, print_causes
+from rollout.cli.run import INTERRUPTED, play, print_causes, success_cell
 from rollout.config.extras import require
 from rollout.episodes.plan import Plan
 from rollout.episodes.tally import Totals
@@ -82,7 +82,7 @@ def _cells(totals: Totals) -> list[str]:
     interval = totals.success_interval
     return [
         str(totals.episodes),
-        figure(totals.mean(totals.successes), ".0%"),
+        success_cell(totals),
         f"{interval[0]:.0%} to {interval[1]:.0%}" if interval else "-",
         f"{figure(totals.mean(totals.reward), '.3f')} ± {figure(totals.reward_margin, '.3f')}",
         figure(totals.mean(totals.steps), ".1f"),
@@ -94,11 +94,19 @@ def _summary(points: Sequence[Point], totals: Sequence[Totals]) -> bytes:
     text = io.StringIO()
     table = csv.writer(text)
     figures = "episodes success success_low success_high reward reward_margin failed".split()
-    table.writerow(["folder", *points[0].values, *figures])
+    table.writerow(["folder", *points[0].values, *figures, "success_of_all"])
     for point, each in zip(points, totals, strict=True):
-        success = [each.mean(each.successes), *(each.success_interval or (None, None))]
+        success = [each.success, *(each.success_interval or (None, None))]
         reward = [each.mean(each.reward), each.reward_margin]
         table.writerow(
-            [point.name, *point.values.values(), each.episodes, *success, *reward, each.failed]
+            [
+                point.name,
+                *point.values.values(),
+                each.episodes,
+                *success,
+                *reward,
+                each.failed,
+                each.success_of_all,
+            ]
         )
     return text.getvalue().encode()

@@ -29,6 +29,8 @@ def train_command(settings: Sequence[str]) -> int:
             for key in ("success", "reward", "loss")
             if not math.isnan(row[key])
         ]
+        if row["success_of_all"] < row["success"]:
+            measured.insert(1, f"{row['success_of_all']:.2f} with failed episodes")
         meter.update(int(row["iteration"]), ", ".join([f"{row['steps']:.0f} steps", *measured]))
 
     try:

@@ -1,13 +1,16 @@
 """The Ray actor."""
 
 import contextlib
+import sys
 import tempfile
+from typing import Any, TextIO
 
 import ray
 
 from rollout.backends.watchdog import ProcessGuard
 from rollout.cluster.calls import ActorState, Call, CallResult, Value
 from rollout.cluster.shipping import PackedPlan
+from rollout.episodes.log import EpisodeLog
 from rollout.episodes.plan import Plan
 from rollout.errors import EpisodeFailure
 
@@ -21,6 +24,7 @@ class EnvActor:
         self._process_guard = ProcessGuard()
         self._process_guard.add(folders=[tempfile.tempdir])
         self._state = ActorState()
+        sys.stderr = _LoggedStream(sys.stderr, self._state.runner.log)
         self._plans: dict[str, Plan] = {}
 
     def node(self) -> CallResult[str]:
@@ -38,3 +42,18 @@ class EnvActor:
     def close(self) -> None:
         with contextlib.suppress(EpisodeFailure):
             self._state.runner.close()
+
+
+class _LoggedStream:
+    """Warnings, logged errors and threads' tracebacks all end up on standard error."""
+
+    def __init__(self, stream: TextIO, log: EpisodeLog) -> None:
+        self._stream, self._log = stream, log
+
+    def write(self, text: str) -> int:
+        if text.strip():
+            self._log.add(f"actor: {text.rstrip()}")
+        return self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)

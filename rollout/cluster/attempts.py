@@ -1,4 +1,4 @@
-"""What follows when an attempt ends: a retry or a record, and the metrics."""
+"""What follows when an attempt ends: a diagnosis, a retry or a record, and the metrics."""
 
 import logging
 from dataclasses import replace
@@ -9,8 +9,9 @@ from rollout.cluster.calls import CallResult
 from rollout.cluster.handle import ActorHandle
 from rollout.cluster.retries import RetryPolicy, note_success
 from rollout.cluster.scheduler import Job, Scheduler
-from rollout.errors import ConfigError
-from rollout.types import Episode, Failure, Status
+from rollout.episodes.failures import as_broken
+from rollout.errors import Cause, ConfigError
+from rollout.types import BrokenAttempt, Episode, Failure, Status, StopReason
 
 logger = logging.getLogger("rollout")
 _LOGGED_FAILURES = 20
@@ -26,32 +27,65 @@ class Attempts:
 
     def scored(self, job: Job, actor: ActorHandle, episode: Episode) -> None:
         note_success(actor, job.failed_on, self._cluster.now())
-        self._record(job, actor, episode)
+        attempts = len(job.failures) + 1
+        for in_teardown in episode.failures:
+            self._add_failure(job, actor, in_teardown)
+            self._report(job)
+        job.log += episode.log
+        self._record(job, actor, episode, attempts)
 
-    def broke(
-        self, job: Job, actor: ActorHandle, result: CallResult[Any], was_shown: bool = False
-    ) -> bool:
-        """True if the job has been queued for another attempt."""
+    def broke(self, job: Job, actor: ActorHandle, result: CallResult[Any]) -> bool:
+        """True if the job waits for an actor again."""
         if result.failure is None:
             self._scheduler.abandon(job)
             job.request.on_error(ConfigError(result.fatal))
             return False
-        attempt, node = len(job.failures) + 1, actor.node or ""
-        job.failures.append(replace(result.failure, attempt=attempt, actor=actor.name, node=node))
-        job.failed_on.append(actor)
-        self._report(job)
+        broken = result.broken
+        steps = broken.episode.steps if broken else ()
+        job.log += broken.episode.log if broken else ()
+        self._add_failure(job, actor, replace(result.failure, steps=steps))
         self._scheduler.forget(actor)  # so that a task that always fails cannot hold on to actors
-        policy = RetryPolicy(job.request.plan.config.limits.retries)
-        if policy.allows(job.failures, was_shown) and not job.request.cancelled:
+        if broken and result.failure.cause is Cause.UNKNOWN and not job.request.cancelled:
+            job.undiagnosed, job.diagnoses = broken, 0
             self._scheduler.retry(job)
             return True
-        self._record(job, actor, Episode.of(job.spec))
-        return False
+        return self._settle(job, broken)
 
-    def _record(self, job: Job, actor: ActorHandle, episode: Episode) -> None:
-        scored = episode.status is not Status.FAILED
-        self._scheduler.finish(job, scored)
-        episode.failures, episode.attempts = job.failures, len(job.failures) + scored
+    def diagnosed(self, job: Job, result: CallResult[Cause]) -> bool:
+        """True if the job waits for an actor again."""
+        job.diagnoses += 1
+        may_go_on = _policy(job).allows_diagnosis(job.diagnoses) and not job.request.cancelled
+        if result.failure and may_go_on:
+            self._scheduler.retry(job)
+            return True
+        broken, job.undiagnosed = job.undiagnosed, None
+        job.failures[-1] = replace(job.failures[-1], cause=result.value or Cause.UNKNOWN)
+        return self._settle(job, broken)
+
+    def _settle(self, job: Job, broken: BrokenAttempt | None) -> bool:
+        """The cause of the last failure is as well known as it will be."""
+        self._report(job)
+        failure, lease, episode = job.failures[-1], job.lease, None
+        if (
+            _policy(job).allows(job.failures, bool(lease and lease.shown))
+            and not job.request.cancelled
+        ):
+            self._scheduler.retry(job)
+        else:
+            episode = _unscored(job, broken)
+            self._record(job, job.failed_on[-1], episode, len(job.failures))
+        if lease:
+            lease.request.on_broken(lease, failure, episode)
+        return episode is None
+
+    def _add_failure(self, job: Job, actor: ActorHandle, failure: Failure) -> None:
+        attempt, node = len(job.failures) + 1, actor.node or ""
+        job.failures.append(replace(failure, attempt=attempt, actor=actor.name, node=node))
+        job.failed_on.append(actor)
+
+    def _record(self, job: Job, actor: ActorHandle, episode: Episode, attempts: int) -> None:
+        self._scheduler.finish(job, episode.status is not Status.FAILED)
+        episode.failures, episode.attempts, episode.log = job.failures, attempts, job.log
         episode.backend, episode.actor, episode.node = actor.backend, actor.name, actor.node or ""
         self._cluster.metrics.episode(episode)
         job.request.on_episode(episode)
@@ -61,6 +95,22 @@ class Attempts:
         self._cluster.metrics.failure(failure)
         self._failures += 1
         if self._failures <= _LOGGED_FAILURES or self._failures % 100 == 0:
-            spec, cause = job.spec, str(failure).partition("\n")[0]
-            message = "%s seed %d, attempt %d: %s"
-            logger.warning(message, spec.task_id, spec.seed, failure.attempt, cause)
+            spec, text = job.spec, str(failure).partition("\n")[0]
+            message = "%s seed %d, attempt %d: %s (cause: %s)"
+            logger.warning(message, spec.task_id, spec.seed, failure.attempt, text, failure.cause)
+
+
+def _policy(job: Job) -> RetryPolicy:
+    return RetryPolicy(job.request.plan.config.limits.retries)
+
+
+def _unscored(job: Job, broken: BrokenAttempt | None) -> Episode:
+    """The record of an episode whose last attempt broke."""
+    failure = job.failures[-1]
+    if broken and failure.cause is Cause.EPISODE:
+        return as_broken(broken.episode, failure, job.request.plan.config.limits.broken_reward)
+    episode = Episode.of(job.spec)
+    episode.goal = broken.episode.goal if broken else None
+    is_the_machines = failure.cause is Cause.MACHINE
+    episode.stop_reason = StopReason.MACHINE_FAULT if is_the_machines else StopReason.UNKNOWN_FAULT
+    return episode

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
+from rollout.episodes.diagnosis import diagnose
+from rollout.episodes.failures import failure_of
 from rollout.episodes.numeric import NumericPlay, NumericStep
 from rollout.episodes.plan import Plan
 from rollout.episodes.runner import Runner
-from rollout.errors import ConfigError, EpisodeFailure, FailureKind, locate
-from rollout.text import storable
-from rollout.types import Episode, EpisodeSpec, Failure, Position, Transition
+from rollout.errors import Cause, ConfigError, EpisodeFailure
+from rollout.store.secrets import hide_in_text
+from rollout.types import BrokenAttempt, Episode, EpisodeSpec, Failure, Position, Transition
 
 Value = TypeVar("Value")
 Seen = TypeVar("Seen")
@@ -28,6 +30,9 @@ class CallResult(Generic[Value]):
     fatal: str | None = None
     #: The actor's process should not be used again.
     tainted: bool = False
+    #: Its back end has to be launched again.
+    cold: bool = False
+    broken: BrokenAttempt | None = None
 
     @property
     def ok(self) -> bool:
@@ -47,16 +52,18 @@ class ActorState:
 
     def attempt(self, work: Callable[[], Value]) -> CallResult[Value]:
         """Errors travel back to the driver as data."""
+        runner = self.runner
         try:
-            return CallResult(work())
+            return CallResult(work(), tainted=runner.leaked_thread, cold=not runner.is_warm)
         except ConfigError as error:
-            return CallResult(fatal=str(error), tainted=self.runner.leaked_thread)
-        except EpisodeFailure as error:
-            failure = Failure(error.kind, storable(error.message[:4000]))
-            return CallResult(failure=failure, tainted=self.runner.leaked_thread)
+            runner.take_broken()
+            return CallResult(fatal=hide_in_text(str(error)), tainted=runner.leaked_thread)
         except Exception as error:
-            failure = Failure(FailureKind.ACTOR, storable(locate(error)))
-            return CallResult(failure=failure, tainted=True)
+            failure, broken = failure_of(error), runner.take_broken()
+            if not (broken and broken.script.actions):
+                failure = replace(failure, cause=Cause.MACHINE)
+            tainted = runner.leaked_thread or not isinstance(error, EpisodeFailure)
+            return CallResult(failure=failure, tainted=tainted, broken=broken)
 
 
 @dataclass
@@ -102,7 +109,23 @@ class Play(Call[Episode]):
         return state.runner.play(plan, replace(self.spec, policy_options=self.options()))
 
     def deadline_s(self, plan: Plan) -> float:
-        return plan.config.limits.episode_call_s
+        if script := self.spec.script:
+            return plan.config.limits.script_call_s(len(script.actions), script.pause_s)
+        return plan.config.episode_call_s
+
+
+@dataclass
+class Diagnose(Call[Cause]):
+    spec: EpisodeSpec
+    broken: BrokenAttempt
+
+    def run(self, state: ActorState, plan: Plan) -> Cause:
+        cause = diagnose(state.runner, plan, self.spec, self.broken)
+        state.runner.abandon()
+        return cause
+
+    def deadline_s(self, plan: Plan) -> float:
+        return plan.config.limits.script_call_s(len(self.broken.script.actions))
 
 
 @dataclass
@@ -110,8 +133,8 @@ class _Start(Call[Stepped[Seen]]):
     spec: EpisodeSpec
 
     def deadline_s(self, plan: Plan) -> float:
-        limits = plan.config.limits
-        return limits.episode_call_s if self.spec.script else limits.reset_call_s
+        script = self.spec.script
+        return plan.config.limits.script_call_s(len(script.actions) if script else 0)
 
 
 class Reset(_Start[Transition]):

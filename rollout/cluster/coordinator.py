@@ -9,7 +9,7 @@ from functools import partial
 
 from rollout.cluster.attempts import Attempts
 from rollout.cluster.base import Cluster, Event
-from rollout.cluster.calls import CallResult
+from rollout.cluster.calls import CallResult, Diagnose
 from rollout.cluster.fleet import Fleet
 from rollout.cluster.handle import ActorHandle
 from rollout.cluster.leases import Leases
@@ -18,8 +18,8 @@ from rollout.cluster.retries import Alternatives
 from rollout.cluster.scaling import Scaler
 from rollout.cluster.scheduler import ENDLESS, Job, Scheduler
 from rollout.episodes.plan import Plan
-from rollout.errors import RunAborted
-from rollout.types import Episode, EpisodeSpec
+from rollout.errors import Cause, RunAborted
+from rollout.types import BrokenAttempt, Episode, EpisodeSpec
 
 _TICK_S = 0.1
 
@@ -150,7 +150,9 @@ class Coordinator:
             accepts = partial(_suits, alternatives, actor)
             if job := self.scheduler.take(actor, backend, accepts, urgent_only=not has_room):
                 idle.remove(actor)
-                if isinstance(job.request, SteppedRequest):
+                if job.undiagnosed:
+                    self._diagnose(job, job.undiagnosed, actor)
+                elif isinstance(job.request, SteppedRequest):
                     self.leases.grant(job.request, job, actor)
                 else:
                     self._play(job, actor)
@@ -166,6 +168,20 @@ class Coordinator:
 
         self._playing[actor.backend] += 1
         self.fleet.call(actor, job.request.plan, job.request.play(job.spec), played)
+
+    def _diagnose(self, job: Job, broken: BrokenAttempt, actor: ActorHandle) -> None:
+        def note_waiting(is_waiting: bool) -> None:
+            if job.lease:
+                self.leases.note_waiting(job.lease.request, is_waiting)
+
+        def diagnosed(result: CallResult[Cause]) -> None:
+            self._playing[actor.backend] -= 1
+            note_waiting(self._attempts.diagnosed(job, result))
+            self.fleet.release(actor)
+
+        self._playing[actor.backend] += 1
+        note_waiting(False)
+        self.fleet.call(actor, job.request.plan, Diagnose(job.spec, broken), diagnosed)
 
     def _work(self) -> dict[str, int]:
         """How many actors of each back end could be kept busy."""
@@ -184,4 +200,7 @@ class Coordinator:
 
 
 def _suits(alternatives: Alternatives, actor: ActorHandle, job: Job) -> bool:
+    # A waiting session would take this actor, and might keep it for good.
+    if job.undiagnosed and job.lease:
+        return True
     return alternatives.is_among_best(actor, job.failed_on)

@@ -26,7 +26,8 @@ class Fleet:
     """The actors that there are. It knows nothing of episodes.
 
     A caller takes an actor from `idle`, makes calls, and gives it back with `release`. After a
-    call that fails, the fleet takes the actor back by itself, and warms or replaces it.
+    call that fails or loses the back end, the fleet takes the actor back by itself, and warms
+    or replaces it.
     """
 
     def __init__(
@@ -47,13 +48,15 @@ class Fleet:
             if result.tainted:
                 self._dismiss(actor)
                 self._next_review = 0.0
-            elif not result.ok:
+            elif result.cold or not result.ok:
                 self._warm(actor)
             reply(result)
 
         actor.remote.send(call, plan, self._expect(actor, call.deadline_s(plan), recover_and_reply))
 
     def release(self, actor: ActorHandle) -> None:
+        if not actor.ready:
+            return  # it is being warmed or replaced
         if actor.leaving:
             self._dismiss(actor)
         else:

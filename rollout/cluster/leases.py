@@ -9,7 +9,7 @@ from rollout.cluster.fleet import Fleet
 from rollout.cluster.handle import ActorHandle
 from rollout.cluster.requests import Lease, SteppedRequest
 from rollout.cluster.scheduler import Job, Scheduler
-from rollout.errors import FailureKind
+from rollout.errors import Cause, FailureKind
 from rollout.types import EpisodeSpec, Failure
 
 
@@ -33,11 +33,17 @@ class Leases:
             self._drop_job(lease)
             self._reset(lease, self._scheduler.start(request, spec, backend))
         else:
-            self._waiting[request] = self._now() + request.wait_s
+            self.note_waiting(request, True)
             self._scheduler.add(self._scheduler.urgent_queue(backend), request, [spec], 1)
 
+    def note_waiting(self, request: SteppedRequest[Any], is_waiting: bool) -> None:
+        if is_waiting:
+            self._waiting[request] = self._now() + request.wait_s
+        else:
+            self._waiting.pop(request, None)
+
     def grant(self, request: SteppedRequest[Seen], job: Job, actor: ActorHandle) -> None:
-        self._waiting.pop(request, None)
+        self.note_waiting(request, False)
         lease, actor.leased = Lease(request, actor), True
         self.held.add(lease)
         request.on_lease(lease)
@@ -64,7 +70,7 @@ class Leases:
                 self._end(lease)
                 return
             then(result.get())
-            if lease.returned:
+            if lease.returned or not lease.actor.ready:
                 self._take_back(lease)
 
         self._fleet.call(lease.actor, lease.request.plan, call, answered)
@@ -77,7 +83,7 @@ class Leases:
                 self._take_back(lease)
 
     def release_all(self, request: SteppedRequest[Any]) -> None:
-        self._waiting.pop(request, None)
+        self.note_waiting(request, False)
         for lease in [each for each in self.held if each.request is request]:
             self.release(lease)
 
@@ -90,21 +96,20 @@ class Leases:
             request.on_error(TimeoutError(f"no actor came free in {request.wait_s:g} s."))
         for lease in [each for each in self.held if not each.actor.pending]:
             if now - lease.last_used > (lease_s := lease.request.lease_s):
-                cause = f"the session was left alone for {lease_s:g} s, and its lease expired"
-                self._break(lease, CallResult(failure=Failure(FailureKind.TIMEOUT, cause)))
+                text = f"the session was left alone for {lease_s:g} s, and its lease expired"
+                failure = Failure(FailureKind.TIMEOUT, text, cause=Cause.UNKNOWN)
+                self._break(lease, CallResult(failure=failure))
                 lease.returned = True
                 self._tear_down(lease)
 
     def _reset(self, lease: Lease[Seen], job: Job) -> None:
-        lease.job, lease.shown = job, False
+        lease.job, lease.shown, job.lease = job, False, lease
         self.step(lease, lease.request.reset(job.spec))
 
     def _break(self, lease: Lease[Any], result: CallResult[Any]) -> None:
-        job, lease.job, request = lease.job, None, lease.request
-        if job and result.failure:
-            request.on_broken(lease, result.failure)
-        if job and self._attempts.broke(job, lease.actor, result, lease.shown):
-            self._waiting[request] = self._now() + request.wait_s
+        job, lease.job = lease.job, None
+        if job and self._attempts.broke(job, lease.actor, result):
+            self.note_waiting(lease.request, True)
 
     def _take_back(self, lease: Lease[Any]) -> None:
         if self._drop_job(lease):

@@ -55,8 +55,8 @@ class SteppedRequest(Request, Generic[Seen]):
     def on_step(self, lease: "Lease[Seen]", stepped: Stepped[Seen]) -> None:
         """The reset or a step has ended."""
 
-    def on_broken(self, lease: "Lease[Seen]", failure: Failure) -> None:
-        """An attempt broke. Unless it is tried again, `on_episode` follows."""
+    def on_broken(self, lease: "Lease[Seen]", failure: Failure, episode: Episode | None) -> None:
+        """An attempt broke, and its cause is settled. With no `episode`, another follows."""
 
 
 @dataclass(eq=False)

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rollout.cluster.handle import ActorHandle
+from rollout.errors import Cause
 from rollout.types import Failure
 
+_FEWEST_DIAGNOSIS_RETRIES = 2
 _FREE_STRIKES = 2
 _LONGEST_SUSPENSION_S = 60.0
 
 
 @dataclass(frozen=True)
 class RetryPolicy:
-    """Runs, pools, sessions and RLlib all retry by this."""
+    """Runs, pools, sessions and RLlib all retry by this. Only a fault of the machine earns a new
+    attempt: after any other, one would be a second draw of the policy."""
 
     retries: int
 
@@ -23,7 +26,12 @@ class RetryPolicy:
         `was_shown`: a caller that chooses the actions has seen the episode begin, so it cannot
         be started again without that caller's knowledge.
         """
-        return not was_shown and len(failures) <= self.retries
+        is_the_machines = failures[-1].cause is Cause.MACHINE
+        return is_the_machines and not was_shown and len(failures) <= self.retries
+
+    def allows_diagnosis(self, tries: int) -> bool:
+        """A fault of the machine may cut a diagnosis short too. Even so it is no new draw."""
+        return tries <= max(self.retries, _FEWEST_DIAGNOSIS_RETRIES)
 
 
 class Alternatives:

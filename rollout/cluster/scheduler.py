@@ -4,11 +4,12 @@ import itertools
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from rollout.cluster.handle import ActorHandle
-from rollout.cluster.requests import Request
+from rollout.cluster.requests import Lease, Request
 from rollout.errors import FailureKind
-from rollout.types import EpisodeSpec, Failure
+from rollout.types import BrokenAttempt, EpisodeSpec, Failure
 
 #: Failed episodes in a row that stop a run: before any success, and after one.
 HOPELESS_FROM_START = 10
@@ -50,6 +51,12 @@ class Job:
     failures: list[Failure] = field(default_factory=list)
     #: The actor of each of those.
     failed_on: list[ActorHandle] = field(default_factory=list)
+    #: The last attempt, while its cause is still to be found, and the tries at that so far.
+    undiagnosed: BrokenAttempt | None = None
+    diagnoses: int = 0
+    #: That of the last attempt, if a client chose its actions.
+    lease: Lease[Any] | None = None
+    log: list[str] = field(default_factory=list)
 
 
 class Scheduler:
@@ -106,7 +113,7 @@ class Scheduler:
         if job is None and not urgent_only:
             job = self._next_in_turn(actor, backend, accepts)
         if job:
-            self._change_waiting(job.queue, -1)
+            self._change_waiting(self._waits_in(job), -1)
             self.running[backend] += 1
         return job
 
@@ -117,8 +124,8 @@ class Scheduler:
 
     def retry(self, job: Job) -> None:
         self.abandon(job)
-        job.queue.drawn.append(job)
-        self._change_waiting(job.queue, 1)
+        self._waits_in(job).drawn.append(job)
+        self._change_waiting(self._waits_in(job), 1)
 
     def finish(self, job: Job, scored: bool) -> None:
         self.abandon(job)
@@ -154,7 +161,12 @@ class Scheduler:
             return False
         if self._has_succeeded and not any(queue.has_succeeded for queue in streak):
             return False
-        return all(queue in streak for turns in self._turns.values() for queue in turns)
+        left = {queue for turns in self._turns.values() for queue in turns}
+        return left - set(self._urgent.values()) <= streak.keys()
+
+    def _waits_in(self, job: Job) -> TaskQueue:
+        """A diagnosis is urgent: a session may be waiting for it, and it adds no new episode."""
+        return self.urgent_queue(job.queue.backend) if job.undiagnosed else job.queue
 
     def _next_in_turn(
         self, actor: Hashable, backend: str, accepts: Callable[[Job], bool]

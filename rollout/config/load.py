@@ -19,6 +19,8 @@ from rollout.errors import ConfigError
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | DictConfig
 MAX_NESTING = 50
+#: Values in a file once its aliases are expanded. 8 MB of the shortest ones are this many.
+_MAX_NODES = 2**22
 _OVERRIDE = re.compile(r"\+{0,2}(?P<key>[\w.\[\]-]+)=(?P<value>.*)", re.DOTALL)
 _FLAGS = {"allow_objects": True}
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -133,7 +135,11 @@ def _apply_override(merged: Merged, override: str) -> None:
         key = "policy.type"
     try:
         _check_nesting(value, f"override '{key}'")
-        merged.tree.merge_with_dotlist([f"{key}={value}"])
+        if value.lstrip().startswith(("[", "{")):  # a dot list takes only 10,000 values
+            parsed = OmegaConf.create(value, max_yaml_expanded_nodes=_MAX_NODES)
+            OmegaConf.update(merged.tree, key, OmegaConf.to_container(parsed))
+        else:
+            merged.tree.merge_with_dotlist([f"{key}={value}"])
     except (OmegaConfBaseException, yaml.YAMLError, ValueError, TypeError, IndexError) as error:
         problem = getattr(error, "problem", None) or _first_line(error)
         raise ConfigError(f"override '{override:.200}': {problem}") from None
@@ -149,7 +155,8 @@ def _read_yaml(path: Path) -> dict[Any, Any]:
             return {}
         if not isinstance(root, yaml.MappingNode):
             raise ConfigError(f"{path}: expected keys, such as `tasks:`, at the top level.")
-        return OmegaConf.to_container(OmegaConf.create(text))  # type: ignore[return-value]
+        document = OmegaConf.create(text, max_yaml_expanded_nodes=_MAX_NODES)
+        return OmegaConf.to_container(document)  # type: ignore[return-value]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ConfigError(f"{path}:{line}: {error.problem}.{_mend(text, error)}") from None

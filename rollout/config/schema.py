@@ -57,7 +57,7 @@ ObservationKind = Literal["axtree", "screenshot", "dom"]
 Observations = Annotated[list[ObservationKind], OneOrMany]
 
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _CPUS_WHILE_WAITING = 0.08
 
 
@@ -73,7 +73,7 @@ class TaskChoice(StrictModel):
 
 #: The keys of each type of policy. The first one implies the type.
 _POLICY_KEYS = {
-    "python": ["target", "options"],
+    "python": ["target", "options", "timeout_s"],
     "rllib": ["checkpoint", "explore"],
     "openai": (
         "model base_url api_key_env timeout_s max_concurrent inputs history template options"
@@ -157,6 +157,8 @@ class BrowserConfig(BackendConfig):
     settle_s: Seconds = 3.0
     reuse_pages: bool = True
     recycle_episodes: Count = 500
+    max_downloads: Annotated[int, Field(ge=0), Numeric] = 100
+    max_download_mb: Annotated[float, Field(ge=0), Numeric] = 500.0
     viewport: Viewport | None = None
     slow_mo: Annotated[float, Field(ge=0)] | None = None
     timeout: Annotated[float, Field(ge=0)] | None = None
@@ -209,6 +211,7 @@ class Limits(StrictModel):
     episode_s: Seconds = 600.0
     retries: Annotated[int, Field(ge=0), Numeric] = 2
     commit_s: Seconds = 10.0
+    broken_reward: Annotated[float, Field(allow_inf_nan=False), Numeric] | None = None
 
     @property
     def reset_deadline_s(self) -> float:
@@ -225,9 +228,8 @@ class Limits(StrictModel):
     def reset_call_s(self) -> float:
         return self.reset_deadline_s + self.step_call_s
 
-    @property
-    def episode_call_s(self) -> float:
-        return self.episode_s + self.step_call_s
+    def script_call_s(self, steps: int, pause_s: float = 0.0) -> float:
+        return self.reset_call_s + steps * (self.step_s + pause_s)
 
 
 class RayConfig(StrictModel):
@@ -317,6 +319,13 @@ class RunConfig(EnvConfig):
     def call_limit(self) -> int:
         """An episode makes one model call at a time, so this many may be under way."""
         return self.policy.max_concurrent if self.policy.type == "openai" else sys.maxsize
+
+    @property
+    def episode_call_s(self) -> float:
+        """The policy's last call may begin just before `episode_s` is up."""
+        last_call_s = self.policy.timeout_s if self.policy.type in ("python", "openai") else 0
+        limits = self.limits
+        return max(limits.episode_s, limits.reset_deadline_s) + last_call_s + limits.step_call_s
 
     @property
     def seed_list(self) -> Sequence[int]:

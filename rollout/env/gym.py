@@ -1,5 +1,6 @@
 """The Gymnasium environment, for both back ends."""
 
+import time
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -45,6 +46,9 @@ class RolloutEnv(gym.Env[Observation, str]):
         if seed is None:
             seed = int(self.np_random.integers(2**31))
         first = self._supervisor.reset(self._entry, seed, self._task_kwargs, self._config)
+        # Only on request, since this environment may be stepped by hand.
+        if "episode_s" in self._config.limits.model_fields_set and self._supervisor.rules:
+            self._supervisor.rules.deadline = time.monotonic() + self._config.limits.episode_s
         return decoded(first.observation), first.info
 
     def step(self, action: str) -> tuple[Observation, float, bool, bool, dict[str, Any]]:

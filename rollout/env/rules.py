@@ -1,6 +1,7 @@
 """One episode's rules: what a reset and a step do, on either back end."""
 
 import copy
+import math
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,7 +14,7 @@ from rollout.config.schema import EnvConfig
 from rollout.errors import ActionError, ConfigError, EpisodeFailure, FailureKind
 from rollout.rewards.base import ActionResponse, AgentHistoryItem
 from rollout.rewards.function import RewardFunction, finite_reward
-from rollout.types import Transition
+from rollout.types import StopReason, Transition
 
 COMMON_KEYS = (
     "goal",
@@ -25,6 +26,7 @@ COMMON_KEYS = (
 )
 # BrowserGym's chat opens with an assistant message, and its tasks count messages from there.
 _GREETING = "Hello! What shall I do for you?"
+_LONGEST_ERROR = 2000
 
 
 class RewardState(dict[str, Any]):
@@ -58,8 +60,10 @@ class Rules:
         self.rewards = RewardFunction.from_config(config.reward_function)
         self.actions = backend.actions(self.chat)
         self.steps = 0
+        #: The step that ends after this monotonic time is the last.
+        self.deadline = math.inf
         self._goal: list[dict[str, Any]] = []
-        self._task_total = self._idled_s = 0.0
+        self._task_total = 0.0
         self._started = 0.0
         self._needs_teardown = False
 
@@ -80,11 +84,8 @@ class Rules:
         return Transition(self._observe("", ""), {"task_info": task_info})
 
     def step(self, action: object) -> Transition:
-        started = time.monotonic()
         calls, error = self._act(action)
-        error = self.backend.settle() or error
-        if error or any(name == "noop" for name, _ in calls):
-            self._idled_s += time.monotonic() - started
+        error = (self.backend.settle() or error)[:_LONGEST_ERROR]
         verdict = self.backend.validate(self.task, self.chat.messages)
         fields = ("reward", "done", "message", "info")
         task_reward, done, message, task_info = _unpack(verdict, "validate", fields)
@@ -105,8 +106,8 @@ class Rules:
         self.steps += 1
         self._task_total += task_reward
         gave_up = any(each["role"] == "infeasible" for each in self.chat.messages)
-        terminated = bool(done) or (gave_up and self.config.terminate_on_infeasible)
-        truncation = self.backend.truncation() or self._step_limit(action)
+        gave_up &= self.config.terminate_on_infeasible
+        limit, truncation = self._limit_reached(action)
         state = {
             "backend": self.backend.name,
             "task_id": self.task_id,
@@ -115,7 +116,7 @@ class Rules:
             "elapsed_time": float(observation["elapsed_time"][0]),
             "url": observation["url"],
             "task_reward": task_reward,
-            "done": terminated or truncation is not None,
+            "done": bool(done or gave_up or limit),
             "info": task_info,
             "chat_messages": self.chat.messages,
             "observation": observation,
@@ -123,7 +124,12 @@ class Rules:
         }
         reward = self.rewards.update(RewardState(state, self.backend.costly_facts()), item)
         reached = any(each.ends_episode for each, _ in self.rewards.reward_components)
-        terminated = terminated or reached
+        endings = {
+            StopReason.TASK_DONE: done,
+            StopReason.TERMINAL_REWARD: reached,
+            StopReason.INFEASIBLE: gave_up,
+        }
+        ending = next((reason for reason, holds in endings.items() if holds), None)
         claimed = task_info.get("success") if isinstance(task_info, Mapping) else None
         if not isinstance(claimed, bool | np.bool_):
             claimed = bool(done) and self._task_total > 0
@@ -133,10 +139,11 @@ class Rules:
             "reward_components": self.rewards.current_components,
             "reward_info": item.reward_info,
             "target_box": self.actions.target_box,
-            "truncation": None if terminated else truncation,
+            "truncation": None if ending else truncation,
+            "stop_reason": ending or limit,
             **facts,
         }
-        return Transition(observation, info, reward, terminated, bool(info["truncation"]))
+        return Transition(observation, info, reward, bool(ending), bool(info["truncation"]))
 
     def end(self) -> None:
         if self._needs_teardown:
@@ -144,14 +151,16 @@ class Rules:
             if teardown := getattr(self.task, "teardown", None):
                 teardown()
 
-    def _step_limit(self, action: object) -> str | None:
+    def _limit_reached(self, action: object) -> tuple[StopReason | None, str | None]:
+        if truncation := self.backend.truncation():
+            return StopReason.TASK_LIMIT, truncation
         if isinstance(action, Cheat):
-            return "the oracle has only one step"
-        # Running into the episode's deadline would fail it, and so dodge its reward.
-        if self._idled_s > self.config.limits.episode_s / 2:
-            return "waiting and failed actions used up half of episode_s"
-        limit = self.config.max_steps
-        return f"reached max_steps={limit}" if limit and self.steps >= limit else None
+            return StopReason.MAX_STEPS, "the oracle has only one step"
+        if (limit := self.config.max_steps) and self.steps >= limit:
+            return StopReason.MAX_STEPS, f"reached max_steps={limit}"
+        if time.monotonic() > self.deadline:
+            return StopReason.TIME_LIMIT, f"reached episode_s={self.config.limits.episode_s:g}"
+        return None, None
 
     def _act(self, action: object) -> tuple[list[tuple[str, dict[str, Any]]], str]:
         self.actions.target_box = None

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from rollout.backends.base import Backend
 from rollout.config.schema import EnvConfig
 from rollout.env.rules import Rules
-from rollout.errors import ConfigError, EpisodeFailure, FailureKind, describe, locate
+from rollout.errors import Cause, ConfigError, EpisodeFailure, FailureKind, describe, locate
 from rollout.tasks.entry import TaskEntry
 from rollout.types import Transition
 
@@ -38,6 +38,10 @@ class Supervisor:
         self._backend = self._backend or self._build_backend()
         return self._backend
 
+    @property
+    def has_backend(self) -> bool:
+        return self._backend is not None
+
     def reset(
         self, entry: TaskEntry, seed: int, task_kwargs: Mapping[str, Any], config: EnvConfig
     ) -> Transition:
@@ -54,8 +58,7 @@ class Supervisor:
                 self.rules = rules
             return rules.begin()
 
-        limits = config.limits
-        return self._guarded("setup", begin, min(limits.reset_deadline_s, limits.episode_s))
+        return self._guarded("setup", begin, config.limits.reset_deadline_s)
 
     def launch(self) -> None:
         backend = self.backend
@@ -116,7 +119,8 @@ class Supervisor:
             except (Exception, SystemExit) as error:
                 # Task or reward code often is the first to meet a dead browser.
                 if fault := backend.fault():
-                    raise EpisodeFailure(backend.failure_kind, fault) from error
+                    cause = Cause.MACHINE if backend.is_lost() else Cause.UNKNOWN
+                    raise EpisodeFailure(backend.failure_kind, fault, cause) from error
                 if isinstance(error, EpisodeFailure):
                     raise
                 raise EpisodeFailure(FailureKind.TASK, f"{what}: {locate(error)}") from error
@@ -124,8 +128,11 @@ class Supervisor:
         future = backend.thread.submit(classified)
         try:
             if not futures.wait([future], deadline_s).done:
-                cause = f"{what} took more than {deadline_s:g} s"
-                raise EpisodeFailure(FailureKind.TIMEOUT, cause)
+                late = EpisodeFailure(
+                    FailureKind.TIMEOUT, f"{what} took more than {deadline_s:g} s"
+                )
+                late.add_note(f"The back end's thread was at:\n{backend.thread.stack()}")
+                raise late
             return future.result()
         except BaseException as error:
             unsound = (backend.failure_kind, FailureKind.TIMEOUT)

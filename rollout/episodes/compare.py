@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageChops, ImageFilter
 
+from rollout.store.secrets import without_credentials
+
 # A task's own server may get another port in each episode.
 _LOCAL_PORT = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:|%3A)\d+")
 _SHOWN_LINES = 30
@@ -46,7 +48,7 @@ def with_port_of(now: str, before: str, action: str) -> str:
 
 
 def _text_difference(before: str, now: str) -> str | None:
-    before, now = (_LOCAL_PORT.sub(r"\1", each) for each in (before, now))
+    before, now = (_LOCAL_PORT.sub(r"\1", without_credentials(each)) for each in (before, now))
     if before == now:
         return None
     if "\n" not in before + now:

@@ -50,6 +50,12 @@ class Ledger:
         self.tally.add(episode_row(episode))
         self.outbox.add(episode)
 
+    def recount(self) -> None:
+        """After a run has stopped: count only what reached the folder."""
+        if self.writer:
+            self.tally = Tally()
+            self._read_stored()
+
     def close(self) -> None:
         self.outbox.close()
 

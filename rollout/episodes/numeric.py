@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from rollout.episodes.plan import Plan
 from rollout.episodes.runner import Runner
 from rollout.numeric import make_codec
-from rollout.types import Episode, EpisodeSpec, Transition
+from rollout.types import Episode, EpisodeSpec, StopReason, Transition
 
 
 @dataclass
@@ -20,6 +20,11 @@ class NumericStep:
     truncated: bool
     info: dict[str, Any]
 
+    def then_broken(self, reward: float) -> "NumericStep":
+        """The last step of an episode whose next action broke its environment."""
+        info = {**self.info, "success": False, "stop_reason": StopReason.BROKE_ENVIRONMENT}
+        return NumericStep(self.array, reward, True, False, info)
+
 
 class NumericPlay:
     def __init__(self, runner: Runner, plan: Plan, spec: EpisodeSpec) -> None:
@@ -29,6 +34,7 @@ class NumericPlay:
         self.episode: Episode | None = None
 
     def reset(self) -> NumericStep:
+        self.episode = None
         return self._view(self._runner.begin(self._plan, self._spec))
 
     def step(self, index: int) -> NumericStep:
@@ -44,6 +50,7 @@ class NumericPlay:
             "task_id": spec.task_id,
             "seed": spec.seed,
             "success": seen.info.get("success", False),
+            "stop_reason": seen.info.get("stop_reason"),
             "action": seen.observation["last_action"],
             "action_error": seen.observation["last_action_error"],
         }

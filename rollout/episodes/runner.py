@@ -1,21 +1,40 @@
 """Plays and records episodes on one browser or device. It knows nothing of Ray."""
 
 import contextlib
+import json
+import math
 import random
 import time
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
+from typing import Any
 
+from rollout.backends.base import Backend
 from rollout.backends.registry import BackendType
 from rollout.config.schema import EnvConfig
 from rollout.env.supervisor import Supervisor
 from rollout.episodes.compare import with_port_of
+from rollout.episodes.failures import failure_of
+from rollout.episodes.log import EpisodeLog
 from rollout.episodes.plan import Plan
 from rollout.errors import ConfigError, EpisodeFailure, FailureKind, locate
 from rollout.policies.base import PolicyContext
 from rollout.rewards.base import adopt
+from rollout.store.secrets import without_secrets
 from rollout.text import as_json, storable
-from rollout.types import Episode, EpisodeSpec, Position, Script, Status, Step, Transition
+from rollout.types import (
+    BrokenAttempt,
+    Episode,
+    EpisodeSpec,
+    Failure,
+    Position,
+    Script,
+    Status,
+    Step,
+    Transition,
+)
+
+_LONGEST_INFO = 2**20
 
 
 class Runner:
@@ -28,10 +47,18 @@ class Runner:
     def __init__(self) -> None:
         self._supervisor: Supervisor | None = None
         self._settings: object = None
+        self.log = EpisodeLog()
+        self._under_way = False
+        #: As they were given. The steps hold them in a form that can be stored.
+        self._actions: list[str] = []
 
     @property
     def leaked_thread(self) -> bool:
         return self._supervisor is not None and self._supervisor.leaked_thread
+
+    @property
+    def is_warm(self) -> bool:
+        return self._supervisor is not None and self._supervisor.has_backend
 
     def warm(self, plan: Plan, backend: str) -> None:
         """Launch the back end ahead of its first episode."""
@@ -44,20 +71,18 @@ class Runner:
             self.begin(plan, spec, max_steps=len(spec.script.actions))
             return self.end()
         assert plan.policy, "the plan has no policy"
-        limit_s = plan.config.limits.episode_s
+        settings = plan.config.policy
+        # A model's client keeps its own deadline, and Python code has one only if it is given one.
+        is_timed = settings.type == "python" and "timeout_s" in settings.model_fields_set
         last = self.begin(plan, spec)
         with self._policy_call():
             policy = plan.policy(
                 PolicyContext(spec, plan.backend_of(spec.task_id), self._running.backend.action_set)
             )
+        place = {"episode_id": spec.episode_id, "task_id": spec.task_id, "seed": spec.seed}
         while not last.over:
-            if time.monotonic() - self._started > limit_s:
-                self._running.finish()
-                raise EpisodeFailure(
-                    FailureKind.TIMEOUT, f"the episode took more than {limit_s:g} s"
-                )
-            with self._policy_call():
-                action = policy.act(last.observation, self._row)
+            with self._policy_call(settings.timeout_s if is_timed else math.inf):
+                action = policy.act(last.observation | place | {"step": self._row.step}, self._row)
             last = self.advance(action)
         return self.end()
 
@@ -65,7 +90,8 @@ class Runner:
         """Reset, and follow the episode's script if it has one."""
         task = plan.tasks[spec.task_id]
         adopt(plan.reward_classes)
-        self._episode = Episode.of(spec)
+        self._episode, self._actions, self._first_url = Episode.of(spec), [], ""
+        self._row, self._under_way = Step(0), True
         self._episode.backend = task.entry.backend.name
         kwargs = {**task.kwargs, **spec.task_kwargs}
         config = (
@@ -80,22 +106,27 @@ class Runner:
         self._episode.reset_s = time.monotonic() - self._started
         self._note(first)
         self._first_url = first.observation["url"]
+        self._first_info = first.info["task_info"]
         if spec.script:
-            self._follow(spec.script)
+            self.follow(spec.script)
+        assert supervisor.rules
+        started = time.monotonic() if spec.script else self._started
+        supervisor.rules.deadline = started + config.limits.episode_s
         return self._last
 
     def advance(self, action: object) -> Transition:
-        started = time.monotonic()
+        row, started = self._row, time.monotonic()
+        row.action, row.policy_version = storable(str(action)), self._episode.policy_version
+        self._actions.append(action if isinstance(action, str) else "")  # an error either way
         result = self._running.step(action)
         self._episode.env_s += time.monotonic() - started
-        row = self._row
-        row.action = storable(str(action))
         row.action_error = storable(result.observation["last_action_error"])
         row.target_box = result.info["target_box"]
         row.reward, row.reward_components = result.reward, result.info["reward_components"]
         row.reward_info = as_json(info) if (info := result.info["reward_info"]) else None
         row.unrecorded = result.info.get("unrecorded")
-        row.policy_version = self._episode.policy_version
+        row.downloads = result.info.get("downloads")
+        row.task_info = _stored_info(result.info["task_info"])
         self._episode.steps.append(row)
         self._note(result)
         return result
@@ -121,22 +152,53 @@ class Runner:
             "task_info": as_json(self._last.info["task_info"]),
             "screenshot": (picture := seen.get("screenshot")) and picture.png(),
         }
-        script = Script(tuple(step.action or "" for step in steps), self._first_url)
+        script = Script(tuple(self._actions), self._first_url)
         return Position(script, state, getattr(rules.task, "forkable", False), slipped)
 
+    def follow(self, script: Script) -> None:
+        """Take recorded actions. How long they take this time does not end the episode."""
+        assert self._running.rules
+        self._running.rules.deadline = math.inf
+        for action in script.actions:
+            if self._last.over:
+                return
+            if script.pause_s:
+                time.sleep(random.uniform(0, script.pause_s))
+            moved = with_port_of(self._first_url, script.first_url, action)
+            self.advance(action if moved == action else moved)  # a `Cheat` has to stay one
+
+    def steps_so_far(self) -> list[Step]:
+        """The last has the newest observation, and an action only if that broke."""
+        return [*self._episode.steps, self._row] if self._row.url is not None else []
+
+    def take_broken(self) -> BrokenAttempt | None:
+        """After an error: what there is of the attempt under way."""
+        if not self._under_way:
+            return None
+        self._under_way = False
+        episode = replace(self._episode, steps=self.steps_so_far(), log=self.log.take())
+        episode.duration_s = time.time() - episode.started_at if episode.started_at else 0.0
+        return BrokenAttempt(episode, Script(tuple(self._actions), self._first_url))
+
     def abandon(self) -> None:
-        if self._supervisor:
-            self._supervisor.finish()
+        self._under_way = False
+        self._tear_down()
+        self.log.take()
 
     def end(self) -> Episode:
         """Tear down, and give the episode as far as it went."""
-        self._running.finish()
-        episode = self._episode
+        episode, self._under_way = self._episode, False
+        if failure := self._tear_down():  # the score stands, or this would be a way to void it
+            episode.failures.append(failure)
         episode.final = self._row
         episode.status = Status.TERMINATED if self._last.terminated else Status.TRUNCATED
         episode.success = self._last.info.get("success", False)
         episode.total_reward = sum((step.reward or 0.0 for step in episode.steps), 0.0)
         episode.duration_s = time.monotonic() - self._started
+        episode.stop_reason, episode.log = self._last.info.get("stop_reason"), self.log.take()
+        first, last = self._first_info, self._last.info["task_info"]
+        both = isinstance(first, dict) and isinstance(last, dict)
+        episode.task_info = _stored_info(first | last if both else last)
         return episode
 
     def close(self) -> None:
@@ -152,18 +214,22 @@ class Runner:
         settings = (backend.name, backend.settings(config), config.limits)
         if self._supervisor is None or settings != self._settings:
             self.close()
-            self._supervisor = Supervisor(partial(backend.build, config))
+            self._supervisor = Supervisor(lambda: self._build(backend, config))
             self._settings = settings
         return self._supervisor
 
-    def _follow(self, script: Script) -> None:
-        for action in script.actions:
-            if self._last.over:
-                return
-            if script.pause_s:
-                time.sleep(random.uniform(0, script.pause_s))
-            moved = with_port_of(self._first_url, script.first_url, action)
-            self.advance(action if moved == action else moved)  # a `Cheat` has to stay one
+    def _build(self, backend: BackendType, config: EnvConfig) -> Backend:
+        built = backend.build(config)
+        built.log = self.log.add
+        return built
+
+    def _tear_down(self) -> Failure | None:
+        try:
+            if self._supervisor:
+                self._supervisor.finish()
+        except EpisodeFailure as error:
+            return failure_of(error)
+        return None
 
     def _note(self, transition: Transition) -> None:
         observation = transition.observation
@@ -177,13 +243,24 @@ class Runner:
         )
 
     @contextlib.contextmanager
-    def _policy_call(self) -> Iterator[None]:
+    def _policy_call(self, timeout_s: float = math.inf) -> Iterator[None]:
         started = time.monotonic()
         try:
             yield
+            if time.monotonic() - started > timeout_s:
+                late = f"a call of the policy took more than policy.timeout_s={timeout_s:g}"
+                raise EpisodeFailure(FailureKind.TIMEOUT, late)
         except (Exception, SystemExit) as error:
-            self._running.finish()
+            self._tear_down()
             if isinstance(error, EpisodeFailure | ConfigError):
                 raise
             raise EpisodeFailure(FailureKind.POLICY, locate(error)) from error
         self._episode.policy_s += time.monotonic() - started
+
+
+def _stored_info(info: Any) -> str | None:
+    if info is None or (isinstance(info, dict) and not info):
+        return None
+    if len(text := as_json(info)) > _LONGEST_INFO:
+        return as_json({"left out": f"the task's info had {len(text):,} characters"})
+    return as_json(without_secrets(json.loads(text)))

@@ -6,15 +6,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from rollout.types import StopReason
+
 _Z95 = 1.959964
 
 
 @dataclass
 class Totals:
-    """Failed episodes are counted, and left out of every rate and mean."""
+    """Failed episodes are left out of every mean. One that broke its environment is unsolved."""
 
     scored: int = 0
     failed: int = 0
+    #: Of the failed ones: those that broke their environment, and those of unknown cause.
+    broke: int = 0
+    unexplained: int = 0
     retries: int = 0
     successes: int = 0
     steps: int = 0
@@ -27,6 +32,8 @@ class Totals:
         self.retries += row["attempts"] - 1
         if row["total_reward"] is None:
             self.failed += 1
+            self.broke += row["stop_reason"] == StopReason.BROKE_ENVIRONMENT
+            self.unexplained += row["stop_reason"] == StopReason.UNKNOWN_FAULT
             return
         self.scored += 1
         self.successes += bool(row["success"])
@@ -44,11 +51,21 @@ class Totals:
         return total / self.scored if self.scored else None
 
     @property
+    def success(self) -> float | None:
+        judged = self.scored + self.broke
+        return self.successes / judged if judged else None
+
+    @property
+    def success_of_all(self) -> float | None:
+        """With every failed episode counted as unsolved."""
+        return self.successes / self.episodes if self.episodes else None
+
+    @property
     def success_interval(self) -> tuple[float, float] | None:
         """Wilson's 95% interval, which holds up near 0 and 1."""
-        if not self.scored:
+        if (rate := self.success) is None:
             return None
-        rate, weight = self.successes / self.scored, _Z95**2 / self.scored
+        weight = _Z95**2 / (self.scored + self.broke)
         spread = math.sqrt(weight * rate * (1 - rate) + weight**2 / 4)
         low, high = ((rate + weight / 2 + sign * spread) / (1 + weight) for sign in (-1, 1))
         return max(0.0, low), min(1.0, high)
@@ -80,6 +97,7 @@ class Tally:
         "unrecorded",
         "attempts",
         "failure",
+        "stop_reason",
     )
 
     def add(self, row: Mapping[str, Any]) -> None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from rollout.errors import ConfigError, EpisodeFailure, FailureKind
+from rollout.errors import Cause, ConfigError, EpisodeFailure, FailureKind
 
 Messages = list[dict[str, Any]]
 #: Asked for until a server refuses them. `return_token_ids` is vLLM's.
@@ -75,11 +75,11 @@ class Endpoint:
                 _refused.update(map(self._wish, unwanted))
                 return completion
             except (openai.APITimeoutError, TimeoutError):
-                raise _failure(f"{server} gave no reply in {self.timeout_s:g} s") from None
+                raise _outage(f"{server} gave no reply in {self.timeout_s:g} s") from None
             except (openai.APIConnectionError, ConnectionError) as error:
                 cause = f"{server} cannot be reached: {type(error.__cause__).__name__}"
                 if (unreachable := unreachable + 1) >= _CONNECTION_ATTEMPTS:
-                    raise _failure(cause) from None
+                    raise _outage(cause) from None
             except openai.APIStatusError as error:
                 said = _without_key(error.response.text, key)
                 cause = f"{server} answered {error.status_code}: {said:.500}"
@@ -93,7 +93,7 @@ class Endpoint:
             if time.monotonic() + pause_s >= deadline:
                 break
             time.sleep(pause_s)
-        raise _failure(cause)
+        raise _outage(cause)
 
     def _wish(self, name: str) -> tuple[str | None, str, str]:
         return self.base_url, self.model, name
@@ -170,9 +170,9 @@ def _completion(body: bytes) -> Completion:
             choice.get("finish_reason") == "length",
         )
     except (LookupError, TypeError, AttributeError, ValueError):
-        raise _failure("the server's reply is not a chat completion") from None
+        raise _outage("the server's reply is not a chat completion") from None
     if choice.get("finish_reason") in ("abort", "error"):  # as when new weights are loaded
-        raise _failure(f"the server broke the reply off: {choice['finish_reason']}")
+        raise _outage(f"the server broke the reply off: {choice['finish_reason']}")
     return completion
 
 
@@ -190,3 +190,7 @@ def _without_key(text: str, key: str) -> str:
 
 def _failure(message: str) -> EpisodeFailure:
     return EpisodeFailure(FailureKind.MODEL, message)
+
+
+def _outage(message: str) -> EpisodeFailure:
+    return EpisodeFailure(FailureKind.MODEL, message, Cause.MACHINE)

@@ -45,7 +45,9 @@ class AbstractReward(BaseModel):
         super().__init_subclass__(**kwargs)
         if discriminator is None:
             return
-        if taken := cls._registry.get(discriminator):
+        taken = cls._registry.get(discriminator, cls)
+        # The same class may be defined again, as when a notebook's cell is run twice.
+        if (taken.__module__, taken.__qualname__) != (cls.__module__, cls.__qualname__):
             raise ConfigError(
                 f"the reward type '{discriminator}' already belongs to {taken.__module__}."
                 f"{taken.__name__}. Give {cls.__name__} another discriminator."

@@ -49,7 +49,7 @@ class RewardFunction:
                 value = component.calculate(state, last_action_response)
             except (EpisodeFailure, ConfigError):
                 raise
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 cause = f"reward '{name}' raised {describe(error)}"
                 raise EpisodeFailure(FailureKind.REWARD, cause) from error
             parts[name] = weight * finite_reward(value, f"reward '{name}'")

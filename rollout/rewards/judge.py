@@ -88,4 +88,6 @@ class ModelJudge(AbstractReward, discriminator="model-judge"):
                     raise EpisodeFailure(FailureKind.MODEL, str(error)) from None
                 room //= 2
             except EpisodeFailure as error:
-                raise EpisodeFailure(error.kind, f"the judge: {error.message}") from None
+                raise EpisodeFailure(
+                    error.kind, f"the judge: {error.message}", error.cause
+                ) from None

@@ -19,6 +19,7 @@ from rollout.cluster.ray_cluster import coordinating
 from rollout.cluster.requests import Lease, SteppedRequest
 from rollout.cluster.scheduler import ENDLESS
 from rollout.config.schema import TaskChoice
+from rollout.episodes.failures import WorstReturn
 from rollout.episodes.numeric import NumericStep
 from rollout.episodes.plan import Plan
 from rollout.episodes.recorder import Recorder
@@ -46,6 +47,9 @@ class SamplerClient(Client, SteppedRequest[NumericStep]):
         #: How many more episodes may begin.
         self.allowed: float = 0
         self.arrivals: queue.SimpleQueue[Arrival] = queue.SimpleQueue()
+        #: The episodes that the sampler still wants, with what it last saw of each.
+        self.wanted: dict[Lease[NumericStep], NumericStep | None] = {}
+        self._worst = WorstReturn()
 
     def tend(self, coordinator: Coordinator) -> None:
         for index, (choice, random) in enumerate(self._unsubmitted):
@@ -63,17 +67,30 @@ class SamplerClient(Client, SteppedRequest[NumericStep]):
 
     def on_lease(self, lease: Lease[NumericStep]) -> None:
         self.allowed -= 1
+        self.wanted[lease] = None
 
     def on_step(self, lease: Lease[NumericStep], stepped: Stepped[NumericStep]) -> None:
-        if not lease.returned:
+        if lease in self.wanted:
+            self.wanted[lease] = stepped.seen
             self.arrivals.put((lease, stepped.seen))
+            if stepped.episode:
+                del self.wanted[lease]
 
-    def on_broken(self, lease: Lease[NumericStep], failure: Failure) -> None:
-        if not lease.returned:
+    def on_broken(
+        self, lease: Lease[NumericStep], failure: Failure, episode: Episode | None
+    ) -> None:
+        if lease not in self.wanted:
+            return
+        last = self.wanted.pop(lease)
+        reward = self._worst.last_reward(episode) if episode and episode.broke_environment else None
+        if last and reward is not None:
+            self.arrivals.put((lease, last.then_broken(reward)))
+        else:
             self.allowed += 1
             self.arrivals.put((lease, failure))
 
     def on_episode(self, episode: Episode) -> None:
+        self._worst.note(episode)
         self._recorder.add(episode)
 
     def _specs(self, choice: TaskChoice, random: np.random.Generator) -> Iterator[EpisodeSpec]:
@@ -116,7 +133,7 @@ class ActorEnvs(gym.vector.VectorEnv[Any, Any, Any]):
         def apply() -> None:
             if afresh:
                 coordinator.leases.release_all(client)
-                client.arrivals = queue.SimpleQueue()
+                client.arrivals, client.wanted = queue.SimpleQueue(), {}
             client.allowed = math.inf if episodes is None else episodes
             applied.set_result(None)
 

@@ -1,6 +1,6 @@
 """Tasks as numeric environments that RLlib and Tune know by name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,10 +13,11 @@ from ray import tune
 from rollout.cluster.retries import RetryPolicy
 from rollout.config.load import Merged, merge
 from rollout.config.schema import RunConfig, TaskChoice
+from rollout.episodes.failures import WorstReturn, as_broken, failure_of
 from rollout.episodes.numeric import NumericPlay, NumericStep
 from rollout.episodes.plan import Plan, make_plan
 from rollout.episodes.runner import Runner
-from rollout.errors import EpisodeFailure
+from rollout.errors import Cause, EpisodeFailure
 from rollout.numeric import make_codec
 from rollout.rewards.base import AbstractReward, adopt
 from rollout.rllib import compat
@@ -82,12 +83,15 @@ def draw_spec(plan: Plan, choice: TaskChoice, random: np.random.Generator) -> Ep
 
 
 class NumericEnv(gym.Env[NDArray[np.float32], np.int64]):
-    """For RLlib's own runner, which cannot drop one broken episode. So a broken step is retried,
-    by playing the episode again up to there; if that fails or leads elsewhere, it raises."""
+    """For RLlib's own runner, which cannot drop one broken episode. So after a broken step the
+    same actions are taken again. If they break it again, the episode ends as one that broke its
+    environment; if they lead elsewhere, the step raises."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._runners = {backend: Runner() for backend in plan.backends}
+        self._retries = RetryPolicy(plan.config.limits.retries)
+        self._worst = WorstReturn()
         codec = make_codec(plan.config.numeric)
         self.observation_space, self.action_space = codec.observation_space, codec.action_space
 
@@ -99,43 +103,66 @@ class NumericEnv(gym.Env[NDArray[np.float32], np.int64]):
         spec = draw_spec(
             plan, plan.choices[self.np_random.integers(len(plan.choices))], self.np_random
         )
-        self._play = NumericPlay(self._runners[plan.backend_of(spec.task_id).name], plan, spec)
+        self._runner = self._runners[plan.backend_of(spec.task_id).name]
+        self._play = NumericPlay(self._runner, plan, spec)
         self._taken: list[int] = []
-        self._last = self._attempt(self._play.reset, self._play.reset)
-        return self._last.array, self._last.info
+        failures = []
+        while True:
+            try:
+                self._last = self._play.reset()
+                return self._last.array, self._last.info
+            except EpisodeFailure as error:
+                failures.append(Failure(error.kind, error.message))
+                if not self._retries.allows(failures):
+                    raise
 
     def step(
         self, action: np.int64
     ) -> tuple[NDArray[np.float32], float, bool, bool, dict[str, Any]]:
-        index = int(action)
-        last = self._last = self._attempt(lambda: self._play.step(index), lambda: self._redo(index))
-        self._taken.append(index)
+        try:
+            last = self._play.step(int(action))
+        except EpisodeFailure as error:
+            last = self._step_again(int(action), error)
+        self._last = last
+        self._taken.append(int(action))
+        if self._play.episode:
+            self._worst.note(self._play.episode)
         return last.array, last.reward, last.terminated, last.truncated, last.info
 
     def close(self) -> None:
         for runner in self._runners.values():
             runner.close()
 
-    def _attempt(
-        self, first: Callable[[], NumericStep], again: Callable[[], NumericStep | None]
-    ) -> NumericStep:
-        policy, failures = RetryPolicy(self._plan.config.limits.retries), []
-        attempt: Callable[[], NumericStep | None] = first
-        while True:
+    def _step_again(self, index: int, first: EpisodeFailure) -> NumericStep:
+        tries = 0
+        while self._retries.allows_diagnosis(tries):
+            tries += 1
+            if not self._return_to_last():
+                continue
             try:
-                if outcome := attempt():
-                    return outcome
+                return self._play.step(index)
             except EpisodeFailure as error:
-                broken = error
-            failures.append(Failure(broken.kind, broken.message))
-            if not policy.allows(failures):
-                raise broken
-            attempt = again
+                if Cause.MACHINE not in (first.cause, error.cause):
+                    return self._end_as_broken(error)
+                first = error
+        raise first
 
-    def _redo(self, index: int) -> NumericStep | None:
-        seen = self._play.reset()
-        for earlier in self._taken:
-            seen = self._play.step(earlier)
-            if seen.terminated or seen.truncated:
-                return None
-        return self._play.step(index) if np.array_equal(seen.array, self._last.array) else None
+    def _return_to_last(self) -> bool:
+        try:
+            seen = self._play.reset()
+            for earlier in self._taken:
+                seen = self._play.step(earlier)
+                if seen.terminated or seen.truncated:
+                    return False
+        except EpisodeFailure:
+            return False
+        return np.array_equal(seen.array, self._last.array)
+
+    def _end_as_broken(self, error: EpisodeFailure) -> NumericStep:
+        broken = self._runner.take_broken()
+        assert broken
+        paid = self._plan.config.limits.broken_reward
+        reward = self._worst.last_reward(as_broken(broken.episode, failure_of(error), paid))
+        if reward is None:
+            raise error
+        return self._last.then_broken(reward)

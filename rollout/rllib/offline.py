@@ -14,6 +14,7 @@ from rollout.backends.registry import find_backend
 from rollout.backends.screenshot import Screenshot
 from rollout.numeric.codec import Codec
 from rollout.store.reader import Row
+from rollout.types import StopReason
 
 _EPISODES_A_FILE = 500
 
@@ -37,7 +38,9 @@ def write_episodes(
 
 
 def _episode(row: Row, steps: list[Row], codec: Codec) -> SingleAgentEpisode | None:
-    """None if one of its actions has no index in the numeric form."""
+    """None if one of its actions has no index in the numeric form, or broke the environment."""
+    if row["stop_reason"] == StopReason.BROKE_ENVIRONMENT:
+        return None
     observations, actions, last_action = [], [], ""
     for step in steps:
         seen = {

@@ -17,7 +17,7 @@ from rollout.errors import ConfigError
 from rollout.rllib import compat
 from rollout.rllib.actors import ActorEnvs, Slot
 from rollout.rllib.envs import EnvCreator
-from rollout.types import Failure
+from rollout.types import Failure, StopReason
 
 logger = logging.getLogger("rollout")
 _TICK_S = 0.2
@@ -53,13 +53,15 @@ class Sampler(compat.EnvRunner):
         force_reset: bool,
     ) -> list[SingleAgentEpisode]:
         envs: ActorEnvs = self.env
+        # Before anything else, since the first batch also pays for starting the coordinator.
+        hand_in = self._hand_in_time() if num_episodes is None else math.inf
         afresh = force_reset or num_episodes is not None
         # Exactly as many as are asked for, or the quick episodes would be over-represented.
         envs.begin_batch(num_episodes, afresh)
         if afresh:
             self.earlier_chunks.clear()
         done: list[SingleAgentEpisode] = []
-        steps, hand_in = 0, self._hand_in_time() if num_episodes is None else math.inf
+        steps = 0
         while (
             len(done) < num_episodes if num_episodes is not None else steps < (num_timesteps or 0)
         ):
@@ -113,6 +115,7 @@ class Sampler(compat.EnvRunner):
         self.metrics.log_value(("failures_by_kind", failure.kind.value), 1, reduce="lifetime_sum")
         if slot.episode is None:
             return 0
+        self._log_rate("success_rate_of_all", False)
         self.earlier_chunks.pop(slot.episode.id_, None)
         return len(slot.episode)
 
@@ -128,10 +131,11 @@ class Sampler(compat.EnvRunner):
             if episode.is_done:
                 earlier = self.earlier_chunks.get(episode.id_, [])
                 self._notify_of("on_episode_end", slot, prev_episode_chunks=earlier)
-                success = float(episode.get_infos(-1)["success"])
-                self.metrics.log_value(
-                    "success_rate", success, window=self.config.metrics_num_episodes_for_smoothing
-                )
+                info = episode.get_infos(-1)
+                self._log_rate("success_rate", info["success"])
+                self._log_rate("success_rate_of_all", info["success"])
+                broke = info["stop_reason"] is StopReason.BROKE_ENVIRONMENT
+                self.metrics.log_value("num_episodes_broke_environment", int(broke), reduce="sum")
                 done.append(episode)
             else:
                 slot.decision = decision
@@ -182,6 +186,10 @@ class Sampler(compat.EnvRunner):
                 self.earlier_chunks[chunk.id_].append(chunk)
                 chunks.append(chunk)
         return chunks
+
+    def _log_rate(self, name: str, holds: bool) -> None:
+        window = self.config.metrics_num_episodes_for_smoothing
+        self.metrics.log_value(name, float(holds), window=window)
 
     def _count_failed(self, count: int) -> None:
         self.metrics.log_value("num_episodes_failed", count, reduce="sum")

@@ -29,7 +29,16 @@ from rollout.store.secrets import without_secrets
 from rollout.store.writer import differences
 
 Progress = dict[str, float]
-_COLUMNS = ("iteration", "seconds", "steps", "success", "reward", "failed", "loss")
+_COLUMNS = (
+    "iteration",
+    "seconds",
+    "steps",
+    "success",
+    "reward",
+    "failed",
+    "loss",
+    "success_of_all",
+)
 _SETTINGS = "train.yaml"
 _MAX_IDLE_RESTARTS = 3
 
@@ -155,6 +164,7 @@ def _progress(result: dict[str, Any], history: list[Progress], seconds: float) -
         sampled.get("episode_return_mean", nan),
         sampled.get("num_episodes_failed", 0),
         learned.get("default_policy", {}).get("total_loss", nan),
+        sampled.get("success_rate_of_all", nan),
     )
     return dict(zip(_COLUMNS, map(float, values), strict=True))
 
@@ -166,7 +176,7 @@ def _save(algorithm: Any, history: list[Progress], folder: Path) -> None:
         shutil.rmtree(leftover, ignore_errors=True)
     algorithm.save_to_path(str(fresh))
     with open(fresh / "progress.csv", "w", newline="") as file:
-        writer = csv.DictWriter(file, _COLUMNS)
+        writer = csv.DictWriter(file, _COLUMNS, restval="nan")
         writer.writeheader()
         writer.writerows(history)
     _discard_evaluation(folder / "evaluation")

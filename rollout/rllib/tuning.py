@@ -75,5 +75,6 @@ class _Lines(tune.Callback):
     ) -> None:
         row: Progress = result["progress"]
         shown = [key for key in ("iteration", "steps", "success") if not math.isnan(row[key])]
+        shown += ["success_of_all"] * (row["success_of_all"] < row["success"])
         figures = ", ".join(f"{key} {round(row[key], 2):g}" for key in shown)
         print(f"{Path(trial.config['folder']).name}: {figures}", flush=True)

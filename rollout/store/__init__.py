@@ -1,1 +1,1 @@
-"""The run folder: `config.yaml` and the `episodes` and `steps` Parquet data sets."""
+"""The run folder: `config.yaml`, its Parquet data sets, and its log."""

@@ -62,6 +62,20 @@ class Location:
                 self.filesystem.delete_file(partial)
             raise
 
+    def append(self, name: str, content: bytes) -> None:
+        if self.is_local:
+            with open(self.of(name), "ab") as file:
+                file.write(content)
+        else:
+            self.write(name, (self.read(name) or b"") + content)
+
+    def size(self, name: str) -> int:
+        return int(self.filesystem.get_file_info(self.of(name)).size or 0)
+
+    def move(self, name: str, new_name: str) -> None:
+        self.filesystem.create_dir(os.path.dirname(self.of(new_name)))
+        self.filesystem.move(self.of(name), self.of(new_name))
+
     def delete(self, name: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             self.filesystem.delete_file(self.of(name))

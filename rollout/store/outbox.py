@@ -31,7 +31,9 @@ class Outbox:
 
     def add(self, episode: Episode) -> None:
         self._batch.append(episode)
-        self._batch_bytes += sum(_size(step) for step in (*episode.steps, episode.final) if step)
+        broken = (step for failure in episode.failures for step in failure.steps)
+        steps = filter(None, (*episode.steps, episode.final, *broken))
+        self._batch_bytes += sum(map(_size, steps)) + sum(map(len, episode.log))
         self._due = min(self._due, time.monotonic() + self._gap_s)
 
     @property
@@ -81,7 +83,7 @@ class Outbox:
 
 
 def _size(step: Step) -> int:
-    texts = (step.screenshot, step.axtree_txt, step.messages, step.response)
+    texts = (step.screenshot, step.axtree_txt, step.messages, step.response, step.task_info)
     tokens = (step.prompt_token_ids, step.response_token_ids, step.logprobs)
     return (
         _ROW_BYTES

@@ -1,5 +1,6 @@
 """Reads a run folder."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
@@ -13,13 +14,18 @@ from rollout.config.schema import FORMAT_VERSION, RunConfig
 from rollout.config.validation import dotted, validate
 from rollout.errors import ConfigError
 from rollout.store.location import Location
+from rollout.store.schema import in_current_format
+from rollout.types import StopReason
 
 Row = dict[str, Any]
 CONFIG = "config.yaml"
+#: The end of the name of a part that holds failed episodes.
+FAILED = "-failed.parquet"
 
 
 class RunReader:
-    """A part of `episodes` has its steps in the part of `steps` with the same name."""
+    """Reads any released format as the current one. A part of `episodes` has its steps in the
+    parts of `steps` and `attempts` with the same name."""
 
     def __init__(self, location: Location) -> None:
         self.location = location
@@ -43,32 +49,47 @@ class RunReader:
         )
 
     def parts(self, data_set: str = "episodes") -> list[str]:
-        return [name for name in self.location.names(data_set) if name.endswith(".parquet")]
+        names = self.location.names(data_set)
+        # pandas skips hidden files too, such as those that macOS leaves beside each file.
+        return [x for x in names if x.endswith(".parquet") and not x.startswith((".", "_"))]
 
     def table(self, data_set: str, part: str, columns: Sequence[str] | None = None) -> pa.Table:
-        path = self.location.of(f"{data_set}/{part}")
-        try:
-            with pq.ParquetFile(path, filesystem=self.location.filesystem) as file:
-                return file.read(columns, use_threads=False)
-        except (OSError, pa.ArrowException) as error:
-            raise ConfigError(
-                f"{self.location.label}/{data_set}/{part} cannot be read: {error}. Delete "
-                f"episodes/{part} and run again to play its episodes anew."
-            ) from None
+        with self._opened(data_set, part) as file:
+            return in_current_format(file.read(columns, use_threads=False), data_set, columns)
+
+    def row_count(self, data_set: str, part: str) -> int:
+        with self._opened(data_set, part) as file:
+            return int(file.metadata.num_rows)
 
     def episodes(self, columns: Sequence[str] | None = None) -> Iterator[Row]:
         for part in self.parts():
             yield from self.table("episodes", part, columns).to_pylist()
 
     def steps(
-        self, part: str, episode_ids: Collection[str], columns: Sequence[str] | None = None
+        self,
+        part: str,
+        episode_ids: Collection[str],
+        columns: Sequence[str] | None = None,
+        data_set: str = "steps",
     ) -> dict[str, list[Row]]:
-        table = self.table("steps", part, columns and ["episode_id", *columns])
+        table = self.table(data_set, part, columns and ["episode_id", *columns])
         wanted = table.filter(pc.is_in(table["episode_id"], pa.array(episode_ids, pa.string())))
         steps = defaultdict(list)
         for step in wanted.to_pylist(maps_as_pydicts="strict"):
             steps[step["episode_id"]].append(step)
         return steps
+
+    def last_attempts(
+        self, part: str, episode_ids: Collection[str], columns: Sequence[str] | None = None
+    ) -> dict[str, list[Row]]:
+        """The steps of each one's last broken attempt that has any."""
+        if not (episode_ids and self.location.size(f"attempts/{part}")):
+            return {}
+        found = self.steps(part, episode_ids, columns and ["attempt", *columns], "attempts")
+        return {
+            episode_id: [row for row in rows if row["attempt"] == rows[-1]["attempt"]]
+            for episode_id, rows in found.items()
+        }
 
     def trajectories(
         self, episode_ids: Collection[str] | None = None
@@ -84,3 +105,25 @@ class RunReader:
             steps = self.steps(part, list(rows)) if rows else {}
             for episode_id, row in rows.items():
                 yield row, steps[episode_id]
+
+    def broken_trajectories(self) -> Iterator[tuple[Row, list[Row]]]:
+        """Those that broke their environment and have no reward, with no final observation."""
+        for part in filter(lambda name: name.endswith(FAILED), self.parts()):
+            rows = self.table("episodes", part).to_pylist()
+            broken = {
+                x["episode_id"]: x for x in rows if x["stop_reason"] == StopReason.BROKE_ENVIRONMENT
+            }
+            for episode_id, steps in self.last_attempts(part, list(broken)).items():
+                yield broken[episode_id], steps
+
+    @contextlib.contextmanager
+    def _opened(self, data_set: str, part: str) -> Iterator[pq.ParquetFile]:
+        path = self.location.of(f"{data_set}/{part}")
+        try:
+            with pq.ParquetFile(path, filesystem=self.location.filesystem) as file:
+                yield file
+        except (OSError, pa.ArrowException) as error:
+            raise ConfigError(
+                f"{self.location.label}/{data_set}/{part} cannot be read: {error}. Delete "
+                f"episodes/{part} and run again to play its episodes anew."
+            ) from None

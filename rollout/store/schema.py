@@ -1,14 +1,13 @@
-"""The columns of the two data sets, and the rows that an episode becomes."""
+"""The columns of the data sets, and the rows that an episode becomes."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import pyarrow as pa
 
-from rollout.store.secrets import without_secrets
-from rollout.types import Episode
+from rollout.store.secrets import without_credentials, without_secrets
+from rollout.types import Episode, Status, Step
 
 _FAILURE = pa.struct(
     [
@@ -17,7 +16,25 @@ _FAILURE = pa.struct(
         ("attempt", pa.int32()),
         ("actor", pa.string()),
         ("node", pa.string()),
+        ("traceback", pa.string()),
+        ("cause", pa.string()),
     ]
+)
+_PICTURE = pa.struct([("address", pa.string()), ("data", pa.binary())])
+_MODEL_CALL = pa.struct(
+    [
+        ("messages", pa.string()),
+        ("pictures", pa.list_(_PICTURE)),
+        ("response", pa.string()),
+        ("reasoning", pa.string()),
+        ("prompt_token_ids", pa.list_(pa.int32())),
+        ("response_token_ids", pa.list_(pa.int32())),
+        ("logprobs", pa.list_(pa.float64())),
+        ("usage", pa.string()),
+    ]
+)
+_DOWNLOAD = pa.struct(
+    [("name", pa.string()), ("url", pa.string()), ("size", pa.int64()), ("state", pa.string())]
 )
 EPISODES = pa.schema(
     [
@@ -46,6 +63,9 @@ EPISODES = pa.schema(
         ("reset_s", pa.float64()),
         ("policy_s", pa.float64()),
         ("env_s", pa.float64()),
+        ("stop_reason", pa.string()),
+        ("task_info", pa.string()),
+        ("tags", pa.map_(pa.string(), pa.string())),
     ]
 )
 STEPS = pa.schema(
@@ -69,8 +89,14 @@ STEPS = pa.schema(
         ("logprobs", pa.list_(pa.float64())),
         ("prompt_shortened", pa.string()),
         ("policy_version", pa.int64()),
+        ("policy_info", pa.string()),
+        ("model_calls", pa.list_(_MODEL_CALL)),
+        ("task_info", pa.string()),
+        ("downloads", pa.list_(_DOWNLOAD)),
     ]
 )
+ATTEMPTS = STEPS.insert(1, pa.field("attempt", pa.int32()))
+DATA_SETS = {"episodes": EPISODES, "steps": STEPS, "attempts": ATTEMPTS}
 
 
 def episode_row(episode: Episode) -> dict[str, Any]:
@@ -79,11 +105,13 @@ def episode_row(episode: Episode) -> dict[str, Any]:
         "task_kwargs": json.dumps(
             without_secrets(episode.task_kwargs), sort_keys=True, ensure_ascii=False
         ),
-        "steps": len(episode.steps),
+        "steps": len(_scored_steps(episode)[:-1]),
         "action_errors": episode.action_errors,
         "unrecorded": episode.unrecorded,
         "failure": episode.failure,
-        "failures": [asdict(each) for each in episode.failures],
+        "failures": [
+            {name: getattr(each, name) for name in _FAILURE.names} for each in episode.failures
+        ],
         "started_at": int(1000 * episode.started_at) or None,
     }
 
@@ -93,10 +121,44 @@ def episodes_table(episodes: Sequence[Episode]) -> pa.Table:
 
 
 def steps_table(episodes: Sequence[Episode]) -> pa.Table:
-    rows = [
-        {"episode_id": episode.episode_id, **vars(step)}
-        for episode in episodes
-        for step in (*episode.steps, episode.final)
-        if step
-    ]
+    rows = [row for each in episodes for row in _step_rows(each, _scored_steps(each))]
     return pa.Table.from_pylist(rows, STEPS)
+
+
+def attempts_table(episodes: Sequence[Episode]) -> pa.Table:
+    rows = [
+        {**row, "attempt": failure.attempt}
+        for episode in episodes
+        for failure in episode.failures
+        for row in _step_rows(episode, failure.steps)
+    ]
+    return pa.Table.from_pylist(rows, ATTEMPTS)
+
+
+def in_current_format(table: pa.Table, data_set: str, columns: Sequence[str] | None) -> pa.Table:
+    """A part of any format, with nulls in what has been added since."""
+    for field in DATA_SETS[data_set]:
+        if field.name not in table.column_names:
+            if columns is None or field.name in columns:
+                table = table.append_column(field, pa.nulls(table.num_rows, field.type))
+        elif field.name == "failures" and table["failures"].type != field.type:
+            wider = pa.array(table["failures"].to_pylist(), field.type)
+            table = table.set_column(table.column_names.index("failures"), field, wider)
+    return table
+
+
+def _scored_steps(episode: Episode) -> list[Step]:
+    """With the final observation."""
+    is_scored = episode.status is not Status.FAILED
+    return [*episode.steps, episode.final or Step(len(episode.steps))] if is_scored else []
+
+
+def _step_rows(episode: Episode, steps: Sequence[Step]) -> list[dict[str, Any]]:
+    return [
+        {
+            **vars(step),
+            "episode_id": episode.episode_id,
+            "url": step.url and without_credentials(step.url),
+        }
+        for step in steps
+    ]

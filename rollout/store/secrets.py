@@ -6,11 +6,18 @@ from typing import Any
 
 HIDDEN = "<hidden>"
 _SECRET_NAMES = (
-    r"(api|access|secret|private)[_-]?key|secret|passw(or)?d|token|authorization|cookies?"
-    r"|credentials?"
+    r"(?:api|access|auth|secret|private)[_-]?key|secret|passw(?:or)?d|passphrase|pwd|token"
+    r"|authorization|cookies?|credentials?"
 )
-_SECRET_KEY = re.compile(rf"(^|[_-]|(?<=[a-z])(?=[A-Z]))(?i:{_SECRET_NAMES})$")
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s:]+:[^@\s]+@|((?<=http://)|(?<=https://))[^/?#@\s]+@")
+_SECRET_KEY = re.compile(rf"(?:{_SECRET_NAMES})[_-]?\d*$", re.IGNORECASE)
+# Playwright's errors list a request's headers.
+_HEADER = re.compile(r"((?:authorization|cookie): ).+", re.IGNORECASE)
+_ASSIGNMENT = re.compile(
+    rf"""((?:{_SECRET_NAMES})(?:=|['"]: ?|: ))("[^"\n]*"|'[^'\n]*'|[^\s&#,;)'"]+)""", re.IGNORECASE
+)
+_URL_CREDENTIALS = re.compile(
+    r"(?<=://)[^/@\s:]+:(?!\d+[/?#])[^@\s]+(@[^/?#@\s]+)*@|((?<=http://)|(?<=https://))[^/?#@\s]+@"
+)
 _PARAMETER = re.compile(r"(?<=[?&])([\w-]+)=[^&#\s]+")
 
 
@@ -24,11 +31,23 @@ def without_secrets(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [without_secrets(each) for each in value]
     if isinstance(value, str):
-        return _PARAMETER.sub(_hide, _URL_CREDENTIALS.sub("", value)) if "://" in value else value
+        return _PARAMETER.sub(_hide, without_credentials(value)) if "://" in value else value
     if value is None or isinstance(value, bool | int | float):
         return value
     named = value if hasattr(value, "__qualname__") else type(value)
     return f"{named.__module__}:{named.__qualname__}"
+
+
+def without_credentials(text: str) -> str:
+    """Less the user and password of any URL in it."""
+    return _URL_CREDENTIALS.sub("", text) if "@" in text else text
+
+
+def hide_in_text(text: str) -> str:
+    """For errors and logs, which quote URLs, headers and arguments."""
+    for pattern in (_HEADER, _ASSIGNMENT):
+        text = pattern.sub(rf"\1{HIDDEN}", text)
+    return without_credentials(text)
 
 
 def _hide(parameter: re.Match[str]) -> str:

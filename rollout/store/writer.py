@@ -1,5 +1,7 @@
 """Creates or resumes a run folder, and adds episodes to it exactly once."""
 
+import contextlib
+import logging
 import os
 import time
 import uuid
@@ -12,22 +14,25 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
-from rollout.config.schema import RunConfig
+from rollout.config.schema import FORMAT_VERSION, RunConfig
 from rollout.config.textfile import read_text
 from rollout.errors import ConfigError
 from rollout.store import lock, schema
+from rollout.store.damage import check_whole
 from rollout.store.location import Location
-from rollout.store.reader import CONFIG, RunReader
+from rollout.store.log import RunLog
+from rollout.store.reader import CONFIG, FAILED, RunReader
 from rollout.store.secrets import without_secrets
-from rollout.types import Episode, Status
+from rollout.types import Episode, Status, StopReason
 
-_FAILED = "-failed.parquet"
+logger = logging.getLogger("rollout")
 _TEMPLATE = "template.jinja"
 #: Keys that say where and how fast a run goes, not what it measures. They may change on resume.
 _OPERATIONAL = (
-    "output seeds retry_failed ray limits sweep "
+    "format_version output seeds retry_failed ray limits sweep "
     "train.iterations train.target_success train.checkpoint_every train.envs train.evaluate "
     "browser.actors browser.cpus_per_actor browser.executable browser.recycle_episodes "
+    "browser.max_downloads browser.max_download_mb "
     "browser.record_video_dir browser.record_trace_dir "
     "android.actors android.cpus_per_actor android.devices android.sdk android.boot_s "
     "android.adb_keys policy.base_url policy.api_key_env policy.timeout_s policy.max_concurrent "
@@ -52,6 +57,7 @@ def output_address(output: str) -> str:
 class RunWriter:
     def __init__(self, address: str, config: RunConfig) -> None:
         self.location = Location(address)
+        self.has_report = False
         try:
             visible = [name for name in self.location.names() if not name.startswith(".")]
             if visible and CONFIG not in visible:
@@ -75,22 +81,32 @@ class RunWriter:
         stem = f"part-{self.parts:06d}-{uuid.uuid4().hex[:8]}"
         self.parts += 1
         # Failed episodes get parts of their own, which `retry_failed` can drop whole.
-        for failed, name in ((False, f"{stem}.parquet"), (True, f"{stem}{_FAILED}")):
+        for failed, name in ((False, f"{stem}.parquet"), (True, f"{stem}{FAILED}")):
             if batch := [each for each in episodes if (each.status is Status.FAILED) == failed]:
                 self._write_part(name, batch)
+        with contextlib.suppress(OSError):  # the episodes are kept all the same
+            self._log.write(episodes)
 
     def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._log.close()
         self._lock.release()
 
     def _write_part(self, name: str, episodes: Sequence[Episode]) -> None:
         # Steps first: the episodes' part is what marks them as done.
-        self.location.write(f"steps/{name}", _parquet(schema.steps_table(episodes)))
         try:
+            if (attempts := schema.attempts_table(episodes)).num_rows:
+                self.location.write(f"attempts/{name}", _parquet(attempts))
+            self.location.write(f"steps/{name}", _parquet(schema.steps_table(episodes)))
             self.location.write(f"episodes/{name}", _parquet(schema.episodes_table(episodes)))
         except OSError:
             if name not in self.location.names("episodes"):
-                self.location.delete(f"steps/{name}")
+                self._delete_part(name)
             raise
+
+    def _delete_part(self, name: str) -> None:
+        for data_set in schema.DATA_SETS:
+            self.location.delete(f"{data_set}/{name}")
 
     def _open(self, config: RunConfig) -> None:
         location = self.location
@@ -98,20 +114,39 @@ class RunWriter:
         if location.read(CONFIG) is not None:
             earlier = RunReader(location)
             if earlier.parts():
+                check_whole(earlier)
                 _check_same_run(earlier, config, template)
-        stored = without_secrets(config.model_dump() | {"output": location.label, "sweep": {}})
+            self._set_orphans_aside(earlier)
+            if earlier.config.format_version < FORMAT_VERSION:
+                _migrate(earlier)
+        own = {"output": location.label, "sweep": {}, "format_version": FORMAT_VERSION}
+        stored = without_secrets(config.model_dump() | own)
         location.write(CONFIG, yaml.safe_dump(stored, sort_keys=False, allow_unicode=True).encode())
         if template:
             location.write(_TEMPLATE, template)
         self.reader = RunReader(location)
         for part in self.reader.parts():
-            if config.retry_failed and part.endswith(_FAILED):
-                location.delete(f"episodes/{part}")
-        kept = set(self.reader.parts())
-        for orphan in set(self.reader.parts("steps")) - kept:
-            location.delete(f"steps/{orphan}")
+            if config.retry_failed and part.endswith(FAILED):
+                self._delete_part(part)
         location.delete_partial_files()
-        self.parts = len(kept)
+        self.parts = len(self.reader.parts())
+        self._log = RunLog(location)
+
+    def _set_orphans_aside(self, reader: RunReader) -> None:
+        """Steps without episodes are left by a kill, but also by a copy or a lost file."""
+        kept = set(reader.parts())
+        for data_set in ("steps", "attempts"):
+            for part in sorted(set(reader.parts(data_set)) - kept):
+                self.location.move(f"{data_set}/{part}", f"set-aside/{data_set}-{part}")
+                logger.warning("%s/%s has no episodes, and is now in set-aside/", data_set, part)
+
+
+def _migrate(reader: RunReader) -> None:
+    """Each part is replaced whole, and the config's version changes only afterwards. So a folder
+    that is left half way can be read, and its next resuming does the rest."""
+    for data_set in schema.DATA_SETS:
+        for part in reader.parts(data_set):
+            reader.location.write(f"{data_set}/{part}", _parquet(reader.table(data_set, part)))
 
 
 def _parquet(table: pa.Table) -> pa.Buffer:
@@ -137,6 +172,14 @@ def _check_same_run(earlier: RunReader, asked: RunConfig, template: bytes | None
         played = (row["seed"] for row in earlier.episodes(["seed"]))
         if (seed := next((each for each in played if each not in seeds), None)) is not None:
             changes.append(f"seeds leaves out {seed}, which has been played")
+    paid = stored.limits.broken_reward, asked.limits.broken_reward
+    reasons = (row["stop_reason"] for row in earlier.episodes(["seed", "stop_reason"]))
+    if (
+        paid[0] != paid[1]
+        and not (paid[0] is None and asked.retry_failed)
+        and StopReason.BROKE_ENVIRONMENT in reasons
+    ):
+        changes.append(f"limits.broken_reward was {paid[0]} and is now {paid[1]}")
     if changes:
         raise ConfigError(
             f"output: {label} holds a run with another config: {'; '.join(changes[:5])}. "

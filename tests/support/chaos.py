@@ -67,7 +67,7 @@ def run_chaos(folder, episodes, browser_faults, device_faults, driver_kills, see
         "imports": ["tests.support.tasks"],
         "tasks": entries,
         "seeds": on_device,
-        "policy": {"target": "tests.support.tasks:click_or_wait"},
+        "policy": {"target": "tests.support.tasks:click_or_wait", "timeout_s": 5},
         "limits": {"step_s": 5, "reset_s": 8, "episode_s": 10, "retries": 6, "commit_s": 1},
         "android": {"actors": 1, "cpus_per_actor": 0.3, "settle_s": 0},
         "browser": {"cpus_per_actor": 0.6},

@@ -44,7 +44,7 @@ class Simulated(Backend):
     broken = None
 
     def prepare(self, task_id, seed, task, kinds):
-        self.clicked = []
+        self.clicked, self.url = [], "simulated"
 
     def actions(self, chat):
         actions = Clicks(chat)
@@ -52,7 +52,7 @@ class Simulated(Backend):
         return actions
 
     def observe(self, kinds):
-        seen = {"url": "simulated"}
+        seen = {"url": self.url}
         if "axtree" in kinds:
             focus = dict.fromkeys(self.clicked[-1:], ", focused")
             lines = (
@@ -95,6 +95,29 @@ class Waiting:
         screen.clicked += [str(self.wanted + 1)] * self.length
 
 
+class Touchy(Waiting):
+    """A wrong answer raises. With `changes`, its pages are never the same twice."""
+
+    def __init__(self, seed, changes=False, **arguments):
+        super().__init__(seed, **arguments)
+        self.changes = changes
+
+    def setup(self, screen):
+        screen.url = f"simulated/{random.random() if self.changes else ''}"
+        return super().setup(screen)[0], {"wanted": NAMES[self.wanted], "api_key": "hunter2"}
+
+    def validate(self, screen, chat_messages):
+        reward, done, _, _ = super().validate(screen, chat_messages)
+        if done and not reward:
+            raise KeyError("a wrong answer")
+        return reward, done, "", {"clicks": len(screen.clicked)}
+
+
+def flip_a_coin(obs):
+    right = 1 + NAMES.index(obs["goal"][-4:-1])
+    return f"click('{random.choice([right, right % 3 + 1])}')"
+
+
 def click(obs, bid="1", log=None):
     if log:
         with open(log, "a") as file:
@@ -104,3 +127,4 @@ def click(obs, bid="1", log=None):
 
 register_backend("simulated", Simulated)
 register_task("test.simulated", Waiting, backend="simulated")
+register_task("test.touchy", Touchy, backend="simulated")

@@ -2,7 +2,9 @@
 
 import json
 import os
+import random
 import signal
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -192,3 +194,28 @@ def leave_a_file(obs, note):
 
 def follow_links(obs):
     return next(f"click('{x.bid}')" for x in parse_tree(obs["axtree_txt"]) if x.role == "link")
+
+
+class Touchy(Striking, AbstractBrowserTask):
+    """A wrong answer raises."""
+
+    reusable_page = True
+
+    def setup(self, page):
+        page.set_content("<script>console.error('from the page')</script>")
+        print("from the task", file=sys.stderr)
+        return "Say yes.", {}
+
+    def validate(self, page, chat_messages):
+        self.maybe_strike("validate")
+        return {"yes": 1}[chat_messages[-1]["message"]], True, "", {}
+
+
+register_task("test.touchy-page", Touchy)
+
+
+def flip_a_coin(obs, log):
+    answer = random.choice(["yes", "no"])
+    with open(log, "a") as file:
+        print(answer, file=file)
+    return f"send_msg_to_user('{answer}')"

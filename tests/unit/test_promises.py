@@ -4,7 +4,9 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
+import duckdb
 import pandas as pd
 import pytest
 
@@ -14,6 +16,7 @@ from rollout.episodes.ledger import Ledger
 from rollout.episodes.plan import load_plan
 from rollout.store.location import Location
 from rollout.store.reader import RunReader
+from rollout.types import Episode, EpisodeSpec, Failure
 from tests.support import ROOT
 from tests.support.surface import surface
 
@@ -39,5 +42,11 @@ def test_a_released_run_folder_opens_whole(source, tmp_path):
     export_command(str(folder), "chat", None, False, [])
     assert len(pd.read_json(folder / "export/chat/chat.jsonl", lines=True)) == 4
     resumed = Ledger(load_plan([folder / "config.yaml", f"output={folder}", "seeds=3"]))
+    spec = EpisodeSpec(trajectories[0][0]["task_id"], 9)
+    failed = replace(Episode.of(spec), failures=[Failure("task", "late", traceback="here")])
+    resumed.writer.commit([failed])
     resumed.close()
+    causes = f"select failures[1].traceback, stop_reason from '{folder}/episodes/*.parquet'"
+    assert duckdb.sql(causes).fetchall() == [(None, None), (None, None), ("here", None)]
+    assert [len(each) for each in pd.read_parquet(folder / "episodes").failures] == [0, 0, 1]
     assert (resumed.resumed, [x.seed for each in resumed.backlogs for x in each.specs]) == (2, [2])

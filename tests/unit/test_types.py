@@ -16,9 +16,9 @@ def test_ids_follow_from_the_recipe():
 
 @given(st.lists(st.none() | st.floats(-100, 100)))
 def test_advantages_leave_failures_out(rewards):
-    found = advantages(rewards)
+    found = advantages([(each, False) for each in rewards])
     scored = [x for x in found if x is not None]
     assert [x is None for x in found] == [x is None for x in rewards]
-    assert scored == advantages([x for x in rewards if x is not None])
+    assert scored == advantages([(x, False) for x in rewards if x is not None])
     assert abs(sum(scored)) < 1e-3
     assert not any(scored) or statistics.pstdev(scored) == pytest.approx(1, 1e-3)

@@ -45,5 +45,6 @@ def try_to_write_report(writer: RunWriter | None) -> None:
     try:
         if writer:
             write_report(writer.reader)
+            writer.has_report = True
     except (ConfigError, OSError) as error:
         logger.warning("no report: %s", error)

@@ -21,6 +21,9 @@ const row = (tag, cells) => el('tr', null, cells.map((cell) => el(tag, null, cel
 const outcomeOf = ({ status, success }) =>
   (status === 'failed' ? 'failed' : success ? 'solved' : 'unsolved');
 
+const successOf = ({ success, ofAll }) =>
+  percent(success) + (success === null || success === ofAll ? '' : ` (${percent(ofAll)} of all)`);
+
 function duration(seconds) {
   if (seconds < 1) return `${Math.round(1000 * seconds)} ms`;
   if (seconds < 120) return `${+seconds.toFixed(1)} s`;
@@ -33,9 +36,13 @@ function showHeadline({ name, policy, overall, throughput, tasks }) {
   byId('about').textContent = `policy ${policy}${throughput.seconds ? ` · ${started}` : ''}`;
   byId('headline').append(...[
     ['Episodes', count(overall.episodes), `of ${tasks.length} task${tasks.length === 1 ? '' : 's'}`],
-    ['Success', percent(overall.success), range(overall.interval)],
+    ['Success', successOf(overall), range(overall.interval)],
     ['Mean reward', fixed(overall.reward, 3), `in ${fixed(overall.steps, 1)} steps`],
-    ['Failed, with no reward', count(overall.failed), `${count(overall.retries)} retries`],
+    ['Failed, with no reward', count(overall.failed), [
+      `${count(overall.retries)} retries`,
+      overall.broke && `${count(overall.broke)} broke their environment`,
+      overall.unexplained && `${count(overall.unexplained)} of unknown cause`,
+    ].filter(Boolean).join(', ')],
   ].map(([label, value, note]) =>
     el('div', null, el('span.quiet', null, label), el('b', null, value), el('span.quiet', null, note))));
 }
@@ -51,7 +58,7 @@ function showTasks(tasks, key = 'name', sign = 1) {
   byId('tasks').replaceChildren(
     row('th', [heading('task', 'name'), heading('episodes'), heading('success'), '',
       heading('reward'), heading('steps'), heading('failed')]),
-    ...sorted.map((task) => row('td', [task.name, count(task.episodes), percent(task.success),
+    ...sorted.map((task) => row('td', [task.name, count(task.episodes), successOf(task),
       interval(task), fixed(task.reward, 3), fixed(task.steps, 1), count(task.failed)])));
 }
 
@@ -114,10 +121,11 @@ function stepView(step, treeOpen) {
       text('Action', acted && (step.action || '(empty)')),
       text('Action error', step.action_error, 'pre.failed'),
       text('Not in the recording', step.unrecorded?.join('\n')),
-      acted ? [el('h3', null, 'Reward'), el('table', null,
+      step.reward !== undefined ? [el('h3', null, 'Reward'), el('table', null,
         [...components, ['step total', step.reward]].map(([x, value]) => row('td', [x, fixed(value, 3)])),
-      )] : el('p.quiet', null, 'The final observation.'),
-      text('Reward info', step.reward_info)));
+      )] : el('p.quiet', null, acted ? 'The attempt broke here.' : 'The final observation.'),
+      text('Reward info', step.reward_info),
+      text('Task info', step.task_info)));
 }
 
 function startViewer({ episodes, overall }) {
@@ -139,8 +147,9 @@ function startViewer({ episodes, overall }) {
     const reward = failure ? 'no reward' : `reward ${fixed(current.total_reward, 3)}`;
     byId('episode').replaceChildren(
       el('p.goal', null, goal ?? current.task),
-      el('p.quiet', null, `${current.episode_id} · ${current.status} · ${reward}`),
-      ...(failure ? [el('pre.failed', null, failure)] : [
+      el('p.quiet', null, `${current.episode_id} · ${current.stop_reason ?? current.status} · ${reward}`),
+      ...(failure ? [el('pre.failed', null, current.traceback ? `${failure}\n\n${current.traceback}` : failure)] : []),
+      ...(!steps.length ? [] : [
         el('div.stepper', null, button('Previous', -1), button('Next', 1),
           el('span.quiet', { title: 'The arrow keys step too' }, `step ${index} of ${steps.length - 1}`)),
         stepView(steps[index], treeOpen),

@@ -8,7 +8,7 @@ from typing import Any
 
 from rollout.episodes.tally import task_label
 from rollout.errors import ConfigError
-from rollout.store.reader import Row, RunReader
+from rollout.store.reader import FAILED, Row, RunReader
 
 MOST_EPISODES = 200
 MOST_BYTES = 30 * 2**20
@@ -16,9 +16,9 @@ _MOST_PARTS = 12
 _LONGEST_TEXT = 50_000
 _OF_A_STEP = (
     "url axtree_txt screenshot action action_error target_box reward reward_components "
-    "reward_info response prompt_shortened unrecorded"
+    "reward_info response prompt_shortened unrecorded task_info"
 ).split()
-_OF_AN_EPISODE = "episode_id seed goal status success total_reward failure".split()
+_OF_AN_EPISODE = "episode_id seed goal status success total_reward failure stop_reason".split()
 
 
 def sample_episodes(reader: RunReader, wanted: Collection[str]) -> list[dict[str, Any]]:
@@ -28,7 +28,9 @@ def sample_episodes(reader: RunReader, wanted: Collection[str]) -> list[dict[str
     named: list[Row] = []
     kinds: defaultdict[Any, list[Row]] = defaultdict(list)
     for part in parts if wanted else sorted(spread):
-        table = reader.table("episodes", part, [*_OF_AN_EPISODE, "task_id", "task_kwargs"])
+        table = reader.table(
+            "episodes", part, [*_OF_AN_EPISODE, "task_id", "task_kwargs", "failures"]
+        )
         for row in table.to_pylist():
             alike = kinds[row["task_id"], row["success"]]
             if row["episode_id"] in wanted:
@@ -44,7 +46,11 @@ def sample_episodes(reader: RunReader, wanted: Collection[str]) -> list[dict[str
     steps: dict[str, list[Row]] = {}
     for part in {row["part"] for row in chosen}:
         ids = [row["episode_id"] for row in chosen if row["part"] == part]
-        steps |= reader.steps(part, ids, _OF_A_STEP)
+        steps |= (
+            reader.last_attempts(part, ids, _OF_A_STEP)
+            if part.endswith(FAILED)
+            else reader.steps(part, ids, _OF_A_STEP)
+        )
     episodes: list[dict[str, Any]] = []
     size = 0
     for row in chosen:
@@ -53,7 +59,12 @@ def sample_episodes(reader: RunReader, wanted: Collection[str]) -> list[dict[str
         if size > MOST_BYTES and episodes and row["episode_id"] not in wanted:
             break
         episodes.append(
-            {**{key: row[key] for key in _OF_AN_EPISODE}, "task": task_label(row), "steps": shown}
+            {
+                **{key: row[key] for key in _OF_AN_EPISODE},
+                "task": task_label(row),
+                "steps": shown,
+                "traceback": row["failure"] and row["failures"][-1]["traceback"],
+            }
         )
     return episodes
 

@@ -35,6 +35,7 @@ _KEYS = {
 _LONG_PRESS_MS = 800
 _SCROLL_MS = 400
 _SECONDS_A_KEY = 0.02
+_KEYS_AT_ONCE = 100
 
 
 class AndroidActions(Actions):
@@ -68,8 +69,11 @@ class AndroidActions(Actions):
         self._device.tap(*field.center)
         if field.text:
             # The tap may have put the cursor anywhere.
-            self._device.press_keys(*["KEYCODE_DEL", "KEYCODE_FORWARD_DEL"] * len(field.text))
-        self._device.type_text(value)
+            keys = ["KEYCODE_DEL", "KEYCODE_FORWARD_DEL"] * len(field.text)
+            for at in range(0, len(keys), _KEYS_AT_ONCE):
+                self.check_time_left(0)
+                self._device.press_keys(*keys[at : at + _KEYS_AT_ONCE])
+        self._type(value)
         self.expected_text = value
 
     @action("coord", "tap(540, 1200)")
@@ -108,7 +112,7 @@ class AndroidActions(Actions):
     def keyboard_type(self, text: str) -> None:
         """Type into the focused field. Only ASCII can be typed."""
         self._check_typable(text)
-        self._device.type_text(text)
+        self._type(text)
 
     @action("bid coord", "keyboard_press('Enter')")
     def keyboard_press(self, key: str) -> None:
@@ -155,6 +159,12 @@ class AndroidActions(Actions):
             raise ActionError(f"({x:g}, {y:g}) is off the screen, which is {width} by {height}.")
         self.target_box = [x, y, 0, 0]
         return x, y
+
+    def _type(self, text: str) -> None:
+        """The estimate of `_check_typable` is too low for a slow device or field."""
+        for words in typing_commands(text):
+            self.check_time_left(0)
+            self._device.shell(words)
 
     def _check_typable(self, text: str, extra_keys: int = 0) -> None:
         try:

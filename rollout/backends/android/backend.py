@@ -144,6 +144,10 @@ class AndroidBackend(Backend):
         exit_cause = self._emulator.exit_cause() if self._emulator else None
         return exit_cause or (self._device.fault if self._device else None)
 
+    def is_lost(self) -> bool:
+        has_exited = self._emulator and self._emulator.exit_cause()
+        return bool(has_exited or not self._device or self._device.is_gone)
+
     def abort(self) -> None:
         if device := self._device:
             device.fault = device.fault or "it was closed"

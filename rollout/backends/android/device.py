@@ -47,6 +47,8 @@ class Device:
         self.timeout_s = timeout_s
         #: Why it was given up on. This stays, even if a task swallows the exception.
         self.fault: str | None = None
+        #: It is gone or has restarted, which no action on its screen brings about.
+        self.is_gone = False
         self._connection = Connection(host, port, key_files)
         self._boot_id: bytes | None = None
 
@@ -179,6 +181,7 @@ class Device:
                     if last_try:
                         raise
         except (ConnectionLost, TimeoutError) as error:
+            self.is_gone = isinstance(error, ConnectionLost)
             raise self._lost(f"{self.address} is lost at `{what:.100}`: {error}") from error
         return None
 

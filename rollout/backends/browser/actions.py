@@ -10,14 +10,15 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from playwright.sync_api import FrameLocator, Locator, Page
+from playwright.sync_api import FrameLocator, Keyboard, Locator, Page
 
 from rollout.actions.sets import Actions, Chat, Number, action
 from rollout.backends.browser import uploads
 from rollout.backends.browser.clock import VirtualClock
 from rollout.backends.browser.context import Context
 from rollout.backends.browser.devtools import ProtocolError
-from rollout.backends.browser.patience import ELEMENT_TIMEOUT_MS, PATIENT_TIMEOUT_MS, patiently
+from rollout.backends.browser.keys import pressing
+from rollout.backends.browser.patience import ELEMENT_TIMEOUT_MS, patience_ms, patiently
 from rollout.errors import ActionError
 
 Button = Literal["left", "middle", "right"]
@@ -25,6 +26,7 @@ Modifiers = list[Literal["Alt", "Control", "ControlOrMeta", "Meta", "Shift"]]
 MAX_TABS = 32
 _BID = re.compile(r"((?:[a-z][A-Z]*)*)([0-9]*)")
 _SECONDS_A_KEY = 0.01
+_COPYING = re.compile(r"(\+|\+Key)[cx]\b|Insert|Delete|Numpad|Copy|Cut", re.IGNORECASE)
 _LONGEST_VIRTUAL_WAIT_S = 366 * 24 * 3600
 
 
@@ -73,40 +75,41 @@ class BrowserActions(Actions):
     def fill(self, bid: str, value: str, enable_autocomplete_menu: bool = False) -> None:
         """Replace the text of a field. With the menu enabled, the last letter is a key press."""
         if enable_autocomplete_menu and value:
-            patiently(self._element(bid).fill, value[:-1])
+            patiently(self.deadline, self._element(bid).fill, value[:-1])
             self._page.keyboard.type(value[-1])
         elif value and self._ready("selectField", bid):
             self._context.tab.call("Input.insertText", {"text": value})
         else:
-            patiently(self._element(bid).fill, value)
+            patiently(self.deadline, self._element(bid).fill, value)
 
     @action("bid", "select_option('5', 'blue')")
     def select_option(self, bid: str, options: str | list[str]) -> None:
         """Choose one or more options of a list, by label or value."""
         wanted = [options] if isinstance(options, str) else options
         if len(wanted) != 1 or not self._ready("chooseOption", bid, wanted[0]):
-            patiently(self._element(bid).select_option, options)
+            patiently(self.deadline, self._element(bid).select_option, options)
 
     @action("bid", "hover('12')")
     def hover(self, bid: str) -> None:
         """Move the mouse over an element."""
-        patiently(self._pointed(bid).hover)
+        patiently(self.deadline, self._pointed(bid).hover)
 
     @action("bid", "focus('7')")
     def focus(self, bid: str) -> None:
         """Give an element the keyboard's focus."""
-        self._element(bid).focus(timeout=PATIENT_TIMEOUT_MS)
+        self._element(bid).focus(timeout=patience_ms(self.deadline))
 
     @action("bid", "clear('7')")
     def clear(self, bid: str) -> None:
         """Empty a field."""
-        patiently(self._element(bid).clear)
+        patiently(self.deadline, self._element(bid).clear)
 
     @action("bid", "press('7', 'Enter')")
     def press(self, bid: str, key_comb: str) -> None:
         """Focus an element and press a key or a combination, such as 'Control+a'."""
-        self._note_keys(key_comb)
-        self._element(bid).press(key_comb, timeout=PATIENT_TIMEOUT_MS, no_wait_after=True)
+        element = self._element(bid)
+        with pressing(self._keyboard(key_comb), key_comb):
+            element.press(key_comb, timeout=patience_ms(self.deadline), no_wait_after=True)
 
     @action("bid", "drag_and_drop('3', '9')")
     def drag_and_drop(self, from_bid: str, to_bid: str) -> None:
@@ -115,7 +118,7 @@ class BrowserActions(Actions):
         self.hover(from_bid)
         self._page.mouse.down()
         try:
-            patiently(target.hover)
+            patiently(self.deadline, target.hover)
         finally:
             self._page.mouse.up()
 
@@ -183,6 +186,7 @@ class BrowserActions(Actions):
     def keyboard_down(self, key: str) -> None:
         """Press a key and hold it."""
         self._hold()
+        self._context.used_clipboard = True
         self._page.keyboard.down(key)
 
     @action("coord", "keyboard_up('Shift')")
@@ -193,14 +197,16 @@ class BrowserActions(Actions):
     @action("coord", "keyboard_press('Enter')")
     def keyboard_press(self, key: str) -> None:
         """Press a key or a combination, such as 'Control+a'."""
-        self._note_keys(key)
-        self._page.keyboard.press(key)
+        with pressing(keyboard := self._keyboard(key), key):
+            keyboard.press(key)
 
     @action("coord", "keyboard_type('Paris')")
     def keyboard_type(self, text: str) -> None:
         """Type text key by key."""
         self.check_time_left(_SECONDS_A_KEY * len(text))
-        self._page.keyboard.type(text)
+        for character in text:  # one by one, since a page may take any time over each
+            self.check_time_left(0)
+            self._page.keyboard.type(character)
 
     @action("coord", "keyboard_insert_text('Paris')")
     def keyboard_insert_text(self, text: str) -> None:
@@ -261,10 +267,10 @@ class BrowserActions(Actions):
     def _click(self, bid: str, how: Callable[..., None], **options: Any) -> None:
         """A click cannot be repeated, so it is a hover that finds out whether it can be made."""
         element = self._pointed(bid)
-        timeout = ELEMENT_TIMEOUT_MS
-        if element.is_enabled(timeout=PATIENT_TIMEOUT_MS):
-            patiently(element.hover)
-            timeout = PATIENT_TIMEOUT_MS
+        timeout: float = ELEMENT_TIMEOUT_MS
+        if element.is_enabled(timeout=patience_ms(self.deadline)):
+            patiently(self.deadline, element.hover)
+            timeout = patience_ms(self.deadline)
         how(element, timeout=timeout, no_wait_after=True, **options)
 
     def _press_mouse(self, x: float, y: float) -> bool:
@@ -297,7 +303,7 @@ class BrowserActions(Actions):
         element = scope.locator(f'[bid="{bid}"]').first
         if not element.count():
             raise missing
-        if box := element.bounding_box(timeout=PATIENT_TIMEOUT_MS):
+        if box := element.bounding_box(timeout=patience_ms(self.deadline)):
             self.target_box = [
                 self.scale * x for x in (box["x"], box["y"], box["width"], box["height"])
             ]
@@ -318,10 +324,10 @@ class BrowserActions(Actions):
         self._fast = False
         self._context.spoiled = True
 
-    def _note_keys(self, combination: str) -> None:
-        # A combination may break off with a modifier still down.
-        if "+" in combination[:-1]:
-            self._hold()
+    def _keyboard(self, combination: str) -> Keyboard:
+        # The page script reports copying too, but a few documents run no scripts.
+        self._context.used_clipboard |= bool(_COPYING.search(combination))
+        return self._page.keyboard
 
     def _navigation_options(self) -> dict[str, Any]:
         return {
@@ -331,4 +337,4 @@ class BrowserActions(Actions):
 
     def _upload(self, names: str | Sequence[str], click: Callable[[], None]) -> None:
         paths = uploads.offered(self._task, names)
-        uploads.choose(self._page, self._context.devtools, paths, click)
+        uploads.choose(self._page, self._context.devtools, paths, click, self.deadline)

@@ -21,13 +21,14 @@ from rollout.backends.browser.observe import Observer
 from rollout.backends.browser.outage import OutageWatch
 from rollout.backends.browser.recording import Playback
 from rollout.backends.browser.settle import settle
-from rollout.backends.browser.tab import NO_ANSWER
+from rollout.backends.browser.tab import NO_ANSWER, TAB_CRASHED
 from rollout.config.schema import BrowserConfig, Limits
 from rollout.errors import ActionError, EpisodeFailure, FailureKind
 from rollout.types import ChatMessages, Goal, Verdict
 
 _Result = TypeVar("_Result")
 _READ_ATTEMPTS = 10
+_OVERFLOW = "The text was not inserted. A field takes 100 kB and 1,000 lines at most."
 
 
 class BrowserBackend(Backend):
@@ -81,7 +82,7 @@ class BrowserBackend(Backend):
         ):
             self.close()
         if self._chromium is None:
-            self._chromium, self._episodes = Chromium(config), 0
+            self._chromium, self._episodes = Chromium(config, self.log), 0
             self._chromium.launch()
 
     def prepare(self, task_id: str, seed: int, task: Any, kinds: Collection[str]) -> None:
@@ -99,6 +100,7 @@ class BrowserBackend(Backend):
             self._close_context()
         playback = Playback(config.har_dir, task_id, seed) if config.network == "replay" else None
         self._chromium.guard.begin_episode(getattr(task, "allowed_hosts", ()), sites, playback)
+        self._chromium.downloads.begin_episode()
         if self._context is None:
             self._context = Context(self._chromium, options, config.dialogs == "accept")
             self._made_for = (options, sites, scale)
@@ -156,6 +158,7 @@ class BrowserBackend(Backend):
         try:
             getattr(actions, name)(**arguments)
         except (PlaywrightError, ProtocolError) as error:
+            context.spoiled = True  # it may have broken off with a key or a button held
             if fault := self.fault():
                 raise EpisodeFailure(FailureKind.BROWSER, fault) from error
             if not context.tab.closed:  # as when a click closes its own pop-up
@@ -175,7 +178,8 @@ class BrowserBackend(Backend):
         error = self._finish_step(self._actions.needs_paint)
         if self.config.network != "replay":
             self._outages.check()
-        return self.context.chromium.guard.take_blocked() or error
+        chromium = self.context.chromium
+        return chromium.guard.take_blocked() or chromium.downloads.take_refusal() or error
 
     def validate(self, task: Any, messages: ChatMessages) -> Verdict:
         context = self.context
@@ -194,7 +198,8 @@ class BrowserBackend(Backend):
 
     def step_facts(self) -> dict[str, Any]:
         dialogs = [dialog for tab in self.context.tabs for dialog in tab.take_dialogs()]
-        return {"dialogs": dialogs, "unrecorded": self._take_unrecorded()}
+        downloads = self.context.chromium.downloads.take_new()
+        return {"dialogs": dialogs, "unrecorded": self._take_unrecorded(), "downloads": downloads}
 
     def now(self) -> float:
         return self._clock.ms / 1000 if self._clock else time.monotonic()
@@ -204,6 +209,9 @@ class BrowserBackend(Backend):
 
     def fault(self) -> str | None:
         return self._chromium.fault() if self._chromium else None
+
+    def is_lost(self) -> bool:
+        return self.fault() != TAB_CRASHED  # a page can run its own tab out of memory
 
     def finish(self) -> None:
         if self._context:
@@ -247,7 +255,11 @@ class BrowserBackend(Backend):
     def _settle(self, paint: bool) -> str:
         left_s = self._waiting_left_s()
         cap_s = min(self.config.settle_s, self.limits.step_s / 4, left_s / 2)
-        return settle(self.context, cap_s, min(self.limits.step_s / 3, left_s - cap_s), paint)
+        error = settle(self.context, cap_s, min(self.limits.step_s / 3, left_s - cap_s), paint)
+        if "overflow" in (traces := self.context.tab.traces):
+            traces.discard("overflow")
+            return _OVERFLOW
+        return error
 
     def _waiting_left_s(self) -> float:
         """A step's waits share one allowance. Its deadline would fail it, and dodge its reward."""

@@ -5,6 +5,7 @@ import contextlib
 import os
 import tempfile
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from playwright.sync_api import Error as PlaywrightError
 from playwright.sync_api import Playwright, sync_playwright
 
 from rollout.backends.browser.devtools import DevTools, Json
+from rollout.backends.browser.downloads import Downloads
 from rollout.backends.browser.executable import HOW_TO_INSTALL, find_chromium
 from rollout.backends.browser.guard import Guard
 from rollout.backends.browser.tab import Tab
@@ -42,11 +44,15 @@ _SWITCHES = (
     f"--disable-features={_DISABLED_FEATURES}",
 )
 _HEADLESS_SWITCHES = ("--disable-gpu", "--in-process-gpu")
+_COPY_NOTHING = """() => {
+  document.oncopy = (event) => (event.clipboardData.setData('text/plain', ''), false);
+  document.execCommand('copy');
+}"""
 
 
 class Chromium:
-    def __init__(self, config: BrowserConfig) -> None:
-        self._config = config
+    def __init__(self, config: BrowserConfig, log: Callable[[str], None]) -> None:
+        self._config, self._log = config, log
         self.virtual_time = config.clock == "virtual"
         self._process_guard = ProcessGuard()
         self._playwright: Playwright | None = None
@@ -79,6 +85,7 @@ class Chromium:
         port, path = (profile / "DevToolsActivePort").read_text().split()
         self._devtools = DevTools(f"ws://127.0.0.1:{port}{path}", self.pump)
         self.guard = Guard(self.devtools, self.tabs, self._config.allowed_hosts, int(port))
+        self.downloads = Downloads(self.devtools, self.tabs, self._config)
         self.devtools.listeners[""] = self._on_event
         self.devtools.call("Fetch.enable", {"patterns": [{"urlPattern": "*"}]})
         self.devtools.call(
@@ -95,6 +102,11 @@ class Chromium:
         """Let Playwright deliver its events. Its public API cannot without a round trip."""
         if self._playwright and self._devtools:
             self._playwright._sync(asyncio.sleep(0.0005))
+
+    def clear_clipboard(self) -> None:
+        """From a page of our own, since the episode's may be a picture, or in any other state."""
+        with self.browser.new_context() as context:
+            context.new_page().evaluate(_COPY_NOTHING)
 
     def fault(self) -> str | None:
         if self._devtools is None:
@@ -145,10 +157,12 @@ class Chromium:
     def _on_event(self, method: str, params: Json) -> None:
         if method == "Fetch.requestPaused":
             self.guard.on_request(params)
+        elif method.startswith("Browser.download"):
+            self.downloads.on_event(method, params)
         elif method == "Target.attachedToTarget":
             info = params["targetInfo"]
             self.tabs[info["targetId"]] = Tab(
-                self.devtools, params["sessionId"], info, self.virtual_time
+                self.devtools, params["sessionId"], info, self.virtual_time, self._log
             )
         elif method == "Target.detachedFromTarget":
             self.devtools.end_session(params["sessionId"])

@@ -25,6 +25,9 @@ class VirtualClock:
         self.ms = 0
         self.slipped = False
         self._publish(thawed=False)
+        # A new tab's empty document is there already, and `page.set_content` keeps its window.
+        with contextlib.suppress(ProtocolError):
+            context.tab.answer(context.tab.ask("startClock", self._settings(thawed=False)))
 
     @contextlib.contextmanager
     def thawed(self) -> Iterator[None]:
@@ -79,5 +82,8 @@ class VirtualClock:
         return answers
 
     def _publish(self, thawed: bool) -> None:
-        settings = {"epoch": self._epoch, "seed": self._seed, "time": self.ms, "thawed": thawed}
-        self._context.set_clock_script(f"__rollout.startClock({json.dumps(settings)})")
+        settings = json.dumps(self._settings(thawed))
+        self._context.set_clock_script(f"__rollout.startClock({settings})")
+
+    def _settings(self, thawed: bool) -> dict[str, Any]:
+        return {"epoch": self._epoch, "seed": self._seed, "time": self.ms, "thawed": thawed}

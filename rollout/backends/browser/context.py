@@ -24,11 +24,12 @@ def page_script(with_clock: bool = False) -> str:
         "elements",
         "layout",
         "traces",
+        "limits",
         *["readings", "clock"] * with_clock,
     ]
     parts = (folder / f"{name}.js" for name in names)
     body = "\n".join(part.read_text("utf-8") for part in parts)
-    return f"(() => {{\n'use strict';\nif (window.__rollout) return;\n{body}\n}})();"
+    return f"(function install() {{\n'use strict';\nif (window.__rollout) return;\n{body}\n}})();"
 
 
 class Context:
@@ -46,7 +47,10 @@ class Context:
         self._recent: list[Page] = []
         #: Something happened that a reload would not undo.
         self.spoiled = False
-        self._used_clipboard = False
+        #: Something may have been copied. The clipboard is the whole browser's.
+        self.used_clipboard = False
+        #: The tab still shows the last episode's document.
+        self._retired_at: tuple[Tab, int] | None = None
         self._context_id = self._adopt(self.playwright.new_page()).context_id
 
     @property
@@ -76,7 +80,7 @@ class Context:
                 if all(tab.page is not page for tab in self.tabs):
                     with contextlib.suppress(PlaywrightError, LookupError):  # closed meanwhile
                         self._adopt(page)
-            self._used_clipboard |= any("clipboard" in tab.traces for tab in self.tabs)
+            self.used_clipboard |= any("clipboard" in tab.traces for tab in self.tabs)
             self.tabs = [tab for tab in self.tabs if not tab.closed]
             self._recent = [page for page in self._recent if any(t.page is page for t in self.tabs)]
             # Playwright announces a pop-up only once its first document has come.
@@ -104,21 +108,27 @@ class Context:
 
     def clear_clipboard(self) -> None:
         self.sync_tabs(0)
-        if self._used_clipboard:
-            call = {"expression": "__rollout.clearClipboard()", "userGesture": True}
-            with contextlib.suppress(ProtocolError):
-                self.tab.call("Runtime.evaluate", call)
+        if self.used_clipboard:
+            self.used_clipboard = False
+            self.chromium.clear_clipboard()
+
+    @property
+    def shows_last_episode(self) -> bool:
+        return self._retired_at == (self.tab, self.tab.documents)
 
     def wipe(self) -> bool:
         """Ready the tab for another episode. False if this one left anything behind."""
         tab = self.tab
-        if self.spoiled or self.chromium.guard.strayed or tab.closed or tab.busy or self.arriving:
+        used = self.spoiled or self.chromium.guard.strayed or self.chromium.downloads.any
+        # A task that loads no document would find this one's variables.
+        if used or not tab.documents or tab.closed or tab.busy or self.arriving:
             return False
         try:
             cookies = self.devtools.post(
                 "Storage.getCookies", {"browserContextId": self._context_id}
             )
             tab.post("Input.dispatchMouseEvent", {"type": "mouseMoved", "x": -1, "y": -1})
+            self._retired_at = tab, tab.documents
             retired = tab.answer(tab.ask("retire"))
             return retired and not tab.traces and not self.devtools.result(cookies)["cookies"]
         except ProtocolError:
@@ -144,7 +154,7 @@ class Context:
         return tab
 
     def _follow_task_calls(self, page: Page) -> None:
-        """Only task code calls these two, so they tell where it may go and which tab it wants."""
+        """Only task code calls these, so they tell where it may go and which tab it wants."""
 
         def goto(url: str, **options: Any) -> Any:
             self.chromium.guard.trust(url)
@@ -154,7 +164,13 @@ class Context:
             Page.bring_to_front(page)
             self.activate(page)
 
-        vars(page).update(goto=goto, bring_to_front=bring_to_front)
+        def set_content(html: str, **options: Any) -> None:
+            if page is self.page and self.shows_last_episode:  # its window would be kept
+                Page.goto(page, "about:blank")
+                self._retired_at = None
+            Page.set_content(page, html, **options)
+
+        vars(page).update(goto=goto, set_content=set_content, bring_to_front=bring_to_front)
 
 
 def _accept(dialog: Any) -> None:

@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -12,6 +13,8 @@ from rollout.backends.browser.recording import Playback
 from rollout.backends.browser.static import static_response
 from rollout.backends.browser.tab import Tab
 from rollout.errors import ActionError, EpisodeFailure, FailureKind
+
+_REASON_S = 2.0
 
 
 class Guard:
@@ -83,7 +86,9 @@ class Guard:
         target = addresses.endpoint(url)
         if target and target[1] == self._devtools_port and addresses.literal_address(target[0]):
             self._answer(event, "it is the browser's own control port")
-        elif self.is_own(url) or self._embedded_by_own_page(event):
+        elif self.is_own(url) or (
+            event["resourceType"] != "Document" and self._embedded_by_own_page(event)
+        ):
             if _file_path(url) and event["resourceType"] == "Document":
                 self.trust(url)
             self._answer(event, None)
@@ -110,7 +115,23 @@ class Guard:
             refusal = addresses.refusal(url, self._own, self._allowed_hosts, self._resolve)
         except ValueError:
             refusal = "its address cannot be read"
+        if refusal and self._embedded_by_own_page(event) and self._is_frames_source(event):
+            refusal = None
+            if _file_path(url):
+                self.trust(url)
         self._answer(event, refusal)
+
+    def _is_frames_source(self, event: Json) -> bool:
+        """Rather than a link or a form whose target is a frame that has been empty so far."""
+        # The page reports that by another way than the request comes, so it may be later.
+        deadline = time.monotonic() + _REASON_S
+        while time.monotonic() < deadline:
+            for tab in list(self._tabs.values()):
+                reason, url = tab.navigation_reasons.pop(event.get("frameId", ""), ("", ""))
+                if url == event["request"]["url"]:
+                    return reason == "initialFrameNavigation"
+            time.sleep(0.005)
+        return False
 
     def _resolve(self, host: str) -> list[str]:
         if self.playback:

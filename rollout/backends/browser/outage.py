@@ -1,13 +1,12 @@
 """Tells a task's server that is down from one that an agent has merely tripped up."""
 
-import contextlib
-
 from playwright.sync_api import Error as PlaywrightError
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 
 from rollout.backends.browser.addresses import origin
 from rollout.backends.browser.context import Context
 from rollout.backends.browser.tab import GATEWAY_ERRORS
-from rollout.errors import EpisodeFailure, FailureKind
+from rollout.errors import Cause, EpisodeFailure, FailureKind
 
 _ESSENTIAL = ("Document", "Script", "Stylesheet")
 _PROBE_MS = 3000
@@ -29,11 +28,15 @@ class OutageWatch:
             origin(url): cause for tab in self._context.tabs for url, _, cause in tab.unserved
         }
         for server in self._origins & suspects.keys():
-            if not self._answers(server):
-                raise EpisodeFailure(FailureKind.SITE, f"{server} is down: {suspects[server]}")
+            if cause := self._probe(server):
+                message = f"{server} is down: {suspects[server]}"
+                raise EpisodeFailure(FailureKind.SITE, message, cause)
 
-    def _answers(self, server: str) -> bool:
-        with contextlib.suppress(PlaywrightError):
+    def _probe(self, server: str) -> Cause | None:
+        try:
             probe = self._context.playwright.request.get(server, timeout=_PROBE_MS, max_redirects=0)
-            return probe.status not in GATEWAY_ERRORS
-        return False
+        except PlaywrightTimeout:
+            return Cause.UNKNOWN  # it may be busy with what the agent asked of it
+        except PlaywrightError:
+            return Cause.MACHINE
+        return Cause.MACHINE if probe.status in GATEWAY_ERRORS else None

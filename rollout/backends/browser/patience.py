@@ -5,6 +5,7 @@ the element unfit meanwhile; if it merely had no time to look, it gets more.
 """
 
 import re
+import time
 from collections.abc import Callable
 
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
@@ -16,10 +17,15 @@ PATIENT_TIMEOUT_MS = 5000
 _FOUND_UNFIT = re.compile(r"^\s*(- |\d+ . )waiting [15]00ms$", re.MULTILINE)
 
 
-def patiently(repeatable: Callable[..., object], *arguments: object) -> None:
+def patience_ms(deadline: float) -> float:
+    """Never far past the step's time for acting, which ends at the monotonic `deadline`."""
+    return min(PATIENT_TIMEOUT_MS, max(ELEMENT_TIMEOUT_MS, 1000 * (deadline - time.monotonic())))
+
+
+def patiently(deadline: float, repeatable: Callable[..., object], *arguments: object) -> None:
     try:
         repeatable(*arguments, timeout=ELEMENT_TIMEOUT_MS)
     except PlaywrightTimeout as error:
         if _FOUND_UNFIT.search(error.message):
             raise
-        repeatable(*arguments, timeout=PATIENT_TIMEOUT_MS)
+        repeatable(*arguments, timeout=patience_ms(deadline))

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import orjson
@@ -17,13 +18,21 @@ _NEW_FRAME = "new frame"
 _REQUEST_ENDS = ("loadingFinished", "loadingFailed")
 NO_ANSWER = ("ERR_CONNECTION_", "ERR_EMPTY_", "ERR_NAME_", "ERR_TIMED_OUT", "ERR_ADDRESS_")
 GATEWAY_ERRORS = (502, 503, 504)
+TAB_CRASHED = "a tab crashed"
 # A page announces a navigation or a window that may then never start.
 _ANNOUNCEMENT_S = 0.3
 
 
 class Tab:
-    def __init__(self, devtools: DevTools, session: str, info: Json, virtual_time: bool) -> None:
-        self.devtools = devtools
+    def __init__(
+        self,
+        devtools: DevTools,
+        session: str,
+        info: Json,
+        virtual_time: bool,
+        log: Callable[[str], None],
+    ) -> None:
+        self.devtools, self._log = devtools, log
         self.session = session
         self.id: str = info["targetId"]  # also the id of its main frame
         self.context_id: str = info.get("browserContextId", "")
@@ -41,8 +50,10 @@ class Tab:
         self.navigating = False
         #: It has come, but its markup or the scripts that hold that up are still on their way.
         self.parsing = False
-        #: What the page script has seen in use: "storage", "clipboard".
+        #: What the page script has seen in use: "storage", "clipboard", "overflow".
         self.traces: set[str] = set()
+        #: For each frame, Chromium's word for what last asked it to navigate, and where to.
+        self.navigation_reasons: dict[str, tuple[str, str]] = {}
         self._dialogs: list[Json] = []
         #: The origins that have answered, and the requests that got no answer: url, kind, cause.
         self.answered: set[str] = set()
@@ -141,7 +152,12 @@ class Tab:
         elif event == "bindingCalled" and params["name"] == "__rolloutTrace":
             self.traces.add(params["payload"])
         elif event == "targetCrashed":
-            self.devtools.fail("a tab crashed")
+            self.devtools.fail(TAB_CRASHED)
+        elif event == "consoleAPICalled" and params["type"] in ("error", "assert"):
+            self._log(f"page: {' '.join(map(_described, params['args']))}")
+        elif event == "exceptionThrown":
+            details = params["exceptionDetails"]
+            self._log(f"page: {details['text']} {_described(details.get('exception', {}))}")
 
     def _on_network(self, event: str, params: Json) -> None:
         if event == "requestWillBeSent":
@@ -164,8 +180,11 @@ class Tab:
 
     def _on_page(self, event: str, params: Json) -> None:
         frame = params.get("frameId") or params.get("frame", {}).get("id", "")
+        if event == "frameRequestedNavigation":
+            self.navigation_reasons[frame] = params["reason"], params["url"].partition("#")[0]
         if event == "frameDetached":
             self.parents.pop(frame, None)
+            self.navigation_reasons.pop(frame, None)
         elif _NEW_FRAME in self._polled and frame in self.parents and event != "frameNavigated":
             return
         match event:
@@ -216,3 +235,7 @@ class Tab:
             self._requests.clear()
             self.parents.clear()
             self._polled.clear()
+
+
+def _described(value: Json) -> str:
+    return str(value.get("value", value.get("description", "")))

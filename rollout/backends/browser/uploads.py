@@ -8,7 +8,7 @@ from typing import Any
 from playwright.sync_api import FileChooser, Page
 
 from rollout.backends.browser.devtools import DevTools
-from rollout.backends.browser.patience import PATIENT_TIMEOUT_MS
+from rollout.backends.browser.patience import patience_ms
 from rollout.errors import ActionError
 
 
@@ -23,7 +23,9 @@ def offered(task: Any, names: str | Sequence[str]) -> list[Path]:
     return [known[name] for name in wanted]
 
 
-def choose(page: Page, devtools: DevTools, paths: list[Path], click: Callable[[], None]) -> None:
+def choose(
+    page: Page, devtools: DevTools, paths: list[Path], click: Callable[[], None], deadline: float
+) -> None:
     choosers: list[FileChooser] = []
 
     def note(chooser: FileChooser) -> None:
@@ -34,8 +36,9 @@ def choose(page: Page, devtools: DevTools, paths: list[Path], click: Callable[[]
         # Input can overtake the request to report choosers, unless a round trip comes between.
         page.evaluate("0")
         click()
-        deadline = time.monotonic() + PATIENT_TIMEOUT_MS / 1000
-        if not devtools.wait_until(lambda: choosers, deadline):
+        if not devtools.wait_until(
+            lambda: choosers, time.monotonic() + patience_ms(deadline) / 1000
+        ):
             raise ActionError("The click did not ask for files.")
     finally:
         page.remove_listener("filechooser", note)

@@ -38,6 +38,13 @@ async ({ name, seed, timeLimit, hideDisplay }) => {
     query.replaceChildren();
     hide();
   }
+  // Some pages show typed text as markup, which could then set the score. The page has loaded its
+  // scripts by now. The rule outlasts the element, which would otherwise shift the bids.
+  const rule = document.createElement('meta');
+  rule.httpEquiv = 'Content-Security-Policy';
+  rule.content = "script-src 'none'; frame-src 'none'; object-src 'none'; " +
+    "default-src 'self' file: data: blob: 'unsafe-inline'";
+  document.head.appendChild(rule).remove();
   core.seeded = true;
   return goal;
 }

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from playwright.sync_api import Page
 
 _HOST = "miniwob.localhost"
+_WRONG_ANSWER = {"REWARD_GLOBAL": -1, "RAW_REWARD_GLOBAL": -1}
 _STATUS = """JSON.stringify({
   REWARD_GLOBAL: WOB_REWARD_GLOBAL, RAW_REWARD_GLOBAL: WOB_RAW_REWARD_GLOBAL,
   REWARD_REASON: WOB_REWARD_REASON ?? null, DONE_GLOBAL: WOB_DONE_GLOBAL,
@@ -65,15 +66,21 @@ class MiniwobTask(AbstractBrowserTask):
             "hideDisplay": self.remove_human_display,
         }
         goal, status = page.evaluate(_start_script(), problem)
-        return goal, json.loads(status)
+        self._loaded_url, self._first_info = page.url.partition("#")[0], json.loads(status)
+        return goal, dict(self._first_info)
 
     def validate(self, page: "Page", chat_messages: ChatMessages) -> Verdict:
         # Loading the page again is leaving it too: that would deal another problem.
-        status = page == self.page and page.evaluate(f"window.core?.seeded && {_STATUS}")
+        # Any other page could define the variables that hold the score.
+        is_there = page == self.page and page.url.partition("#")[0] == self._loaded_url
+        status = is_there and page.evaluate(f"window.core?.seeded && {_STATUS}")
         if not status:
-            return 0.0, True, "", {"error": "the agent left the task's page"}
+            left = {"DONE_GLOBAL": True, "error": "the agent left the task's page"}
+            return 0.0, True, "", self._first_info | _WRONG_ANSWER | left
         info = json.loads(status)
-        raw = info["RAW_REWARD_GLOBAL"] or 0  # a degenerate drawing scores NaN
+        if info["RAW_REWARD_GLOBAL"] is None:  # a degenerate drawing scores NaN
+            info |= _WRONG_ANSWER
+        raw = info["RAW_REWARD_GLOBAL"]
         if self.partial_credit_is_success:
             correct = raw > 0
         else:

@@ -1,5 +1,6 @@
 """Replay, recorded networks and forks, on real Ray and Chromium."""
 
+import shutil
 import zipfile
 
 import gymnasium as gym
@@ -11,6 +12,7 @@ from PIL import Image
 import rollout
 from rollout.backends.tree import parse_tree
 from rollout.cli.replay import replay_command
+from tests.support import ROOT
 from tests.support.site import Reply
 from tests.support.tasks import Visit
 
@@ -215,3 +217,12 @@ class TestForks:
             parent.reset(0)
             with pytest.raises(rollout.ForkError, match="page time was"):
                 parent.fork(1)
+
+
+def test_a_folder_of_format_1_replays_and_stays_as_it_is(tmp_path, capsys):
+    folder = shutil.copytree(ROOT / "tests/data/format-1", tmp_path / "run")
+    before = {x: x.read_bytes() for x in folder.rglob("*") if x.is_file()}
+    # Without the pictures, since fonts differ between machines.
+    assert replay(folder, "observation=[axtree]") == 0
+    assert "2 of 2 episodes agree" in capsys.readouterr().out
+    assert {x: x.read_bytes() for x in folder.rglob("*") if x.is_file()} == before

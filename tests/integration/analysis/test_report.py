@@ -55,7 +55,7 @@ def test_the_viewer_steps_through_an_episode_and_markup_stays_text(show):
     broken = Episode.of(EpisodeSpec("b", 0))
     broken.failures = [Failure(FailureKind.TASK, f"port {n} {MARKUP}") for n in (80, 81)]
     page = show([*map(episode, range(8)), broken])
-    expect(page.locator("#headline")).to_contain_text("25%7.1% to 59.1%")
+    expect(page.locator("#headline")).to_contain_text("25% (22.2% of all)7.1% to 59.1%")
     expect(page.locator("#causes td")).to_have_text(["task", f"port 80 {MARKUP}", "2", "1"])
     for text in (f"goal {MARKUP}", f"reply {MARKUP}", f"tree {MARKUP}", f"{MARKUP}-0.500"):
         expect(page.locator("#episode")).to_contain_text(text)

@@ -2,6 +2,8 @@
 
 import io
 import json
+import sys
+import types
 
 import duckdb
 import pandas as pd
@@ -81,7 +83,7 @@ def test_every_kind_of_fault_costs_one_retry_and_leaves_nothing(tmp_path):
 def test_an_episode_that_keeps_failing_has_no_reward_and_can_be_retried(tmp_path):
     faults = {"0": "validate:raise"}
     failed = next(each for each in list(faulty(tmp_path, faults, times=3)) if each.seed == 0)
-    assert (failed.status, failed.total_reward, failed.attempts) == ("failed", None, 3)
+    assert (failed.status, failed.total_reward, failed.attempts) == ("failed", None, 1)
     assert "broken on purpose" in failed.failure and "tasks.py" in failed.failure
     assert pd.read_parquet(tmp_path / "run/episodes").total_reward.isna().sum() == 1
     assert [each.seed for each in faulty(tmp_path, faults, "retry_failed=true", times=3)] == [0]
@@ -128,3 +130,36 @@ def test_the_catalogue():
     played = list(rollout.run(*shop))
     assert not any(step.action_error for each in played for step in each.steps)
     assert [step.action for step in played[0].steps] != [step.action for step in played[1].steps]
+
+
+def test_a_coin_flip_scores_half_while_browsers_are_killed(tmp_path):
+    faults = dict.fromkeys(["5", "25", "45"], "validate:kill-browser")
+    task = {"id": "test.touchy-page", "kwargs": {"faults": faults, "folder": tmp_path}}
+    policy = {"target": "tests.support.tasks:flip_a_coin", "options": {"log": tmp_path / "draws"}}
+    overrides = {"tasks": [task], "policy": policy, "seeds": 60, "observation": "axtree"}
+    episodes = list(faulty(tmp_path, {}, overrides))
+    draws = (tmp_path / "draws").read_text().split()
+    assert len(list(tmp_path.glob("struck-*"))) == 3 and len(draws) <= 60 + 3
+    assert {each.stop_reason for each in episodes} == {"task_done", "broke_environment"}
+    assert 0 <= draws.count("yes") - sum(each.success for each in episodes) <= 3
+    log = (tmp_path / "run/run.log").read_text()
+    for line in ("page: from the page", "actor: from the task"):
+        assert f"[{episodes[-1].episode_id}] {line}" in log
+
+
+def test_running_a_notebooks_cell_again_replaces_its_task_and_reward(monkeypatch):
+    cell = """
+import rollout
+from tests.support.simulated import Waiting
+class Mine(Waiting):
+    def validate(self, screen, chat): return {0}, True, '', dict()
+class Bonus(rollout.AbstractReward, discriminator='cell-bonus'):
+    def calculate(self, state, last_action_response): return 10 * {0}
+rollout.register_task('cell', Mine, backend='simulated')
+"""
+    monkeypatch.setitem(sys.modules, "__main__", notebook := types.ModuleType("__main__"))
+    reward = "reward_function.reward_components=[{type: task}, {type: cell-bonus}]"
+    for version in (1, 2):
+        exec(cell.format(version), vars(notebook))
+        (episode,) = rollout.run("tasks=cell", "policy=random", "seeds=1", "output=null", reward)
+        assert episode.total_reward == 11 * version

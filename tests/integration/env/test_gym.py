@@ -200,10 +200,12 @@ def test_a_gateway_error_is_a_failure_only_if_the_whole_site_gives_it(browse, si
         browse("<script src=/drop></script>")
 
 
-def test_waiting_cannot_run_an_episode_into_its_deadline():
+def test_an_episode_is_truncated_when_its_time_is_up():
     with gym.make("rollout/test.open", limits={"episode_s": 5}) as env:
         Visit(env, "about:blank")
-        assert [env.step("noop(1300)")[3] for _ in range(2)] == [False, True]
+        assert not env.step("noop(0)")[3]
+        *_, truncated, info = env.step("noop(5000)")
+        assert truncated and info["stop_reason"] == "time_limit"
 
 
 @pytest.mark.parametrize("clock", ["real", "virtual"])

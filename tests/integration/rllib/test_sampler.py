@@ -82,9 +82,25 @@ def test_training_goes_on_while_resets_crash_and_hang_and_takes_no_masked_action
     assert all(each["num_env_steps_sampled"] >= 150 for each in results)
     assert results[-1]["num_episodes_failed_lifetime"] >= 20
     assert results[-1]["success_rate"] > 0.8
-    assert all(each.t == 2 for each in ended if each.is_terminated)
+    whole = [x for x in ended if x.get_infos(-1)["stop_reason"] == "task_done"]
+    assert whole and all(each.t == 2 for each in whole)
     taken = {info["action"] for each in ended for info in each.get_infos()}
     assert taken == {"", "click('1')", "click('2')", "click('3')"}
+
+
+@pytest.mark.parametrize("paid", [None, -3])
+def test_both_runners_end_an_episode_that_broke_its_environment_as_the_worst(built, paid):
+    settings = {**SETTINGS, "tasks": ["test.touchy"], "limits": {"broken_reward": paid}}
+    settings["reward_function"] = {"reward_components": [{"type": "task", "weight": -2}]}
+    config = simulated(envs=1).environment(env_config=settings)
+    sampler = built(Sampler(config=config))
+    sampled = sampler.sample(num_episodes=30, random_actions=True)
+    returns = {(each.get_infos(-1)["stop_reason"], each.get_return()) for each in sampled}
+    assert returns == {("task_done", -2), ("broke_environment", paid or -2)}
+    creator = tune.registry._global_registry.get("env_creator", "rollout/test.touchy")
+    with creator({**settings, "seeds": [0]}) as env:
+        ends = [(env.reset(), env.step(action))[1][1:3] for action in (0, 5)]
+    assert ends == [(-2, True), (paid or -2, True)]
 
 
 def test_callbacks_seeding_and_whole_episodes(built):

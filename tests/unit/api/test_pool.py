@@ -29,9 +29,9 @@ def pool(cluster):
         yield made
 
 
-def test_a_failed_member_has_no_advantage(pool):
-    group = pool.submit(TASK, 0, 30, task_kwargs={"breaks": 0.5}).result(60)
-    failed = [each.status == "failed" for each in group.episodes]
+def test_a_member_lost_to_a_fault_has_no_advantage(pool):
+    group = pool.submit(TASK, 0, 30, task_kwargs={"crashes": 0.5}).result(60)
+    failed = [each.stop_reason == "machine_fault" for each in group.episodes]
     assert 0 < sum(failed) < 30 and [x is None for x in group.advantages] == failed
     assert list(pool.groups()) == []
 

@@ -22,7 +22,20 @@ def episode(seed):
 
 def test_secrets_are_not_stored(tmp_path):
     kwargs = {"api_key": "hunter2", "url": "https://me:hunter2@host/", "max_tokens": 5}
-    kwargs |= dict.fromkeys(["X-API-Key", "accessToken", "clientSecret"], "hunter2")
+    kwargs |= dict.fromkeys(
+        [
+            "X-API-Key",
+            "accessToken",
+            "clientSecret",
+            "PGPASSWORD",
+            "APIToken",
+            "authtoken",
+            "OPENAIAPIKEY",
+            "db_pwd",
+            "password2",
+        ],
+        "hunter2",
+    )
     kwargs["site"] = "https://hunter2@host/v1?api_key=hunter2&page=2"
     config = RunConfig(tasks=[{"id": "t", "kwargs": kwargs}])
     for _ in range(2):  # and that does not look like a changed config
@@ -30,7 +43,7 @@ def test_secrets_are_not_stored(tmp_path):
         writer.commit([episode(0)])
         writer.close()
     text = (tmp_path / "config.yaml").read_text()
-    assert "hunter2" not in text and "max_tokens: 5" in text and "format_version: 1" in text
+    assert "hunter2" not in text and "max_tokens: 5" in text and "format_version: 2" in text
     assert "https://host/v1?api_key=<hidden>&page=2" in text
     assert "hunter2" not in pd.read_parquet(tmp_path / "episodes").task_kwargs[0]
 

@@ -81,7 +81,7 @@ for (const name of ['scroll', 'scrollTo', 'scrollBy', 'scrollIntoView']) {
   watch(window, name, expectPaint);
   watch(Element.prototype, name, expectPaint);
 }
-for (const name of ['scroll', 'hashchange']) addEventListener(name, expectPaint, true);
+for (const name of ['scroll', 'hashchange']) listen(name, expectPaint);
 
 let channel = null;
 const nextTask = () => new Promise((resolve) => {

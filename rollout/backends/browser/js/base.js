@@ -20,3 +20,13 @@ function watch(owner, name, note) {
 
 // The document and its open shadow roots, as of the last marking.
 let roots = [document];
+
+// `document.open`, which `page.set_content` calls, removes the window's listeners.
+const listeners = [];
+const addListener = window.addEventListener.bind(window);
+function listen(name, listener) {
+  listeners.push([name, listener]);
+  addListener(name, listener, true);
+}
+new MutationObserver(() => listeners.forEach((each) => addListener(...each, true)))
+  .observe(document, { childList: true });

@@ -43,6 +43,21 @@ api.startClock = ({ epoch, seed, time, thawed }) => {
   watch(XMLHttpRequest.prototype, 'send', interrupt);
   window.navigation?.addEventListener('navigate', interrupt);
 
+  // An empty pop-up can be written to at once, before any script of ours has reached it.
+  const { open } = window;
+  window.open = (...args) => {
+    const made = apply(open, window, args);
+    try {
+      if (made && ['', 'about:blank'].includes(args[0] ?? '')) {
+        made.eval(`(${install})()`);
+        made.__rollout.startClock({ epoch, seed, time, thawed: false });
+      }
+    } catch {
+      // The name belongs to another origin's window, or the page's policy forbids `eval`.
+    }
+    return made;
+  };
+
   // Their timeline is stopped through DevTools, and they are moved on by hand.
   const animations = () => roots.flatMap((root) => root.getAnimations()).filter((each) =>
     each.playState === 'running' && each.timeline === document.timeline && each.playbackRate);

@@ -119,12 +119,11 @@ function guardPress(event) {
   if (event.type !== 'pointerdown') event.preventDefault();
 }
 
-function guardPresses() {
+if (window === top) {
   for (const type of ['pointerdown', 'mousedown', 'pointerup', 'mouseup', 'click']) {
-    addEventListener(type, guardPress, true);
+    listen(type, guardPress);
   }
 }
-if (window === top) guardPresses();
 
 api.clickMissed = () => {
   const last = aim;
@@ -143,7 +142,6 @@ api.clickPoint = (bid) => {
   const [x, y] = [box.x + box.width / 2, box.y + box.height / 2];
   const hit = elementAt(x, y);
   if (moving || !element.contains(hit) || holdsDocument(hit)) return null;
-  guardPresses();  // again, since document.open() removes listeners
   aim = { element, x, y, missed: false };
   return boxAsList(box);
 };

@@ -36,13 +36,15 @@ api.retire = () => {
 
 // The clipboard belongs to the browser, so even a new context would find it filled.
 const touchClipboard = () => window.__rolloutTrace?.('clipboard');
-for (const name of ['copy', 'cut']) addEventListener(name, touchClipboard, true);
+for (const name of ['copy', 'cut']) listen(name, touchClipboard);
 for (const name of ['write', 'writeText']) watch(window.Clipboard?.prototype ?? {}, name, touchClipboard);
-api.clearClipboard = () => {
-  addEventListener('copy', (event) => {
-    event.clipboardData.setData('text/plain', '');
-    event.preventDefault();
-    event.stopImmediatePropagation();
-  }, { capture: true, once: true });
-  document.execCommand('copy');
-};
+
+// So does the selection that a middle click pastes. Any selecting fills that, so it is not pasted.
+let middleClicked = false;
+listen('mouseup', (event) => { middleClicked = event.button === 1; });
+for (const name of ['keydown', 'mousedown']) listen(name, () => { middleClicked = false; });
+listen('paste', (event) => {
+  if (!middleClicked || !event.isTrusted) return;
+  event.preventDefault();
+  event.stopImmediatePropagation();
+});

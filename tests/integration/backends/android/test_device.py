@@ -13,6 +13,7 @@ from rollout.backends.android.device import CommandError
 from rollout.backends.tree import parse_tree
 from tests.support import cli
 from tests.support.android import REAL_DEVICE, settings, stand_in_only, take_commands
+from tests.support.hostile import MALFORMED
 
 
 @pytest.fixture(scope="module")
@@ -137,3 +138,9 @@ def test_doctor_tries_and_times_every_command(shared):
     done = cli("doctor", f"android.devices=[{REAL_DEVICE}]" if REAL_DEVICE else "android.avd=pixel")
     timed = [line for line in done.stdout.splitlines() if line.startswith("ok") and " ms " in line]
     assert (done.returncode, len(timed)) == (0, 18), done.stdout + done.stderr
+
+
+def test_no_action_is_more_than_an_action_error(env):
+    endless = [f"keyboard_type('{'a' * 100_000}')", "swipe(1, 1, 9, 9, 1e7)", "noop(1e300)"]
+    for action in [*MALFORMED, *endless, "tap(1e7, -1)", "keyboard_press('Power')"]:
+        assert error_of(env, action)

@@ -5,6 +5,7 @@ import time
 import gymnasium as gym
 import pytest
 
+import rollout
 from tests.support.site import Reply
 from tests.support.tasks import Visit
 
@@ -115,3 +116,46 @@ def test_a_setup_that_waits_for_the_pages_timers_ends(browse, site):
 def test_an_endless_chain_of_zero_delays_does_not_hold_time(browse):
     visit = browse("<script>n = 0; (function again() { n++; setTimeout(again); })()</script>")
     assert 25 < visit.js("n") < 40
+
+
+TIMER = "<p>waiting</p><script>setTimeout(() => document.querySelector(`p`).append(` rang`), 60000)</script>"
+WRITE = "(html) => {{ const made = {}; made.document.write(html); made.document.close(); }}"
+FRAME = "document.body.appendChild(Object.assign(document.createElement('iframe'), {}))"
+WAYS_TO_A_DOCUMENT = {
+    "set_content": lambda page: page.set_content(TIMER),
+    "write": lambda page: page.evaluate(WRITE.format("window"), TIMER),
+    "new tab": lambda page: page.context.new_page().set_content(TIMER),
+    "data": lambda page: page.goto(f"data:text/html,{TIMER}"),
+    "pop-up": lambda page: page.evaluate(WRITE.format("open()"), TIMER),
+    "empty frame": lambda page: page.evaluate(
+        WRITE.format(FRAME.format("{}") + ".contentWindow"), TIMER
+    ),
+    "srcdoc": lambda page: page.evaluate(f"(srcdoc) => {{ {FRAME.format('{srcdoc}')} }}", TIMER),
+    "blob": lambda page: page.evaluate(
+        "(html) => { location = URL.createObjectURL(new Blob([html], {type: 'text/html'})) }", TIMER
+    ),
+    "javascript": lambda page: page.evaluate(
+        "(html) => { location = `javascript:${JSON.stringify(html)}` }", TIMER
+    ),
+}
+
+
+class MakesADocument(rollout.AbstractBrowserTask):
+    reusable_page = True
+
+    def setup(self, page):
+        self.way(page)
+        return "Wait.", {}
+
+    def validate(self, page, chat_messages):
+        return 0, False, "", {}
+
+
+def test_every_kind_of_document_keeps_virtual_time(chromium):
+    rollout.register_task("test.document", MakesADocument)
+    with gym.make("rollout/test.document", clock="virtual", observation="axtree") as env:
+        for name, way in WAYS_TO_A_DOCUMENT.items():
+            MakesADocument.way = staticmethod(way)
+            before = env.reset(seed=0)[0]["axtree_txt"]
+            assert "waiting" in before and "rang'" not in before, name
+            assert "rang'" in env.step("noop(61000)")[0]["axtree_txt"], name

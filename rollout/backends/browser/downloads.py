@@ -1,0 +1,63 @@
+"""Follows an episode's downloads, and holds them to a number and a size."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rollout.backends.browser.devtools import DevTools, Json
+from rollout.backends.browser.tab import Tab
+from rollout.config.schema import BrowserConfig
+from rollout.store.secrets import without_secrets
+
+
+class Downloads:
+    """`on_event` runs on the DevTools connection's thread."""
+
+    def __init__(self, devtools: DevTools, tabs: Mapping[str, Tab], config: BrowserConfig) -> None:
+        self._devtools, self._tabs, self._config = devtools, tabs, config
+        self.begin_episode()
+        # This brings the events of every context. Playwright says where each one's files go.
+        devtools.call("Browser.setDownloadBehavior", {"behavior": "deny", "eventsEnabled": True})
+
+    def begin_episode(self) -> None:
+        self._by_id: dict[str, dict[str, Any]] = {}
+        self._reported = 0
+        self._refusal = ""
+        #: The context has files, or refuses downloads, so it cannot be used again.
+        self.any = False
+
+    def take_new(self) -> list[dict[str, Any]]:
+        new = list(self._by_id.values())[self._reported :]
+        self._reported += len(new)
+        return [dict(each) for each in new]
+
+    def take_refusal(self) -> str:
+        refusal, self._refusal = self._refusal, ""
+        return refusal
+
+    def on_event(self, method: str, params: Json) -> None:
+        config, guid = self._config, params["guid"]
+        if method == "Browser.downloadWillBegin":
+            self.any = True
+            if len(self._by_id) >= config.max_downloads:
+                self._refuse(guid, f"An episode may download {config.max_downloads} files at most.")
+                return
+            name, url = params["suggestedFilename"], without_secrets(params["url"][:2000])
+            self._by_id[guid] = {"name": name, "url": url, "size": 0, "state": "inProgress"}
+        elif (download := self._by_id.get(guid)) and download["state"] == "inProgress":
+            size = max(params["receivedBytes"], params["totalBytes"])
+            download.update(size=int(size), state=params["state"])
+            kept = (each for each in self._by_id.values() if each["state"] != "canceled")
+            if sum(each["size"] for each in kept) > config.max_download_mb * 2**20:
+                download["state"] = "canceled" if params["state"] != "completed" else "completed"
+                self._refuse(
+                    guid, f"An episode may download {config.max_download_mb:g} MB at most."
+                )
+
+    def _refuse(self, guid: str, refusal: str) -> None:
+        """Later ones too, since a small one can finish before it is cancelled."""
+        self._refusal = refusal
+        for context in {tab.context_id for tab in list(self._tabs.values())}:
+            where = {"browserContextId": context}
+            self._devtools.post("Browser.cancelDownload", {"guid": guid, **where})
+            denied = {"behavior": "deny", "eventsEnabled": True}
+            self._devtools.post("Browser.setDownloadBehavior", denied | where)

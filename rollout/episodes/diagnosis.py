@@ -1,0 +1,35 @@
+"""Finds the cause of a break, by taking the attempt's actions again without the policy."""
+
+from dataclasses import replace
+
+from rollout.episodes.compare import difference
+from rollout.episodes.plan import Plan
+from rollout.episodes.runner import Runner
+from rollout.errors import Cause, EpisodeFailure
+from rollout.types import BrokenAttempt, EpisodeSpec, Step
+
+
+def diagnose(runner: Runner, plan: Plan, spec: EpisodeSpec, broken: BrokenAttempt) -> Cause:
+    """Raises EpisodeFailure if the machine fails meanwhile, which says nothing of the cause."""
+    before = broken.episode.steps
+    runner.begin(plan, replace(spec, script=None))
+    try:
+        runner.follow(broken.script)
+    except EpisodeFailure as error:
+        if error.cause is Cause.MACHINE:
+            raise
+        now = runner.steps_so_far()
+        at_the_same_step = len(now) == len(before)
+        return Cause.EPISODE if at_the_same_step or _saw_the_same(before, now) else Cause.UNKNOWN
+    now = runner.steps_so_far()
+    got_as_far = len(now) > len(broken.script.actions)
+    return Cause.MACHINE if got_as_far and _saw_the_same(before, now) else Cause.UNKNOWN
+
+
+def _saw_the_same(before: list[Step], now: list[Step]) -> bool:
+    for old, new in zip(before, now, strict=False):
+        # Pictures only if there is no tree, since an animation changes them and nothing else.
+        keys = ("url", "screenshot" if old.axtree_txt is None else "axtree_txt")
+        if difference({key: getattr(old, key) for key in keys}, vars(new)):
+            return False
+    return True

@@ -1,0 +1,65 @@
+"""Turns errors into stored failures, and settles an episode that broke its environment."""
+
+import math
+import traceback
+from dataclasses import replace
+
+from rollout.errors import Cause, EpisodeFailure, FailureKind, locate
+from rollout.store.secrets import hide_in_text
+from rollout.text import storable
+from rollout.types import Episode, Failure, Status, Step, StopReason
+
+_LONGEST_MESSAGE, _LONGEST_TRACEBACK = 4000, 20_000
+
+
+def failure_of(error: Exception) -> Failure:
+    if isinstance(error, EpisodeFailure):
+        kind, message, cause = error.kind, error.message, error.cause
+    else:
+        kind, message, cause = FailureKind.ACTOR, locate(error), Cause.UNKNOWN
+    # The start has the first error of a chain, which is the one in the user's code.
+    trace = "".join(traceback.format_exception(error))
+    return Failure(
+        kind,
+        storable(hide_in_text(message)[:_LONGEST_MESSAGE]),
+        cause=cause,
+        traceback=storable(hide_in_text(trace)[:_LONGEST_TRACEBACK]),
+    )
+
+
+def as_broken(attempt: Episode, failure: Failure, broken_reward: float | None) -> Episode:
+    """The record of an episode that caused its own break. It keeps its steps, to be trained on."""
+    *earlier, last = attempt.steps
+    if last.action is None:  # the break came after that observation
+        last = earlier.pop()
+    last = replace(last, action_error=f"The environment broke. {failure}"[:_LONGEST_MESSAGE])
+    episode = replace(
+        attempt, steps=[*earlier, last], success=False, stop_reason=StopReason.BROKE_ENVIRONMENT
+    )
+    if broken_reward is not None:
+        last.reward = broken_reward - sum(step.reward or 0.0 for step in earlier)
+        last.reward_components = {"broken_reward": last.reward}
+        episode.status, episode.total_reward = Status.TERMINATED, broken_reward
+        episode.final = Step(len(episode.steps))
+    return episode
+
+
+class WorstReturn:
+    """For RLlib, which has no groups: an episode that broke its environment, and is not paid
+    `broken_reward`, ends with the lowest return of any so far."""
+
+    def __init__(self) -> None:
+        self._lowest = math.inf
+
+    def note(self, episode: Episode) -> None:
+        if episode.total_reward is not None:
+            self._lowest = min(self._lowest, episode.total_reward)
+
+    def last_reward(self, broken: Episode) -> float | None:
+        """None while no episode has been scored."""
+        *earlier, last = broken.steps
+        if broken.total_reward is not None:
+            return last.reward
+        if self._lowest == math.inf:
+            return None
+        return min(0.0, self._lowest - sum(step.reward or 0.0 for step in earlier))

@@ -1,0 +1,38 @@
+"""Finds what copying, syncing or tidying has done to a run folder. It changes nothing."""
+
+from collections.abc import Iterator
+
+from rollout.errors import ConfigError
+from rollout.store.reader import RunReader
+
+_MOST_NAMED = 10
+
+
+def check_whole(reader: RunReader) -> None:
+    if found := list(_damage(reader)):
+        more = [f"There are {len(found) - _MOST_NAMED} more."] * (len(found) > _MOST_NAMED)
+        heading = f"{reader.location.label} is damaged. Nothing in it has been changed."
+        raise ConfigError("\n".join([heading, *found[:_MOST_NAMED], *more]))
+
+
+def _damage(reader: RunReader) -> Iterator[str]:
+    # Shortest first, so that of a part and its copy, the copy is the one that is named.
+    parts = sorted(reader.parts(), key=len)
+    step_parts = set(reader.parts("steps"))
+    part_of: dict[str, str] = {}
+    for part in parts:
+        rows = reader.table("episodes", part, ["episode_id", "status", "steps"]).to_pylist()
+        if other := next(
+            (part_of[x["episode_id"]] for x in rows if x["episode_id"] in part_of), ""
+        ):
+            yield f"episodes/{part} repeats episodes of episodes/{other}. Move it elsewhere."
+            continue
+        part_of.update((row["episode_id"], part) for row in rows)
+        wanted = sum(row["steps"] + 1 for row in rows if row["status"] != "failed")
+        found = reader.row_count("steps", part) if part in step_parts else 0
+        if found != wanted:
+            state = f"has {found} rows of {wanted}" if part in step_parts else "is missing"
+            yield (
+                f"steps/{part} {state}. Restore it, or move episodes/{part} out of the folder, "
+                "so that its episodes are played again."
+            )
