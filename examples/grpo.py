@@ -65,7 +65,7 @@ def train(iterations):
                 (episode, advantage)
                 for group in pool.groups()
                 for episode, advantage in zip(group.episodes, group.advantages, strict=True)
-                if advantage is not None  # an episode that broke says nothing of the policy
+                if advantage is not None  # one that a fault took says nothing of the policy
             ]
             if scored:
                 steps = [advantage * gradient(episode, weights) for episode, advantage in scored]

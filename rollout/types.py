@@ -69,6 +69,8 @@ class Script:
     first_url: str
     #: The longest of the random pauses before each.
     pause_s: float = 0.0
+    #: `limits.episode_s` had passed by the last of them, which rewards may act on.
+    runs_out_of_time: bool = False
 
 
 @dataclass
@@ -250,6 +252,8 @@ class BrokenAttempt:
     #: Its last step is the one that broke.
     episode: Episode
     script: Script
+    #: The policy broke it, so taking the actions again without the policy would tell nothing.
+    in_policy: bool = False
 
 
 @dataclass

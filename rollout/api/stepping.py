@@ -135,7 +135,11 @@ def _paid(before: Transition, episode: Episode) -> Transition:
         "last_action": step.action,
         "last_action_error": step.action_error,
     }
-    info = {
+    info: dict[str, Any] = {
+        **dict.fromkeys(("truncation", "target_box", "unrecorded")),
+        "reward_info": {},
+        "dialogs": [],
+        "downloads": [],
         "task_info": {},
         "success": False,
         "reward_components": step.reward_components,

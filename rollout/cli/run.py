@@ -113,10 +113,10 @@ def print_causes(tally: Tally) -> None:
         print(f"{count} failed with {printable(cause):.500}")
     if tally.overall.failed:
         print("Failed episodes have no reward. The tracebacks are in run.log, in the run's folder.")
+    if paid := tally.overall.broke_and_paid:
+        print(f"{paid} broke their environment, and were paid limits.broken_reward.")
     if broke := tally.overall.broke:
-        print(
-            f"{broke} broke their environment, and count as unsolved. Their actions did it twice."
-        )
+        print(f"{broke} broke their environment, and count as unsolved.")
     if unexplained := tally.overall.unexplained:
         print(f"{unexplained} broke for a cause that could not be told, and got no new attempt.")
     if tally.overall.failed:

@@ -45,7 +45,8 @@ class Attempts:
         job.log += broken.episode.log if broken else ()
         self._add_failure(job, actor, replace(result.failure, steps=steps))
         self._scheduler.forget(actor)  # so that a task that always fails cannot hold on to actors
-        if broken and result.failure.cause is Cause.UNKNOWN and not job.request.cancelled:
+        can_be_told = result.failure.cause is Cause.UNKNOWN and not job.request.cancelled
+        if broken and can_be_told and not broken.in_policy:
             job.undiagnosed, job.diagnoses = broken, 0
             self._scheduler.retry(job)
             return True
@@ -61,6 +62,12 @@ class Attempts:
         broken, job.undiagnosed = job.undiagnosed, None
         job.failures[-1] = replace(job.failures[-1], cause=result.value or Cause.UNKNOWN)
         return self._settle(job, broken)
+
+    def give_up(self, job: Job) -> None:
+        """Record a broken episode whose diagnosis got no actor in time."""
+        self._scheduler.running[job.queue.backend] += 1
+        broken, job.undiagnosed = job.undiagnosed, None
+        self._settle(job, broken)
 
     def _settle(self, job: Job, broken: BrokenAttempt | None) -> bool:
         """The cause of the last failure is as well known as it will be."""
@@ -96,8 +103,10 @@ class Attempts:
         self._failures += 1
         if self._failures <= _LOGGED_FAILURES or self._failures % 100 == 0:
             spec, text = job.spec, str(failure).partition("\n")[0]
-            message = "%s seed %d, attempt %d: %s (cause: %s)"
-            logger.warning(message, spec.task_id, spec.seed, failure.attempt, text, failure.cause)
+            logger.warning(
+                "%s seed %d, attempt %d: %s (cause: %s; episode %s)",
+                *(spec.task_id, spec.seed, failure.attempt, text, failure.cause, spec.episode_id),
+            )
 
 
 def _policy(job: Job) -> RetryPolicy:

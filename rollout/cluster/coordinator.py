@@ -108,7 +108,9 @@ class Coordinator:
     def stop_if_hopeless(self) -> None:
         if self.scheduler.hopeless:
             cause = self._attempts.last_failure
-            raise RunAborted(f"every episode is failing. The last cause: {cause}")
+            mend = ". To score such episodes, set limits.broken_reward"
+            mend *= bool(cause and cause.cause is Cause.EPISODE)
+            raise RunAborted(f"every episode is failing. The last cause: {cause}{mend}")
 
     def turn(self, timeout_s: float = _TICK_S) -> None:
         """One pass of the loop. Actors' answers and clients' posts both arrive as events."""

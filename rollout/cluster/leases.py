@@ -92,7 +92,8 @@ class Leases:
         now = self._now()
         for request in [each for each, deadline in self._waiting.items() if deadline < now]:
             del self._waiting[request]
-            self._scheduler.cancel(request)
+            for job in self._scheduler.cancel(request):
+                self._attempts.give_up(job)
             request.on_error(TimeoutError(f"no actor came free in {request.wait_s:g} s."))
         for lease in [each for each in self.held if not each.actor.pending]:
             if now - lease.last_used > (lease_s := lease.request.lease_s):

@@ -124,7 +124,8 @@ class Scheduler:
 
     def retry(self, job: Job) -> None:
         self.abandon(job)
-        self._waits_in(job).drawn.append(job)
+        drawn = self._waits_in(job).drawn
+        drawn.insert(0 if job.undiagnosed else len(drawn), job)
         self._change_waiting(self._waits_in(job), 1)
 
     def finish(self, job: Job, scored: bool) -> None:
@@ -140,13 +141,16 @@ class Scheduler:
         """A running job's result is no longer wanted."""
         self.running[job.queue.backend] -= 1
 
-    def cancel(self, request: Request) -> None:
-        """Drop the waiting jobs of `request`."""
+    def cancel(self, request: Request) -> list[Job]:
+        """Drop the waiting jobs of `request`. Returns those that were waiting for a diagnosis."""
+        urgent = (job for queue in self._urgent.values() for job in queue.drawn)
+        undiagnosed = [job for job in urgent if job.request is request and job.undiagnosed]
         for queue in [queue for turns in self._turns.values() for queue in turns]:
             jobs = itertools.chain(queue.drawn, *queue.sources)
             queue.drawn = deque([job for job in jobs if job.request is not request])
             queue.sources.clear()
             self._change_waiting(queue, len(queue.drawn) - queue.waiting)
+        return undiagnosed
 
     def forget(self, actor: Hashable) -> None:
         """End the actor's stay with its task."""

@@ -70,7 +70,7 @@ class Supervisor:
         rules = self.rules
         if rules is None:
             raise RuntimeError("there is no episode: call reset() first")
-        return self._guarded("the step", lambda: rules.step(action), rules.config.limits.step_s)
+        return self._guarded("the step", lambda: rules.step(action), rules.step_s)
 
     def look(self, kinds: Collection[str]) -> dict[str, Any]:
         """The back end's part of an observation, with no step."""

@@ -10,17 +10,15 @@ from rollout.types import BrokenAttempt, EpisodeSpec, Step
 
 
 def diagnose(runner: Runner, plan: Plan, spec: EpisodeSpec, broken: BrokenAttempt) -> Cause:
-    """Raises EpisodeFailure if the machine fails meanwhile, which says nothing of the cause."""
+    """Raises EpisodeFailure if the machine or an earlier step fails, which tells nothing."""
     before = broken.episode.steps
     runner.begin(plan, replace(spec, script=None))
     try:
         runner.follow(broken.script)
     except EpisodeFailure as error:
-        if error.cause is Cause.MACHINE:
+        if error.cause is Cause.MACHINE or len(runner.steps_so_far()) != len(before):
             raise
-        now = runner.steps_so_far()
-        at_the_same_step = len(now) == len(before)
-        return Cause.EPISODE if at_the_same_step or _saw_the_same(before, now) else Cause.UNKNOWN
+        return Cause.EPISODE
     now = runner.steps_so_far()
     got_as_far = len(now) > len(broken.script.actions)
     return Cause.MACHINE if got_as_far and _saw_the_same(before, now) else Cause.UNKNOWN

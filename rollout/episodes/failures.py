@@ -10,6 +10,7 @@ from rollout.text import storable
 from rollout.types import Episode, Failure, Status, Step, StopReason
 
 _LONGEST_MESSAGE, _LONGEST_TRACEBACK = 4000, 20_000
+_LONGEST_CHAIN = 20
 
 
 def failure_of(error: Exception) -> Failure:
@@ -25,6 +26,24 @@ def failure_of(error: Exception) -> Failure:
         cause=cause,
         traceback=storable(hide_in_text(trace)[:_LONGEST_TRACEBACK]),
     )
+
+
+def is_outage(error: BaseException | None) -> bool:
+    """Whether a policy's error comes from a server or the system, and not from what it was told.
+
+    HTTP clients wrap the error of the connection, or carry the reply's status.
+    """
+    for _ in range(_LONGEST_CHAIN):
+        if error is None:
+            break
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if isinstance(status, int):
+            return status in (408, 429) or status >= 500
+        # Not the errors of `requests` that are also a ValueError, such as a reply that is not JSON.
+        if isinstance(error, OSError | MemoryError) and not isinstance(error, ValueError):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
 
 
 def as_broken(attempt: Episode, failure: Failure, broken_reward: float | None) -> Episode:

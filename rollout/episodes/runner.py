@@ -14,10 +14,10 @@ from rollout.backends.registry import BackendType
 from rollout.config.schema import EnvConfig
 from rollout.env.supervisor import Supervisor
 from rollout.episodes.compare import with_port_of
-from rollout.episodes.failures import failure_of
+from rollout.episodes.failures import failure_of, is_outage
 from rollout.episodes.log import EpisodeLog
 from rollout.episodes.plan import Plan
-from rollout.errors import ConfigError, EpisodeFailure, FailureKind, locate
+from rollout.errors import Cause, ConfigError, EpisodeFailure, FailureKind, locate
 from rollout.policies.base import PolicyContext
 from rollout.rewards.base import adopt
 from rollout.store.secrets import without_secrets
@@ -92,6 +92,7 @@ class Runner:
         adopt(plan.reward_classes)
         self._episode, self._actions, self._first_url = Episode.of(spec), [], ""
         self._row, self._under_way = Step(0), True
+        self._deadline, self._broke_in_policy = math.inf, False
         self._episode.backend = task.entry.backend.name
         kwargs = {**task.kwargs, **spec.task_kwargs}
         config = (
@@ -111,7 +112,7 @@ class Runner:
             self.follow(spec.script)
         assert supervisor.rules
         started = time.monotonic() if spec.script else self._started
-        supervisor.rules.deadline = started + config.limits.episode_s
+        self._deadline = supervisor.rules.deadline = started + config.limits.episode_s
         return self._last
 
     def advance(self, action: object) -> Transition:
@@ -157,11 +158,13 @@ class Runner:
 
     def follow(self, script: Script) -> None:
         """Take recorded actions. How long they take this time does not end the episode."""
-        assert self._running.rules
-        self._running.rules.deadline = math.inf
-        for action in script.actions:
+        rules = self._running.rules
+        assert rules
+        for number, action in enumerate(script.actions, 1):
             if self._last.over:
                 return
+            is_late = script.runs_out_of_time and number == len(script.actions)
+            rules.deadline = -math.inf if is_late else math.inf
             if script.pause_s:
                 time.sleep(random.uniform(0, script.pause_s))
             moved = with_port_of(self._first_url, script.first_url, action)
@@ -178,7 +181,9 @@ class Runner:
         self._under_way = False
         episode = replace(self._episode, steps=self.steps_so_far(), log=self.log.take())
         episode.duration_s = time.time() - episode.started_at if episode.started_at else 0.0
-        return BrokenAttempt(episode, Script(tuple(self._actions), self._first_url))
+        is_late = time.monotonic() > self._deadline
+        script = Script(tuple(self._actions), self._first_url, runs_out_of_time=is_late)
+        return BrokenAttempt(episode, script, self._broke_in_policy)
 
     def abandon(self) -> None:
         self._under_way = False
@@ -251,10 +256,12 @@ class Runner:
                 late = f"a call of the policy took more than policy.timeout_s={timeout_s:g}"
                 raise EpisodeFailure(FailureKind.TIMEOUT, late)
         except (Exception, SystemExit) as error:
+            self._broke_in_policy = True
             self._tear_down()
             if isinstance(error, EpisodeFailure | ConfigError):
                 raise
-            raise EpisodeFailure(FailureKind.POLICY, locate(error)) from error
+            cause = Cause.MACHINE if is_outage(error) else Cause.UNKNOWN
+            raise EpisodeFailure(FailureKind.POLICY, locate(error), cause) from error
         self._episode.policy_s += time.monotonic() - started
 
 

@@ -20,6 +20,8 @@ class Totals:
     #: Of the failed ones: those that broke their environment, and those of unknown cause.
     broke: int = 0
     unexplained: int = 0
+    #: Scored ones that broke their environment, and were paid `limits.broken_reward`.
+    broke_and_paid: int = 0
     retries: int = 0
     successes: int = 0
     steps: int = 0
@@ -36,6 +38,7 @@ class Totals:
             self.unexplained += row["stop_reason"] == StopReason.UNKNOWN_FAULT
             return
         self.scored += 1
+        self.broke_and_paid += row["stop_reason"] == StopReason.BROKE_ENVIRONMENT
         self.successes += bool(row["success"])
         self.steps += row["steps"]
         self.action_errors += row["action_errors"]

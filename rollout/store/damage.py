@@ -1,11 +1,13 @@
 """Finds what copying, syncing or tidying has done to a run folder. It changes nothing."""
 
+import re
 from collections.abc import Iterator
 
 from rollout.errors import ConfigError
 from rollout.store.reader import RunReader
 
 _MOST_NAMED = 10
+_OWN_NAME = re.compile(r"part-\d+-[0-9a-f]+(-failed)?\.parquet")
 
 
 def check_whole(reader: RunReader) -> None:
@@ -16,9 +18,9 @@ def check_whole(reader: RunReader) -> None:
 
 
 def _damage(reader: RunReader) -> Iterator[str]:
-    # Shortest first, so that of a part and its copy, the copy is the one that is named.
-    parts = sorted(reader.parts(), key=len)
     step_parts = set(reader.parts("steps"))
+    # In this order, so that of a part and its copy, the copy is the one that is named.
+    parts = sorted(reader.parts(), key=lambda part: (not _OWN_NAME.fullmatch(part), part))
     part_of: dict[str, str] = {}
     for part in parts:
         rows = reader.table("episodes", part, ["episode_id", "status", "steps"]).to_pylist()

@@ -123,7 +123,9 @@ class RunReader:
             with pq.ParquetFile(path, filesystem=self.location.filesystem) as file:
                 yield file
         except (OSError, pa.ArrowException) as error:
+            mend = f"Delete episodes/{part} and run again to play its episodes anew."
+            if data_set == "attempts":
+                mend = "Move it out of the folder. It holds only the steps of broken attempts."
             raise ConfigError(
-                f"{self.location.label}/{data_set}/{part} cannot be read: {error}. Delete "
-                f"episodes/{part} and run again to play its episodes anew."
+                f"{self.location.label}/{data_set}/{part} cannot be read: {error}. {mend}"
             ) from None

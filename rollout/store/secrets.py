@@ -15,8 +15,10 @@ _HEADER = re.compile(r"((?:authorization|cookie): ).+", re.IGNORECASE)
 _ASSIGNMENT = re.compile(
     rf"""((?:{_SECRET_NAMES})(?:=|['"]: ?|: ))("[^"\n]*"|'[^'\n]*'|[^\s&#,;)'"]+)""", re.IGNORECASE
 )
+# The repeats are bounded, since an agent chooses the addresses that this is run on.
 _URL_CREDENTIALS = re.compile(
-    r"(?<=://)[^/@\s:]+:(?!\d+[/?#])[^@\s]+(@[^/?#@\s]+)*@|((?<=http://)|(?<=https://))[^/?#@\s]+@"
+    r"(?<=://)[^/@\s:\[]{1,256}+:(?!\d+[/?#])[^@\s]{1,256}+(@[^/?#@\s]{1,256}){0,8}@"
+    r"|((?<=http://)|(?<=https://))[^/?#@\s]+@"
 )
 _PARAMETER = re.compile(r"(?<=[?&])([\w-]+)=[^&#\s]+")
 

@@ -121,6 +121,8 @@ class RunWriter:
                 _migrate(earlier)
         own = {"output": location.label, "sweep": {}, "format_version": FORMAT_VERSION}
         stored = without_secrets(config.model_dump() | own)
+        if "timeout_s" not in config.policy.model_fields_set:
+            del stored["policy"]["timeout_s"]  # a Python policy has none unless it is given one
         location.write(CONFIG, yaml.safe_dump(stored, sort_keys=False, allow_unicode=True).encode())
         if template:
             location.write(_TEMPLATE, template)

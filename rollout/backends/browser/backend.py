@@ -165,6 +165,10 @@ class BrowserBackend(Backend):
                 raise ActionError(f"{type(error).__name__}: {error!s:.1500}") from None
 
     def cheat(self, task: Any, messages: ChatMessages) -> None:
+        tab = self.context.tab
+        for frame in list(tab.contexts):
+            with contextlib.suppress(ProtocolError):
+                tab.answer(tab.ask("limitText", False, frame=frame))
         with self._time_running(True):
             super().cheat(task, messages)
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import tempfile
+import time
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -43,6 +44,7 @@ _SWITCHES = (
     "--disable-font-subpixel-positioning",
     f"--disable-features={_DISABLED_FEATURES}",
 )
+_PORT_FILE_S = 10.0
 _HEADLESS_SWITCHES = ("--disable-gpu", "--in-process-gpu")
 _COPY_NOTHING = """() => {
   document.oncopy = (event) => (event.clipboardData.setData('text/plain', ''), false);
@@ -82,7 +84,7 @@ class Chromium:
                 raise ConfigError(f"Playwright's Chromium is missing. {HOW_TO_INSTALL}") from None
             raise
         profile = self._watch_processes(marker)
-        port, path = (profile / "DevToolsActivePort").read_text().split()
+        port, path = _devtools_address(profile)
         self._devtools = DevTools(f"ws://127.0.0.1:{port}{path}", self.pump)
         self.guard = Guard(self.devtools, self.tabs, self._config.allowed_hosts, int(port))
         self.downloads = Downloads(self.devtools, self.tabs, self._config)
@@ -168,3 +170,11 @@ class Chromium:
             self.devtools.end_session(params["sessionId"])
             if tab := self.tabs.pop(params.get("targetId", ""), None):
                 tab.closed = True
+
+
+def _devtools_address(profile: Path) -> list[str]:
+    """The port and the path. On a busy machine, Chromium writes them after its launch."""
+    file, deadline = profile / "DevToolsActivePort", time.monotonic() + _PORT_FILE_S
+    while not (file.exists() and file.stat().st_size) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return file.read_text().split()

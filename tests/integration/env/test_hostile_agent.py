@@ -208,3 +208,14 @@ def test_an_address_or_another_sites_variables_earn_nothing(site):
         env.reset(seed=0)
         seen, reward, *_ = env.step("goto('http://encyclopedia.localhost/?title=Tower_Bridge')")
         assert "lifting bridge" in seen["axtree_txt"] and reward == 0
+
+
+def test_a_tasks_setup_may_fill_in_more_than_an_agent(visit):
+    def fill(page):
+        page.set_content("<textarea></textarea>")
+        page.fill("textarea", "x\n" * 1100)
+        found.append(page.input_value("textarea"))
+
+    found = []
+    visit(before=fill)
+    assert found == ["x\n" * 1100]

@@ -254,3 +254,60 @@ def test_an_export_gives_a_broken_episode_the_worst_advantage(tmp_path):
     assert dict(zip(lines.response, lines.advantage, strict=True)) == dict(
         zip(replies, [1, -1, -1], strict=True)
     )
+
+
+def raises_at_the_end(state, last_action_response):
+    if state["done"] and not state["task_reward"]:
+        raise KeyError("unfinished")
+    return 0
+
+
+def test_running_out_the_clock_earns_no_second_draw():
+    reward = {"reward_components": [{"type": "function", "options": {"target": raises_at_the_end}}]}
+    settings = config(lambda obs: time.sleep(0.2) or "noop(0)") | {"reward_function": reward}
+    (episode,) = rollout.run(settings, "limits.episode_s=0.1")
+    assert (episode.stop_reason, episode.attempts) == ("broke_environment", 1)
+
+
+@pytest.mark.parametrize(
+    ("error", "reason", "attempts"),
+    [
+        (ValueError("no action in the reply"), "unknown_fault", 1),
+        (ConnectionError(), "machine_fault", 3),
+    ],
+)
+def test_a_policy_that_raises_gets_another_draw_only_after_an_outage(error, reason, attempts):
+    def act(obs):
+        if obs["step"]:
+            raise RuntimeError("the agent failed") from error
+        return "noop(0)"
+
+    (episode,) = rollout.run(config(act))
+    assert (episode.stop_reason, episode.attempts) == (reason, attempts)
+
+
+def test_two_unrelated_faults_are_not_the_episodes_doing(monkeypatch):
+    raise_at(monkeypatch, {2, 3}, OSError("a hiccup"))
+    (episode,) = rollout.run(config(length=3))
+    assert (episode.total_reward, episode.attempts) == (1, 2)
+
+
+def test_a_judge_that_hangs_is_the_machines_fault():
+    with ModelServer("SCORE: 1", delay=1) as server:
+        judge = {"type": "model-judge", "options": {**server.policy, "timeout_s": 0.6}}
+        limits = {"step_s": 0.5, "broken_reward": -5, "retries": 0}
+        (episode,) = rollout.run(
+            config(), {"reward_function": {"reward_components": [judge]}, "limits": limits}
+        )
+    assert (episode.stop_reason, episode.total_reward) == ("machine_fault", None)
+
+
+def test_a_session_whose_diagnosis_gets_no_actor_is_still_recorded(monkeypatch):
+    with rollout.Pool(config(), actors(1)) as pool:
+        pool.submit(TASK, 0).result(10)
+        session = pool.session(TASK, wait_s=0.3)
+        session.reset(0)
+        monkeypatch.setattr(Simulated, "launch", lambda self: time.sleep(1))
+        with pytest.raises(rollout.EpisodeFailure):
+            session.step("click('2')")
+        assert session.episode.stop_reason == "unknown_fault"

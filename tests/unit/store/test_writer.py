@@ -9,6 +9,7 @@ from rollout.episodes.ledger import Ledger
 from rollout.episodes.plan import load_plan
 from rollout.store.location import Location
 from rollout.store.reader import RunReader
+from rollout.store.secrets import without_credentials
 from rollout.store.writer import RunWriter
 from rollout.types import EpisodeSpec, Status
 
@@ -112,3 +113,8 @@ def test_a_changed_secret_cannot_double_episodes(tmp_path):
     first.close()
     with pytest.raises(ConfigError, match="does not ask for"):
         ledger("new")
+
+
+def test_only_credentials_are_taken_out_of_an_address():
+    for address in ("http://[::1]:8000/u?mail=bob@c.d", "http://x/?" + "://a:" * 40_000 + " @"):
+        assert without_credentials(address) == address

@@ -8,7 +8,13 @@ const SMALL_EDIT_BYTES = 100;
 const encoder = new TextEncoder();
 const sizeOf = (text) => [encoder.encode(text).length, text.split('\n').length];
 
+// Only from the first observation on, so that a task's `setup` may fill in whatever it likes.
+let limited = false;
+api.limitText = (on) => { limited = on; };
+watch(api, 'mark', () => api.limitText(true));
+
 function limitText(event) {
+  if (!limited) return;
   const source = event.clipboardData ?? event.dataTransfer;
   const field = event.composedPath()[0];
   const isPlain = typeof field.value === 'string';
