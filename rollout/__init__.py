@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from rollout.api.run import run
 from rollout.backends.registry import register_backend
 from rollout.errors import ConfigError, EpisodeFailure, ForkError, RunAborted
+from rollout.models.formats.base import ReplyFormat
+from rollout.policies.conversation import Conversation
 from rollout.rewards.base import AbstractReward, AgentHistoryItem
 from rollout.rewards.function import RewardFunction
 from rollout.tasks import miniwob as _miniwob  # noqa: F401
 from rollout.tasks.base import AbstractAndroidTask, AbstractBrowserTask
 from rollout.tasks.registry import register_android_task, register_task
-from rollout.types import Episode, Group, Step
+from rollout.types import Decision, Episode, Group, ModelCall, Step
 
 if _TYPE_CHECKING:
     from rollout.api.pool import Pool
@@ -37,11 +39,15 @@ __all__ = [
     "AbstractReward",
     "AgentHistoryItem",
     "ConfigError",
+    "Conversation",
+    "Decision",
     "Episode",
     "EpisodeFailure",
     "ForkError",
     "Group",
+    "ModelCall",
     "Pool",
+    "ReplyFormat",
     "RewardFunction",
     "RunAborted",
     "Session",

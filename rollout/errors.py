@@ -54,6 +54,10 @@ class EpisodeFailure(RuntimeError):
         return f"{self.kind}: {self.message}"
 
 
+class RequestRefused(EpisodeFailure):
+    """A model server refused a request, as with a 400, and would refuse it again."""
+
+
 class RunAborted(RuntimeError):
     """A run stopped before its last episode. What it stored can be resumed."""
 

@@ -1,7 +1,10 @@
 """Text that Parquet and JSON readers take, whatever a page, a task or a model put in it."""
 
+import dataclasses
 import json
 from typing import Any
+
+from pydantic import BaseModel
 
 
 def storable(text: str) -> str:
@@ -21,4 +24,12 @@ def as_json(value: Any) -> str:
 def _plain(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
+    if (
+        dataclasses.is_dataclass(value)
+        and hasattr(value, "__dict__")
+        and not isinstance(value, type)
+    ):
+        return vars(value)
+    if isinstance(value, BaseModel):
+        return value.model_dump(exclude_none=True)
     return value.tolist() if hasattr(value, "tolist") else repr(value)

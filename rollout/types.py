@@ -11,6 +11,8 @@ action is recorded as a `Step`, and the whole play as an `Episode`:
     episode.steps[0].action       # "fill('16', 'ann')"
     episode.total_reward          # 1.0
 
+A policy answers with an action, or with a `Decision`, which also holds its `ModelCall`s.
+
 `episode.stop_reason` says why it ended. An *attempt* that breaks leaves a `Failure` in
 `episode.failures`, and is followed by another only if its `Cause` was the machine. If none is
 scored, the episode's `Status` is `failed`, and it has no reward. The episodes of one problem form
@@ -27,6 +29,8 @@ from functools import cached_property
 from typing import Any
 
 from rollout.errors import Cause, FailureKind
+from rollout.records.messages import map_pictures
+from rollout.records.trajectory import Trajectory, trajectories
 
 Observation = dict[str, Any]
 ChatMessages = list[dict[str, Any]]
@@ -50,7 +54,11 @@ class StopReason(StrEnum):
     TASK_DONE = "task_done"
     TERMINAL_REWARD = "terminal_reward"
     INFEASIBLE = "infeasible"
+    #: The agent said that it had finished.
+    AGENT_DONE = "agent_done"
     MAX_STEPS = "max_steps"
+    #: The conversation no longer fits the model.
+    CONTEXT_FULL = "context_full"
     #: `limits.episode_s` has passed.
     TIME_LIMIT = "time_limit"
     #: A limit of the task's own, as when the agent has left its Android app.
@@ -96,6 +104,10 @@ class EpisodeSpec:
     policy_version: int | None = None
     policy_options: dict[str, Any] = field(default_factory=dict)
     script: Script | None = None
+    #: The model server for this episode, in place of the config's.
+    base_url: str | None = None
+    #: How many attempts at it have broken.
+    attempt: int = 0
 
     @cached_property
     def group_id(self) -> str:
@@ -140,6 +152,17 @@ class Transition:
         return self.terminated or self.truncated
 
 
+@dataclass(frozen=True)
+class Platform:
+    """What a prompt needs to know of a back end."""
+
+    name: str
+    description: str
+    #: A line for each action that is offered.
+    actions: str
+    is_phone: bool
+
+
 @dataclass(kw_only=True)
 class ModelCall:
     """One call of a model, as far as the policy knows it."""
@@ -152,6 +175,20 @@ class ModelCall:
     response_token_ids: list[int] | None = field(default=None, repr=False)
     logprobs: list[float] | None = field(default=None, repr=False)
     usage: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        # A copy, since an agent goes on adding to its own list.
+        self.messages = map_pictures(self.messages, lambda picture: picture)
+
+
+@dataclass
+class Decision:
+    """An action, with what the policy wants stored beside it."""
+
+    action: str
+    #: Anything that JSON can hold, such as the agent's plan.
+    info: Any = None
+    calls: Sequence[ModelCall] = ()
 
 
 @dataclass
@@ -244,6 +281,28 @@ class Episode:
         """Why the last attempt broke, if the episode failed."""
         return str(self.failures[-1]) if self.status is Status.FAILED and self.failures else None
 
+    @property
+    def prompt_tokens(self) -> int:
+        return self._tokens("prompt_tokens", "prompt_token_ids")
+
+    @property
+    def completion_tokens(self) -> int:
+        return self._tokens("completion_tokens", "response_token_ids")
+
+    def trajectories(self, advantage: float | None = None) -> list[Trajectory]:
+        """Its model calls as token sequences, as `rollout export` writes them."""
+        steps = ((step.step, step.policy_version, step.model_calls) for step in self.steps)
+        return trajectories(vars(self), steps, advantage)
+
+    def _tokens(self, usage_key: str, ids_key: str) -> int:
+        """By the server's count, or else by the ids."""
+        total = 0
+        for call in (call for step in self.steps for call in step.model_calls):
+            used = (call.usage or {}).get(usage_key)
+            is_count = isinstance(used, int) and 0 <= used < 2**31
+            total += used if used and is_count else len(getattr(call, ids_key) or ())
+        return total
+
 
 @dataclass
 class BrokenAttempt:
@@ -270,6 +329,11 @@ class Group:
     def advantages(self) -> list[float | None]:
         """One for each episode: None if it was lost to a fault."""
         return advantages([(each.total_reward, each.broke_environment) for each in self.episodes])
+
+    def trajectories(self) -> list[Trajectory]:
+        """Those of every member that has an advantage."""
+        members = zip(self.episodes, self.advantages, strict=True)
+        return [x for each, gain in members if gain is not None for x in each.trajectories(gain)]
 
 
 def advantages(members: Sequence[tuple[float | None, bool]]) -> list[float | None]:

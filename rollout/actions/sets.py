@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -18,14 +18,15 @@ Milliseconds = Annotated[float, Field(allow_inf_nan=False, ge=0)]
 _Method = TypeVar("_Method", bound=Callable[..., None])
 
 
-def action(subsets: str, example: str) -> Callable[[_Method], _Method]:
+def action(subsets: str, example: str, listed: bool = True) -> Callable[[_Method], _Method]:
     """Offer a method to agents. Its docstring and `example` go into prompts.
 
-    `subsets` names, with spaces between them, the `action_subsets` that include it.
+    `subsets` names, with spaces between them, the `action_subsets` that include it. One that is
+    not `listed` can be taken, but is left out of prompts.
     """
 
     def offer(method: _Method) -> _Method:
-        method.action = ActionType(method, set(subsets.split()), example)  # type: ignore[attr-defined]
+        method.action = ActionType(method, set(subsets.split()), example, listed)  # type: ignore[attr-defined]
         return method
 
     return offer
@@ -36,6 +37,7 @@ class ActionType:
     method: Callable[..., None]
     subsets: set[str]
     example: str
+    listed: bool
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -79,6 +81,8 @@ class Actions:
         #: x, y, width and height, in screenshot pixels, of what was last acted on.
         self.target_box: list[float] | None = None
         self.deadline = 0.0
+        #: The status with which the agent has ended its episode.
+        self.ending: str | None = None
 
     def wait(self, seconds: float) -> None:
         self.check_time_left(seconds)
@@ -103,6 +107,22 @@ class Actions:
     def report_infeasible(self, reason: str) -> None:
         """Give up, and say why the goal cannot be reached."""
         self.chat.add_message("infeasible", reason)
+
+    @action("always", "end_episode('success', 'It opens at nine.')", listed=False)
+    def end_episode(
+        self, status: Literal["success", "failure", "context_full"], answer: str = ""
+    ) -> None:
+        """Stop, with a final answer. The task still decides the score."""
+        self.ending = status
+        if status == "failure":
+            self.report_infeasible(answer)
+        elif answer:
+            self.send_msg_to_user(answer)
+
+    @action("always", "invalid_reply('It has no action.')", listed=False)
+    def invalid_reply(self, reason: str) -> None:
+        """Stands for a reply that could not be read. Its reason becomes the action error."""
+        raise ActionError(reason or "The reply could not be read.")
 
 
 def _action_types(actions: type[Actions]) -> dict[str, ActionType]:
@@ -133,6 +153,7 @@ class ActionSet:
         return "\n".join(
             f"{name}{each.signature}: {inspect.getdoc(each.method)} Example: {each.example}"
             for name, each in self.types.items()
+            if each.listed
         )
 
 

@@ -1,55 +1,73 @@
-"""Stored episodes as JSON Lines for language-model trainers: a line for each step."""
+"""Stored episodes as JSON Lines for language-model trainers."""
 
-import json
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from rollout.backends.registry import find_backend
+from rollout.config.schema import PromptConfig
 from rollout.errors import ConfigError
-from rollout.models.client import Messages
-from rollout.policies.prompt import PastStep, Prompter, with_screenshot
+from rollout.policies.conversation import CONTEXT_FULL, Conversation
+from rollout.policies.prompter import Prompter
+from rollout.records.messages import Messages
+from rollout.records.trajectory import Trajectory, trajectories
+from rollout.store.calls import restored_calls
 from rollout.store.reader import Row, RunReader
 from rollout.text import as_json
 from rollout.types import StopReason, advantages
 
 Trajectories = Iterable[tuple[Row, list[Row]]]
-_TOKEN_COLUMNS = ("prompt_token_ids", "response_token_ids", "logprobs", "response")
+_TOKEN_FIELDS = ("prompt_token_ids", "response_token_ids", "logprobs", "response")
 
 
-def write_chat(reader: RunReader, trajectories: Trajectories, folder: Path) -> int:
+def write_chat(reader: RunReader, stored: Trajectories, folder: Path) -> int:
     """Gives the number of episodes written. Steps whose action failed teach nothing."""
     if reader.config.policy.type == "oracle":
         raise ConfigError("the oracle's one step is no action that a model could take.")
     episodes = (
         [
-            {"messages": [*with_screenshot(prompt, step["screenshot"]), _reply(step)]}
+            {"messages": [*prompt, _reply(step)]}
             for step, prompt in zip(steps[:-1], _prompts(reader, row, steps), strict=False)
-            if not step["action_error"]
+            if not step["action_error"] and step["action"] != CONTEXT_FULL
         ]
-        for row, steps in trajectories
+        for row, steps in stored
     )
     return _write(episodes, folder / "chat.jsonl")
 
 
-def write_tokens(reader: RunReader, trajectories: Trajectories, folder: Path) -> int:
+def write_tokens(reader: RunReader, stored: Trajectories, folder: Path) -> int:
     # Over whole groups, also when only the successes are written.
     advantage_of = _advantages(reader)
     episodes = (
         [
             {
                 **{key: row[key] for key in ("episode_id", "group_id", "task_id", "total_reward")},
-                **{key: step[key] for key in ("step", "policy_version", "reward", *_TOKEN_COLUMNS)},
+                **{key: step[key] for key in ("step", "policy_version", "reward")},
+                **{key: getattr(call, key) for key in _TOKEN_FIELDS},
                 "advantage": advantage_of[row["episode_id"]],
-                "messages": with_screenshot(json.loads(step["messages"]), step["screenshot"]),
+                "messages": call.messages,
             }
-            for step in steps
-            if step["messages"] and advantage_of[row["episode_id"]] is not None
+            for step, calls in zip(steps, restored_calls(steps), strict=True)
+            for call in calls
+            if advantage_of[row["episode_id"]] is not None
         ]
-        for row, steps in trajectories
+        for row, steps in stored
     )
     return _write(episodes, folder / "tokens.jsonl")
+
+
+def write_trajectories(reader: RunReader, stored: Trajectories, folder: Path) -> int:
+    advantage_of = _advantages(reader)
+
+    def lines(row: Row, steps: list[Row]) -> list[Trajectory]:
+        advantage = advantage_of[row["episode_id"]]
+        both = zip(steps, restored_calls(steps), strict=True)
+        calls = ((step["step"], step["policy_version"], calls) for step, calls in both)
+        return [] if advantage is None else trajectories(row, calls, advantage)
+
+    return _write(itertools.starmap(lines, stored), folder / "trajectories.jsonl")
 
 
 def _advantages(reader: RunReader) -> dict[str, float | None]:
@@ -69,19 +87,15 @@ def _advantages(reader: RunReader) -> dict[str, float | None]:
 def _prompts(reader: RunReader, row: Row, steps: list[Row]) -> Iterator[Messages]:
     """What the model was sent or, for another policy, what the default prompt would be."""
     config = reader.config
-    kinds = [kind for kind in ("axtree", "screenshot") if kind in config.observation]
-    prompter = Prompter("", kinds[:1], config.policy.history)
-    backend = find_backend(row["backend"])
-    actions = backend.action_set(config).describe()
-    past: list[PastStep] = []
-    for step in steps[:-1]:
-        if step["messages"]:
-            yield json.loads(step["messages"])
-        else:
-            error = past[-1].error if past else ""
-            seen = {**step, "goal": row["goal"], "last_action_error": error}
-            yield next(prompter.prompts(seen, past, backend, actions))[0]
-        past.append(PastStep(len(past) + 1, step["action"], step["action_error"], ""))
+    kinds: list[Any] = [kind for kind in ("axtree", "screenshot") if kind in config.observation]
+    prompter = Prompter.of(PromptConfig(inputs=kinds[:1], history=config.policy.history))
+    conversation = Conversation._of(prompter, find_backend(row["backend"]).platform(config))
+    error = ""
+    for step, calls in zip(steps[:-1], restored_calls(steps), strict=False):
+        default = conversation.messages({**step, "goal": row["goal"], "last_action_error": error})
+        conversation.action(step["action"])
+        error = step["action_error"]
+        yield (calls[-1].messages if calls else None) or default
 
 
 def _reply(step: Row) -> dict[str, str]:

@@ -12,6 +12,7 @@ from rollout.episodes.compare import difference
 from rollout.episodes.ledger import Backlog, Ledger
 from rollout.episodes.plan import Plan, make_plan
 from rollout.errors import Cause, ConfigError, FailureKind
+from rollout.store.calls import restored_calls
 from rollout.store.location import Location
 from rollout.store.reader import Row, RunReader
 from rollout.store.secrets import HIDDEN, without_secrets
@@ -82,8 +83,11 @@ class ReplayLedger(Ledger):
         if episode.status is not Status.FAILED:
             how = first_difference(row, steps, episode, not self._rescoring, self._verdicts)
             self._watch(episode, how)
-            for step, stored in zip(episode.steps, steps, strict=False):
-                vars(step).update({key: stored[key] for key in _OF_THE_MODEL})
+            for step, stored, calls in zip(
+                episode.steps, steps, restored_calls(steps), strict=False
+            ):
+                vars(step).update({key: stored[key] for key in _OF_THE_MODEL}, model_calls=calls)
+                step.policy_version = stored["policy_version"]
             if row["stop_reason"] and episode.stop_reason is StopReason.MAX_STEPS:
                 episode.stop_reason = StopReason(row["stop_reason"])  # the script ended there
             if how:

@@ -98,4 +98,4 @@ class GroupFuture(Future[Group]):
 
 
 def _cancelled() -> CancelledError:
-    return CancelledError("the group was cancelled, or fell behind max_staleness")
+    return CancelledError("the group was cancelled or skipped, or fell behind max_staleness")

@@ -10,12 +10,25 @@ from functools import partial
 from typing import Any
 
 from rollout.api.future import GroupFuture, Waiter
+from rollout.api.pausing import WeightsSwitch
 from rollout.cluster.calls import Play
 from rollout.cluster.coordinator import Client, Coordinator
 from rollout.cluster.requests import Request
+from rollout.config.schema import Count, Version
+from rollout.config.validation import StrictModel
 from rollout.episodes.plan import Plan
 from rollout.episodes.recorder import Recorder
-from rollout.types import Episode, EpisodeSpec, Group
+from rollout.episodes.weights import Weights
+from rollout.types import Episode, EpisodeSpec, Group, StopReason
+
+
+class GroupRules(StrictModel):
+    """The arguments of `Pool` that say what becomes of groups."""
+
+    max_in_flight: Count
+    max_staleness: Version | None
+    replace_failed: bool
+    skip_uniform: bool
 
 
 class PendingGroup(Request):
@@ -35,14 +48,19 @@ class PendingGroup(Request):
         self.future = GroupFuture(
             partial(queue.claim, self), partial(queue.watch, self), partial(queue.call_back, self)
         )
+        self.weights = Weights()
         self.episodes: list[Episode] = []
+        #: How many of its members have been replaced.
+        self.replaced = 0
         #: Someone waits for this very group, so it is not held back and goes to nobody else.
         self.claimed = False
 
     def play(self, spec: EpisodeSpec) -> Play:
-        return Play(spec, self.options)
+        return Play(spec, self.options, self.weights)
 
     def on_episode(self, episode: Episode) -> None:
+        if self._queue.replace(self, episode):
+            return
         self.episodes.append(episode)
         if len(self.episodes) == len(self.specs):
             self._queue.complete(self)
@@ -65,9 +83,10 @@ class GroupQueue(Client):
     episodes_per_turn = 4
     keeps_warm = True
 
-    def __init__(self, recorder: Recorder, max_in_flight: int, max_staleness: int | None) -> None:
-        self._recorder = recorder
-        self._max_in_flight, self._max_staleness = max_in_flight, max_staleness
+    def __init__(self, recorder: Recorder, switch: WeightsSwitch, rules: GroupRules) -> None:
+        self._recorder, self._switch, self._rules = recorder, switch, rules
+        self._max_in_flight, self._max_staleness = rules.max_in_flight, rules.max_staleness
+        self._replacements: list[tuple[PendingGroup, EpisodeSpec]] = []
         self._lock = threading.RLock()
         # Ordered sets.
         self._waiting: OrderedDict[PendingGroup, None] = OrderedDict()
@@ -82,8 +101,15 @@ class GroupQueue(Client):
         self._news: Future[None] | None = None
         self._error: BaseException | None = None
         self.wake: Callable[[], None] = lambda: None
-        self.version = 0
-        self.stale = 0
+        self.stale = self.replaced = self.skipped = 0
+
+    @property
+    def version(self) -> int:
+        return self._switch.state.version
+
+    @property
+    def is_paused(self) -> bool:  # type: ignore[override]
+        return self._switch.state.is_paused
 
     def add(self, group: PendingGroup, error: Exception | None = None) -> None:
         """With an `error` the group is not played, but is taken like any other."""
@@ -102,7 +128,7 @@ class GroupQueue(Client):
 
     def advance(self, version: int) -> None:
         with self._lock:
-            self.version = version
+            self._switch.set_version(version)
             for group in list(self._groups()) if self._max_staleness is not None else ():
                 self._drop_if_stale(group)
 
@@ -165,6 +191,10 @@ class GroupQueue(Client):
             while self._withdrawn:
                 coordinator.cancel(group := self._withdrawn.pop())
                 group.release_options()
+            while self._replacements:
+                group, spec = self._replacements.pop()
+                if group in self._running:
+                    _submit(group, [spec], coordinator)
             while self._claimed:
                 if (group := self._claimed.popleft()) in self._waiting:
                     self._start(group, coordinator)
@@ -173,7 +203,21 @@ class GroupQueue(Client):
             self._start_watched(coordinator)
 
     def has_room(self) -> bool:
-        return not self._recorder.outbox.full
+        return not (self._recorder.outbox.full or self.is_paused)
+
+    def replace(self, group: PendingGroup, episode: Episode) -> bool:
+        """True if another episode takes this one's place, at most as often as it has members."""
+        is_lost = self._rules.replace_failed and episode.stop_reason is StopReason.MACHINE_FAULT
+        with self._lock:
+            if not (is_lost and group in self._running and group.replaced < len(group.specs)):
+                return False
+            self._recorder.add(episode)
+            at = [spec.group_index for spec in group.specs].index(episode.group_index)
+            (group.specs[at],) = self._recorder.numbered(group.specs[at], 1)
+            self._replacements.append((group, group.specs[at]))
+            group.replaced += 1
+            self.replaced += 1
+            return True
 
     def complete(self, group: PendingGroup) -> None:
         with self._lock:
@@ -184,7 +228,11 @@ class GroupQueue(Client):
                 for each in episodes:
                     self._recorder.add(each)
                 whole = Group(first.task_id, first.task_kwargs, first.seed, group.version, episodes)
-                self._finish(group, partial(group.future.set_result, whole))
+                if self._rules.skip_uniform and not any(whole.advantages):
+                    self.skipped += 1
+                    self._drop(group)
+                else:
+                    self._finish(group, partial(group.future.set_result, whole))
 
     def refuse(self, group: PendingGroup, error: Exception) -> None:
         """The group ends in `error`, which is raised to whoever takes it."""
@@ -221,9 +269,7 @@ class GroupQueue(Client):
     def _start(self, group: PendingGroup, coordinator: Coordinator) -> None:
         del self._waiting[group]
         self._running[group] = None
-        task_id = group.specs[0].task_id
-        backend = group.plan.backend_of(task_id).name
-        coordinator.submit(group, task_id, backend, group.specs, len(group.specs))
+        _submit(group, [*group.specs], coordinator)
 
     def _finish(self, group: PendingGroup, resolve: Callable[[], None]) -> None:
         self._remove(group)
@@ -264,3 +310,8 @@ class GroupQueue(Client):
         news, self._news = self._news, None
         if news:
             news.set_result(None)
+
+
+def _submit(group: PendingGroup, specs: list[EpisodeSpec], coordinator: Coordinator) -> None:
+    task_id = specs[0].task_id
+    coordinator.submit(group, task_id, group.plan.backend_of(task_id).name, specs, len(specs))

@@ -3,29 +3,31 @@
 import asyncio
 import atexit
 import contextlib
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from pydantic import JsonValue
 
 from rollout.analysis.report import try_to_write_report
 from rollout.api.future import GroupFuture
-from rollout.api.groups import GroupQueue, PendingGroup
+from rollout.api.groups import GroupQueue, GroupRules, PendingGroup
+from rollout.api.pausing import WeightsSwitch
 from rollout.api.session import Session
 from rollout.api.stepping import SessionSource
-from rollout.cluster.ray_cluster import coordinating, share_options
+from rollout.cluster.ray_cluster import SharedWeightsState, coordinating, share_options
 from rollout.config.load import ConfigSource, merge
-from rollout.config.schema import Count, Seconds, Seed, Version
+from rollout.config.schema import BaseUrl, Count, Seconds, Seed, Version
 from rollout.config.validation import StrictModel, validate
 from rollout.episodes.plan import load_plan
 from rollout.episodes.recorder import Recorder
+from rollout.episodes.weights import Weights
 from rollout.errors import ConfigError, suggest
 from rollout.types import EpisodeSpec, Group
 
 
 class _Arguments(StrictModel):
-    max_in_flight: Count = 1
-    max_staleness: Version | None = None
+    base_url: BaseUrl | list[BaseUrl] | None = None
     lease_s: Seconds = 1
     wait_s: Seconds = 1
     seed: Seed = 0
@@ -47,21 +49,31 @@ class Pool:
         max_in_flight: int = 256,
         max_staleness: int | None = None,
         lease_s: float = 600.0,
+        replace_failed: bool = False,
+        skip_uniform: bool = False,
     ) -> None:
-        given = _check(max_in_flight=max_in_flight, max_staleness=max_staleness, lease_s=lease_s)
+        given = {
+            "max_in_flight": max_in_flight,
+            "max_staleness": max_staleness,
+            "replace_failed": replace_failed,
+            "skip_uniform": skip_uniform,
+        }
+        rules, self._lease_s = validate(GroupRules, given), _check(lease_s=lease_s).lease_s
         sources = [{"output": None}, config, *overrides]
         # Sessions need no policy, so the default one must not restrict their observations.
         has_policy = "policy" in merge(sources).tree
         self._plan = load_plan(sources, with_policy=has_policy)
-        self._lease_s = given.lease_s
         self._listed_kwargs = {each.id: each.kwargs for each in self._plan.choices[::-1]}
         with contextlib.ExitStack() as resources:
             self._recorder = Recorder(self._plan.config)
-            groups = GroupQueue(self._recorder, given.max_in_flight, given.max_staleness)
+            self._shared = SharedWeightsState()
+            self._switch = WeightsSwitch(self._shared.write)
+            groups = GroupQueue(self._recorder, self._switch, rules)
             resources.callback(groups.wait_for_callbacks)
             resources.callback(try_to_write_report, self._recorder.outbox.writer)
             resources.callback(self._recorder.close)
             self._coordinator = resources.enter_context(coordinating([self._plan], groups))
+            resources.callback(self._stop_sharing)
             self._coordinator.stopped.add_done_callback(
                 lambda stopped: groups.fail(stopped.result() or RuntimeError("the pool is closed"))
             )
@@ -87,6 +99,25 @@ class Pool:
         """How many `max_staleness` has cancelled."""
         return self._groups.stale
 
+    @property
+    def replaced_episodes(self) -> int:
+        """How many `replace_failed` has replaced."""
+        return self._groups.replaced
+
+    @property
+    def skipped_groups(self) -> int:
+        """How many `skip_uniform` has cancelled."""
+        return self._groups.skipped
+
+    def pause(self) -> None:
+        """Hold new calls of the policy, with the episodes' clocks stopped. It does not wait for
+        calls in flight: one that fails meanwhile is made again after `resume`."""
+        self._switch.pause()
+
+    def resume(self) -> None:
+        self._switch.resume()
+        self._coordinator.wake()
+
     def submit(
         self,
         task: str,
@@ -96,9 +127,14 @@ class Pool:
         *,
         task_kwargs: Mapping[str, Any] | None = None,
         policy_options: Mapping[str, Any] | None = None,
+        base_url: str | Sequence[str] | None = None,
     ) -> GroupFuture:
-        """Queue `size` episodes of one problem. It returns at once."""
+        """Queue `size` episodes of one problem. It returns at once.
+
+        `base_url` is the model server of the whole group, or a list with one for each episode.
+        """
         given = _check(
+            base_url=base_url,
             seed=seed,
             size=self._plan.config.group_size if size is None else size,
             policy_version=self.policy_version if policy_version is None else policy_version,
@@ -109,9 +145,14 @@ class Pool:
             raise ConfigError("policy_options are for the policy types 'python' and 'openai'.")
         kwargs, version = self._task_kwargs(task, task_kwargs), given.policy_version
         spec = EpisodeSpec(task, given.seed, kwargs, policy_version=version)
-        group = PendingGroup(
-            self._groups, self._plan, self._recorder.numbered(spec, given.size), version
-        )
+        urls = self._servers(given.base_url, given.size)
+        specs = self._recorder.numbered(spec, given.size)
+        specs = [replace(each, base_url=url) for each, url in zip(specs, urls, strict=True)]
+        group = PendingGroup(self._groups, self._plan, specs, version)
+        is_python = self._plan.config.policy.type != "openai"
+        brings_weights = policy_options and (is_python or "model" in policy_options)
+        now = replace(self._switch.state, version=max(version, self.policy_version))
+        group.weights = Weights(self._shared.read, None if brings_weights else now, is_python)
         try:
             if policy_options and not self._coordinator.stopped.done():
                 group.options = share_options(dict(policy_options))
@@ -149,7 +190,7 @@ class Pool:
             self._coordinator,
             self._plan,
             self._recorder,
-            lambda: self._groups.version,
+            self._switch,
             self._lease_s,
         )
         return Session(source, task, kwargs, _check(wait_s=wait_s).wait_s)
@@ -169,6 +210,18 @@ class Pool:
 
     async def __aexit__(self, *details: object) -> None:
         await asyncio.to_thread(self.close)
+
+    def _stop_sharing(self) -> None:
+        self._switch.close()
+        if not self._switch.state.is_paused:  # else held episodes would call the model once more
+            self._shared.close()
+
+    def _servers(self, given: str | list[str] | None, size: int) -> Sequence[str | None]:
+        if given and self._plan.config.policy.type != "openai":
+            raise ConfigError("base_url is for the policy type 'openai'. Use policy_options.")
+        if isinstance(given, list) and len(given) != size:
+            raise ConfigError(f"base_url: give one address, or one for each of {size} episodes.")
+        return given if isinstance(given, list) else [given] * size
 
     def _task_kwargs(self, task_id: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
         """Over those that the config gives the task."""

@@ -13,9 +13,12 @@ from rollout.config.schema import Seed
 from rollout.config.validation import StrictModel, validate
 from rollout.episodes.compare import difference
 from rollout.errors import ConfigError, EpisodeFailure, ForkError
-from rollout.types import Episode, EpisodeSpec, Observation, Position, Transition
+from rollout.policies.conversation import Conversation
+from rollout.records.decisions import plain_decision
+from rollout.types import Decision, Episode, EpisodeSpec, Observation, Position, Transition
 
 _Result = TypeVar("_Result")
+Answer = str | tuple[str, Any] | Decision
 Started = tuple[Observation, dict[str, Any]]
 Stepped = tuple[Observation, float, bool, bool, dict[str, Any]]
 
@@ -50,11 +53,16 @@ class Session:
     async def areset(self, seed: int | None = None) -> Started:
         return await asyncio.wrap_future(self._submit(self._reset, seed))
 
-    def step(self, action: str) -> Stepped:
+    def step(self, action: Answer) -> Stepped:
         return self._submit(self._step, action).result()
 
-    async def astep(self, action: str) -> Stepped:
+    async def astep(self, action: Answer) -> Stepped:
         return await asyncio.wrap_future(self._submit(self._step, action))
+
+    def conversation(self, format: Any = "calls", **options: Any) -> Conversation:
+        """A new one, which offers the model just the actions of this session's task."""
+        platform = self._backend.platform(self._source.plan.tasks[self._task].config)
+        return Conversation(format, backend=platform, **options)
 
     def fork(self, n: int) -> list["Session"]:
         """`n` new sessions where this one is now. Raises ForkError unless all of them are."""
@@ -103,12 +111,13 @@ class Session:
         self._spec = spec
         return first
 
-    def _step(self, action: str) -> Stepped:
+    def _step(self, action: Answer) -> Stepped:
         if self._spec is None:
             raise RuntimeError("there is no episode under way: call reset() first")
-        if not isinstance(action, str):
+        decision = plain_decision(action, {})
+        if not isinstance(decision.action, str):
             raise TypeError(f"an action is text, such as \"click('12')\", not {action!r:.80}")
-        stepped = self._call(self._request.act, action)
+        stepped = self._call(self._request.act, decision)
         last, self.episode = stepped.seen, stepped.episode
         if self.episode:
             self._spec = None

@@ -6,13 +6,14 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rollout.api.pausing import WeightsSwitch
 from rollout.cluster.calls import Act, Locate, Reset, Stepped
 from rollout.cluster.coordinator import Coordinator
 from rollout.cluster.requests import Lease, SteppedRequest
 from rollout.episodes.plan import Plan
 from rollout.episodes.recorder import Recorder
 from rollout.errors import EpisodeFailure
-from rollout.types import Episode, EpisodeSpec, Failure, Position, Status, Transition
+from rollout.types import Decision, Episode, EpisodeSpec, Failure, Position, Status, Transition
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class SessionSource:
     coordinator: Coordinator
     plan: Plan
     recorder: Recorder
-    policy_version: Callable[[], int]
+    switch: WeightsSwitch
     lease_s: float
 
 
@@ -40,19 +41,25 @@ class SessionRequest(SteppedRequest[Transition]):
         self._reply: Future[Any] | None = None
         self._last: Transition | None = None
         self._is_stepping = False
+        #: The pool's count at the last call.
+        self._paused_s = 0.0
         #: The record of the last episode, once it has ended in any way.
         self.episode: Episode | None = None
         self._ended_by: Exception = RuntimeError("there is no episode under way")
 
     def begin(self, spec: EpisodeSpec) -> Stepped[Transition]:
         self.episode = None
-        spec = replace(spec, policy_version=self._source.policy_version())
+        spec = replace(spec, policy_version=self._source.switch.state.version)
+        self._paused_s = self._source.switch.paused_s
         (spec,) = self._source.recorder.numbered(spec, 1)
         return self._wait(lambda: self._coordinator.leases.ask(self, spec, self._lease))  # type: ignore[no-any-return]
 
-    def act(self, action: str) -> Stepped[Transition]:
+    def act(self, decision: Decision) -> Stepped[Transition]:
+        switch, before = self._source.switch, self._paused_s
+        self._paused_s = switch.paused_s
+        call = Act(decision, switch.state.version, self._paused_s - before)
         leases, self._is_stepping = self._coordinator.leases, True
-        return self._wait(lambda: self._on_lease(lambda held: leases.step(held, Act(action))))  # type: ignore[no-any-return]
+        return self._wait(lambda: self._on_lease(lambda held: leases.step(held, call)))  # type: ignore[no-any-return]
 
     def locate(self) -> Position:
         leases, self._is_stepping = self._coordinator.leases, False

@@ -13,6 +13,7 @@ from rollout.config.extras import require
 from rollout.config.schema import BackendConfig, EnvConfig
 from rollout.config.validation import dotted, validate
 from rollout.errors import ConfigError, suggest
+from rollout.types import Platform
 
 _ACTOR_MEMORY = 0.4 * 2**30
 _ATTACHED_CPUS = 0.1
@@ -64,6 +65,11 @@ class BackendType:
 
     def action_set(self, config: EnvConfig) -> ActionSet:
         return ActionSet(self.load().actions_class, self.settings(config).action_subsets)
+
+    def platform(self, config: EnvConfig) -> Platform:
+        actions = self.action_set(config)
+        is_phone = self.point_action == "tap"
+        return Platform(self.name, self.description, actions.describe(), is_phone)
 
     def needs(self, config: EnvConfig) -> Needs:
         return Needs(self.settings(config).cpus_per_actor, self.load().launch_s)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from rollout.records.messages import as_png
 from rollout.types import Observation
 
 
@@ -23,14 +24,10 @@ class Screenshot:
 
     def png(self) -> bytes:
         if self._png is None:
-            buffer = io.BytesIO()
-            Image.fromarray(self.pixels()).save(buffer, "PNG", compress_level=1)
-            self._png = buffer.getvalue()
+            self._png = as_png(self._pixels)
         return self._png
 
 
 def decoded(observation: Observation) -> Observation:
-    """The observation as users get it, with the screenshot as an array."""
-    if "screenshot" not in observation:
-        return observation
-    return {**observation, "screenshot": observation["screenshot"].pixels()}
+    """The observation as users get it, with its pictures as arrays."""
+    return {k: v.pixels() if isinstance(v, Screenshot) else v for k, v in observation.items()}

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rollout.analysis.exports import write_chat, write_tokens
+from rollout.analysis.exports import write_chat, write_tokens, write_trajectories
 from rollout.backends.registry import find_backend
 from rollout.config.imports import import_tree
 from rollout.config.load import merge
@@ -28,14 +28,15 @@ def export_command(
     folder = to or Path(reader.location.of(f"export/{form}"))
     if to and folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise ConfigError(f"--to: {folder} is not empty. Choose a new folder.")
-    if form != "tokens":
+    has_advantages = form in ("tokens", "trajectories")
+    if not has_advantages:
         _load_backends(reader)
     offered = 0
 
     def trajectories() -> Iterator[tuple[Row, list[Row]]]:
         nonlocal offered
         # Only a trainer that uses advantages can learn from those that broke their environment.
-        broken = reader.broken_trajectories() if form == "tokens" else ()
+        broken = reader.broken_trajectories() if has_advantages else ()
         for row, steps in itertools.chain(reader.trajectories(), broken):
             if row["success"] or not successes_only:
                 offered += 1
@@ -92,6 +93,9 @@ def _write(
             raise ConfigError(f"'{settings[0]}': only --format rllib takes settings.")
         if form == "chat":
             return write_chat(reader, trajectories, folder), "every action in them failed"
+        if form == "trajectories":
+            why_not = "no model call in them has the token ids of both its prompt and its reply"
+            return write_trajectories(reader, trajectories, folder), why_not
         return write_tokens(reader, trajectories, folder), "no model was called in them"
     from rollout.rllib.offline import write_episodes
 

@@ -58,7 +58,8 @@ def export(
         list[str] | None, typer.Argument(metavar="[numeric.key=value ...]", show_default=False)
     ] = None,
     format: Annotated[
-        Literal["rllib", "chat", "tokens"], typer.Option(help="For RLlib, fine-tuning or GRPO.")
+        Literal["rllib", "chat", "tokens", "trajectories"],
+        typer.Option(help="For RLlib, fine-tuning or GRPO."),
     ] = "rllib",
     to: Annotated[
         Path | None, typer.Option(help="A new folder. By default RUN/export/FORMAT.")

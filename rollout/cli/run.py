@@ -86,6 +86,8 @@ def success_cell(totals: Totals) -> str:
 
 
 def print_by_task(tally: Tally, before: dict[str, int], seconds: float) -> None:
+    has_tokens = bool(tally.overall.prompt_tokens or tally.overall.completion_tokens)
+
     def row(label: str, totals: Totals, earlier: int) -> list[str]:
         return [
             label if len(label) <= _LONGEST_LABEL else f"{label[:_LONGEST_LABEL]}...",
@@ -95,11 +97,13 @@ def print_by_task(tally: Tally, before: dict[str, int], seconds: float) -> None:
             figure(totals.mean(totals.steps), ".1f"),
             str(totals.failed),
             figure((totals.episodes - earlier) / seconds if seconds else None, ".2f"),
+            *[f"{totals.prompt_tokens:,}", f"{totals.completion_tokens:,}"] * has_tokens,
         ]
 
     rows = [row(task, each, before.get(task, 0)) for task, each in sorted(tally.by_task.items())]
     rows.append(row("all", tally.overall, sum(before.values())))
-    print_table(["task", "episodes", "success", "reward", "steps", "failed", "episodes/s"], rows)
+    headings = ["task", "episodes", "success", "reward", "steps", "failed", "episodes/s"]
+    print_table(headings + ["tokens in", "tokens out"] * has_tokens, rows)
 
 
 def print_causes(tally: Tally) -> None:

@@ -23,6 +23,7 @@ class Attempts:
     def __init__(self, cluster: Cluster, scheduler: Scheduler) -> None:
         self._cluster, self._scheduler = cluster, scheduler
         self._failures = 0
+        self._model_has_answered = False
         self.last_failure: Failure | None = None
 
     def scored(self, job: Job, actor: ActorHandle, episode: Episode) -> None:
@@ -36,17 +37,24 @@ class Attempts:
 
     def broke(self, job: Job, actor: ActorHandle, result: CallResult[Any]) -> bool:
         """True if the job waits for an actor again."""
-        if result.failure is None:
-            self._scheduler.abandon(job)
-            job.request.on_error(ConfigError(result.fatal))
-            return False
         broken = result.broken
         steps = broken.episode.steps if broken else ()
+        if broken and broken.in_policy and any(step.model_calls for step in steps):
+            self._model_has_answered = True
+        is_misconfigured = result.refused and not (
+            self._model_has_answered or self._scheduler.has_succeeded
+        )
+        if result.failure is None or is_misconfigured:
+            self._scheduler.abandon(job)
+            hint = "No call has succeeded yet, so check the model and its options."
+            message = f"{result.failure.message} {hint}" if result.failure else result.fatal
+            job.request.on_error(ConfigError(message))
+            return False
         job.log += broken.episode.log if broken else ()
         self._add_failure(job, actor, replace(result.failure, steps=steps))
         self._scheduler.forget(actor)  # so that a task that always fails cannot hold on to actors
         can_be_told = result.failure.cause is Cause.UNKNOWN and not job.request.cancelled
-        if broken and can_be_told and not broken.in_policy:
+        if broken and can_be_told and not (broken.in_policy or result.refused):
             job.undiagnosed, job.diagnoses = broken, 0
             self._scheduler.retry(job)
             return True

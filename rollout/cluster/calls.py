@@ -10,9 +10,18 @@ from rollout.episodes.failures import failure_of
 from rollout.episodes.numeric import NumericPlay, NumericStep
 from rollout.episodes.plan import Plan
 from rollout.episodes.runner import Runner
-from rollout.errors import Cause, ConfigError, EpisodeFailure
+from rollout.episodes.weights import Weights
+from rollout.errors import Cause, ConfigError, EpisodeFailure, RequestRefused
 from rollout.store.secrets import hide_in_text
-from rollout.types import BrokenAttempt, Episode, EpisodeSpec, Failure, Position, Transition
+from rollout.types import (
+    BrokenAttempt,
+    Decision,
+    Episode,
+    EpisodeSpec,
+    Failure,
+    Position,
+    Transition,
+)
 
 Value = TypeVar("Value")
 Seen = TypeVar("Seen")
@@ -33,6 +42,8 @@ class CallResult(Generic[Value]):
     #: Its back end has to be launched again.
     cold: bool = False
     broken: BrokenAttempt | None = None
+    #: The failure is a model server's refusal of a request.
+    refused: bool = False
 
     @property
     def ok(self) -> bool:
@@ -60,10 +71,11 @@ class ActorState:
             return CallResult(fatal=hide_in_text(str(error)), tainted=runner.leaked_thread)
         except Exception as error:
             failure, broken = failure_of(error), runner.take_broken()
-            if not (broken and broken.script.actions):
+            refused = isinstance(error, RequestRefused)
+            if not (refused or (broken and broken.script.actions)):
                 failure = replace(failure, cause=Cause.MACHINE)
             tainted = runner.leaked_thread or not isinstance(error, EpisodeFailure)
-            return CallResult(failure=failure, tainted=tainted, broken=broken)
+            return CallResult(failure=failure, tainted=tainted, broken=broken, refused=refused)
 
 
 @dataclass
@@ -104,9 +116,11 @@ class Play(Call[Episode]):
     spec: EpisodeSpec
     #: Fetches the policy's options, which are sent once for a whole group.
     options: Callable[[], dict[str, Any]] = dict
+    weights: Weights | None = None
 
     def run(self, state: ActorState, plan: Plan) -> Episode:
-        return state.runner.play(plan, replace(self.spec, policy_options=self.options()))
+        spec = replace(self.spec, policy_options=self.options())
+        return state.runner.play(plan, spec, self.weights)
 
     def deadline_s(self, plan: Plan) -> float:
         if script := self.spec.script:
@@ -144,10 +158,14 @@ class Reset(_Start[Transition]):
 
 @dataclass
 class Act(Call[Stepped[Transition]]):
-    action: str
+    decision: Decision
+    policy_version: int | None = None
+    #: How long the pool has been paused since the last call.
+    paused_s: float = 0.0
 
     def run(self, state: ActorState, plan: Plan) -> Stepped[Transition]:
-        last = state.runner.advance(self.action)
+        state.runner.discount(self.paused_s)
+        last = state.runner.advance(self.decision, self.policy_version)
         return Stepped(last, state.runner.end() if last.over else None)
 
 

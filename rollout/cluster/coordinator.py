@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 
 from rollout.cluster.attempts import Attempts
@@ -34,6 +35,8 @@ class Client:
     reserves_cpus = True
     #: Episodes like these have been scored before, as in a run that is resumed.
     has_succeeded = False
+    #: While it is, no episode starts, and no deadline comes nearer.
+    is_paused = False
 
     def tend(self, coordinator: "Coordinator") -> None:
         """Called in each turn of the loop, to submit work and to pass results on."""
@@ -61,6 +64,7 @@ class Coordinator:
         self._playing: Counter[str] = Counter()
         self._most_wanted: Counter[str] = Counter()
         self._stopping = False
+        self._last_turn = cluster.now()
         self._thread = threading.Thread(target=self._serve, name="rollout-coordinator", daemon=True)
         #: Done once the loop has ended. Its result is the error that ended it, if one did.
         self.stopped: Future[BaseException | None] = Future()
@@ -116,6 +120,11 @@ class Coordinator:
         """One pass of the loop. Actors' answers and clients' posts both arrive as events."""
         for event in self._cluster.events(timeout_s):
             event()
+        now = self._cluster.now()
+        if self._client.is_paused:
+            self.fleet.postpone(now - self._last_turn)
+            self.leases.postpone(now - self._last_turn)
+        self._last_turn = now
         self.leases.expire()
         self._client.tend(self)
         if self._stopping:
@@ -169,7 +178,8 @@ class Coordinator:
                 self._attempts.broke(job, actor, result)
 
         self._playing[actor.backend] += 1
-        self.fleet.call(actor, job.request.plan, job.request.play(job.spec), played)
+        call = job.request.play(replace(job.spec, attempt=len(job.failures)))
+        self.fleet.call(actor, job.request.plan, call, played)
 
     def _diagnose(self, job: Job, broken: BrokenAttempt, actor: ActorHandle) -> None:
         def note_waiting(is_waiting: bool) -> None:

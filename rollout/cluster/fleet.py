@@ -83,6 +83,11 @@ class Fleet:
             self._start(vacancy)
         self._report_waiting(wanted, now)
 
+    def postpone(self, seconds: float) -> None:
+        """Move the deadlines of all calls in flight."""
+        for call in (call for actor in self.actors for call in actor.pending):
+            call.deadline += seconds
+
     def close(self) -> None:
         self._cluster.close_actors([x.remote for x in self.actors if x.ready and not x.pending])
         for actor in list(self.actors):

@@ -87,6 +87,12 @@ class Leases:
         for lease in [each for each in self.held if each.request is request]:
             self.release(lease)
 
+    def postpone(self, seconds: float) -> None:
+        for lease in self.held:
+            lease.last_used += seconds
+        for request in self._waiting:
+            self._waiting[request] += seconds
+
     def expire(self) -> None:
         """End the waits and the leases that have run out."""
         now = self._now()

@@ -1,6 +1,8 @@
 """The coordinator's cluster, on Ray."""
 
 import contextlib
+import json
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import cache, partial
@@ -20,6 +22,7 @@ from rollout.cluster.placement import Node
 from rollout.cluster.shipping import PackedPlan
 from rollout.config.schema import RayConfig
 from rollout.episodes.plan import Plan
+from rollout.episodes.weights import WeightsState
 from rollout.errors import ConfigError, FailureKind, describe
 from rollout.types import Failure
 
@@ -97,6 +100,23 @@ class _RayActor:
     def kill(self) -> None:
         if ray.is_initialized():  # else the call would start Ray anew
             ray.kill(self.handle)
+
+
+class SharedWeightsState:
+    """A pool writes it, and its actors read it around each call of the policy."""
+
+    def __init__(self) -> None:
+        self._key = f"weights-{uuid.uuid4().hex}"
+
+    def write(self, state: WeightsState) -> None:
+        ray_compat.put_shared(self._key, json.dumps(vars(state)).encode())
+
+    def read(self) -> WeightsState:
+        return WeightsState(**json.loads(ray_compat.get_shared(self._key) or "{}"))
+
+    def close(self) -> None:
+        if ray.is_initialized():
+            ray_compat.delete_shared(self._key)
 
 
 def share_options(options: dict[str, Any]) -> Callable[[], dict[str, Any]]:

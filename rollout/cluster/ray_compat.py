@@ -11,6 +11,9 @@ from ray._private import ray_constants, state
 from ray._private.node import Node
 from ray._private.utils import get_num_cpus
 from ray._private.worker import global_worker
+from ray.experimental.internal_kv import _internal_kv_del, _internal_kv_get, _internal_kv_put
+
+_NAMESPACE = "rollout"
 
 
 def node_size() -> tuple[float, float]:
@@ -44,6 +47,20 @@ def autoscaler_offers(resource: str) -> bool:
     scaling = state.state.get_cluster_config()
     groups = scaling.node_group_configs if scaling else ()
     return any(group.max_count != 0 and group.resources.get(resource) for group in groups)
+
+
+def put_shared(key: str, value: bytes) -> None:
+    """In the cluster's own key-value store, which takes no further process to read."""
+    _internal_kv_put(key, value, namespace=_NAMESPACE)
+
+
+def get_shared(key: str) -> bytes | None:
+    value: bytes | None = _internal_kv_get(key, namespace=_NAMESPACE)
+    return value
+
+
+def delete_shared(key: str) -> None:
+    _internal_kv_del(key, namespace=_NAMESPACE)
 
 
 @contextlib.contextmanager

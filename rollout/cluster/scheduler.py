@@ -75,7 +75,7 @@ class Scheduler:
         #: Each actor's queue, and how many jobs in a row it has had from there.
         self._staying: dict[Hashable, tuple[TaskQueue, int]] = {}
         self._failed_in_a_row: Counter[TaskQueue] = Counter()
-        self._has_succeeded = has_succeeded
+        self.has_succeeded = has_succeeded
         self.waiting: Counter[str] = Counter()
         self.running: Counter[str] = Counter()
 
@@ -131,7 +131,7 @@ class Scheduler:
     def finish(self, job: Job, scored: bool) -> None:
         self.abandon(job)
         if scored:
-            self._has_succeeded = job.queue.has_succeeded = True
+            self.has_succeeded = job.queue.has_succeeded = True
             self._failed_in_a_row.clear()
         # One lost node breaks many episodes, and says nothing of the rest.
         elif job.failures[-1].kind is not FailureKind.NODE:
@@ -160,10 +160,10 @@ class Scheduler:
     def hopeless(self) -> bool:
         """Everything that is left keeps failing. One broken task among sound ones is not that."""
         streak = self._failed_in_a_row
-        limit = HOPELESS_LATER if self._has_succeeded else HOPELESS_FROM_START
+        limit = HOPELESS_LATER if self.has_succeeded else HOPELESS_FROM_START
         if streak.total() < limit or not self.waiting.total():
             return False
-        if self._has_succeeded and not any(queue.has_succeeded for queue in streak):
+        if self.has_succeeded and not any(queue.has_succeeded for queue in streak):
             return False
         left = {queue for turns in self._turns.values() for queue in turns}
         return left - set(self._urgent.values()) <= streak.keys()

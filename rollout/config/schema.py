@@ -53,7 +53,7 @@ BaseUrl = Annotated[str, AfterValidator(_web_address)]
 KeyVariable = Annotated[str, AfterValidator(_variable_name)]
 Names = Annotated[list[str], OneOrMany]
 ActorCount = Count | Literal["auto"]
-ObservationKind = Literal["axtree", "screenshot", "dom"]
+ObservationKind = Literal["axtree", "screenshot", "dom", "set_of_marks"]
 Observations = Annotated[list[ObservationKind], OneOrMany]
 
 
@@ -76,26 +76,43 @@ _POLICY_KEYS = {
     "python": ["target", "options", "timeout_s"],
     "rllib": ["checkpoint", "explore"],
     "openai": (
-        "model base_url api_key_env timeout_s max_concurrent inputs history template options"
+        "model base_url api_key_env timeout_s max_concurrent format context screenshots inputs "
+        "history template min_pixels max_pixels options"
     ).split(),
 }
 _REQUEST_KEYS = {"temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "stop"}
 
 
-class PolicyConfig(StrictModel):
+class PromptConfig(StrictModel):
+    """The keys of `policy` that shape a conversation with a model."""
+
+    format: str | Callable[..., Any] = "calls"
+    context: Literal["window", "append"] = "window"
+    screenshots: Count | None = None
+    inputs: Annotated[list[Literal["axtree", "screenshot", "set_of_marks"]], OneOrMany] = ["axtree"]
+    history: Annotated[int, Field(ge=0), Numeric] = 5
+    template: str | None = None
+    min_pixels: Count | None = None
+    max_pixels: Count | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_vision_format_sees(cls, data: Any) -> Any:
+        is_vision = isinstance(data, dict) and data.get("format", "calls") != "calls"
+        return {"inputs": ["screenshot"], **data} if is_vision else data
+
+
+class PolicyConfig(PromptConfig):
     type: Literal["heuristic", "python", "random", "oracle", "openai", "rllib"] = "heuristic"
     target: str | Callable[..., Any] | None = None
     options: dict[str, Any] = {}
     checkpoint: str | None = None
     explore: bool = False
     model: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
-    base_url: BaseUrl | None = None
+    base_url: BaseUrl | Annotated[list[BaseUrl], Field(min_length=1)] | None = None
     api_key_env: KeyVariable = "OPENAI_API_KEY"
     timeout_s: Seconds = 120.0
     max_concurrent: Count = 64
-    inputs: Annotated[list[Literal["axtree", "screenshot"]], OneOrMany] = ["axtree"]
-    history: Annotated[int, Field(ge=0), Numeric] = 5
-    template: str | None = None
 
     @model_validator(mode="before")
     @classmethod

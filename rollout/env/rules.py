@@ -113,6 +113,7 @@ class Rules:
         self._task_total += task_reward
         gave_up = any(each["role"] == "infeasible" for each in self.chat.messages)
         gave_up &= self.config.terminate_on_infeasible
+        said_done = self.actions.ending in ("success", "failure")
         limit, truncation = self._limit_reached(action)
         state = {
             "backend": self.backend.name,
@@ -122,7 +123,7 @@ class Rules:
             "elapsed_time": float(observation["elapsed_time"][0]),
             "url": observation["url"],
             "task_reward": task_reward,
-            "done": bool(done or gave_up or limit),
+            "done": bool(done or gave_up or said_done or limit),
             "info": task_info,
             "chat_messages": self.chat.messages,
             "observation": observation,
@@ -134,6 +135,7 @@ class Rules:
             StopReason.TASK_DONE: done,
             StopReason.TERMINAL_REWARD: reached,
             StopReason.INFEASIBLE: gave_up,
+            StopReason.AGENT_DONE: said_done,
         }
         ending = next((reason for reason, holds in endings.items() if holds), None)
         claimed = task_info.get("success") if isinstance(task_info, Mapping) else None
@@ -151,6 +153,12 @@ class Rules:
         }
         return Transition(observation, info, reward, bool(ending), bool(info["truncation"]))
 
+    def discount(self, seconds: float) -> None:
+        """Take time during which the episode was held off its clocks."""
+        self.deadline += seconds
+        if self.backend.virtual_time()[0] is None:
+            self._started += seconds
+
     def end(self) -> None:
         if self._needs_teardown:
             self._needs_teardown = False
@@ -160,6 +168,8 @@ class Rules:
     def _limit_reached(self, action: object) -> tuple[StopReason | None, str | None]:
         if truncation := self.backend.truncation():
             return StopReason.TASK_LIMIT, truncation
+        if self.actions.ending == "context_full":
+            return StopReason.CONTEXT_FULL, "the model's context is full"
         if isinstance(action, Cheat):
             return StopReason.MAX_STEPS, "the oracle has only one step"
         if (limit := self.config.max_steps) and self.steps >= limit:
@@ -182,6 +192,8 @@ class Rules:
                 if index:
                     self.actions.check_time_left(0)
                 self.backend.perform(self.actions, name, arguments)
+                if self.actions.ending:
+                    break
         except ActionError as error:
             return calls, str(error)
         return calls, ""

@@ -58,7 +58,7 @@ def observation_space(keys: Iterable[str]) -> gym.spaces.Dict:
 
 def _space_of(key: str) -> gym.Space[Any]:
     match key:
-        case "screenshot":
+        case "screenshot" | "set_of_marks":
             return Pixels()
         case "elapsed_time":
             return gym.spaces.Box(0, np.finfo(np.float64).max, (1,), np.float64)

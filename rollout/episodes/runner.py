@@ -5,7 +5,7 @@ import json
 import math
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,19 +14,24 @@ from rollout.backends.registry import BackendType
 from rollout.config.schema import EnvConfig
 from rollout.env.supervisor import Supervisor
 from rollout.episodes.compare import with_port_of
-from rollout.episodes.failures import failure_of, is_outage
+from rollout.episodes.decider import Decider, cause_of
+from rollout.episodes.failures import failure_of
 from rollout.episodes.log import EpisodeLog
 from rollout.episodes.plan import Plan
-from rollout.errors import Cause, ConfigError, EpisodeFailure, FailureKind, locate
-from rollout.policies.base import PolicyContext
+from rollout.episodes.weights import Weights
+from rollout.errors import ConfigError, EpisodeFailure, FailureKind, locate
+from rollout.records.decisions import plain_decision
+from rollout.records.messages import OWN_SCREENSHOT, address_of, data_url, map_pictures, pictures_in
 from rollout.rewards.base import adopt
 from rollout.store.secrets import without_secrets
 from rollout.text import as_json, storable
 from rollout.types import (
     BrokenAttempt,
+    Decision,
     Episode,
     EpisodeSpec,
     Failure,
+    ModelCall,
     Position,
     Script,
     Status,
@@ -65,26 +70,23 @@ class Runner:
         task = next(each for each in plan.tasks.values() if each.entry.backend.name == backend)
         self._supervisor_for(task.entry.backend, task.config).launch()
 
-    def play(self, plan: Plan, spec: EpisodeSpec) -> Episode:
+    def play(self, plan: Plan, spec: EpisodeSpec, weights: Weights | None = None) -> Episode:
         """One whole episode with the plan's policy. Raises EpisodeFailure if anything breaks."""
         if spec.script:
             self.begin(plan, spec, max_steps=len(spec.script.actions))
             return self.end()
-        assert plan.policy, "the plan has no policy"
-        settings = plan.config.policy
-        # A model's client keeps its own deadline, and Python code has one only if it is given one.
-        is_timed = settings.type == "python" and "timeout_s" in settings.model_fields_set
-        last = self.begin(plan, spec)
-        with self._policy_call():
-            policy = plan.policy(
-                PolicyContext(spec, plan.backend_of(spec.task_id), self._running.backend.action_set)
-            )
-        place = {"episode_id": spec.episode_id, "task_id": spec.task_id, "seed": spec.seed}
-        while not last.over:
-            with self._policy_call(settings.timeout_s if is_timed else math.inf):
-                action = policy.act(last.observation | place | {"step": self._row.step}, self._row)
-            last = self.advance(action)
-        return self.end()
+        with contextlib.closing(Decider(plan, spec, weights or Weights())) as decider:
+            last = self.begin(plan, spec)
+            with self._policy_call():
+                decider.start(self._running.backend.action_set)
+            while not last.over:
+                with self._policy_call():
+                    answer = decider.decide(last.observation, self._row)
+                    decision = plain_decision(answer, self._pictures)
+                self.discount(paused_s := decider.take_paused_s())
+                self._episode.policy_s = max(0.0, self._episode.policy_s - paused_s)
+                last = self._take(decision)
+            return self.end()
 
     def begin(self, plan: Plan, spec: EpisodeSpec, max_steps: int | None = None) -> Transition:
         """Reset, and follow the episode's script if it has one."""
@@ -93,6 +95,7 @@ class Runner:
         self._episode, self._actions, self._first_url = Episode.of(spec), [], ""
         self._row, self._under_way = Step(0), True
         self._deadline, self._broke_in_policy = math.inf, False
+        self._pictures: dict[str, str] = {}
         self._episode.backend = task.entry.backend.name
         kwargs = {**task.kwargs, **spec.task_kwargs}
         config = (
@@ -115,9 +118,23 @@ class Runner:
         self._deadline = supervisor.rules.deadline = started + config.limits.episode_s
         return self._last
 
-    def advance(self, action: object) -> Transition:
-        row, started = self._row, time.monotonic()
-        row.action, row.policy_version = storable(str(action)), self._episode.policy_version
+    def advance(self, answer: object, policy_version: int | None = None) -> Transition:
+        """`answer` is an action, or anything else that a policy may return."""
+        version = self._episode.policy_version if policy_version is None else policy_version
+        self._row.policy_version = version
+        return self._take(plain_decision(answer, self._pictures))
+
+    def discount(self, seconds: float) -> None:
+        """Take a pause off the episode's clocks."""
+        if seconds and (rules := self._running.rules):
+            rules.discount(seconds)
+            self._deadline = rules.deadline
+
+    def _take(self, decision: Decision) -> Transition:
+        row, action, started = self._row, decision.action, time.monotonic()
+        row.action, row.policy_info = storable(str(action)), _stored_info(decision.info)
+        if decision.calls:
+            self._note_calls(decision.calls)
         self._actions.append(action if isinstance(action, str) else "")  # an error either way
         result = self._running.step(action)
         self._episode.env_s += time.monotonic() - started
@@ -238,7 +255,9 @@ class Runner:
 
     def _note(self, transition: Transition) -> None:
         observation = transition.observation
-        picture = observation.get("screenshot")
+        picture, episode = observation.get("screenshot"), self._episode
+        place = {"episode_id": episode.episode_id, "task_id": episode.task_id, "seed": episode.seed}
+        observation.update(place, step=len(episode.steps))
         self._last = transition
         self._row = Step(
             step=len(self._episode.steps),
@@ -247,21 +266,33 @@ class Runner:
             screenshot=picture and picture.png(),
         )
 
+    def _note_calls(self, calls: Sequence[ModelCall]) -> None:
+        """The step's own columns describe the last one."""
+        row, last = self._row, calls[-1]
+        goal = pictures_in(list(self._last.observation["goal_object"]))
+        own = row.screenshot and data_url(row.screenshot)
+
+        def name(url: str) -> str:
+            return OWN_SCREENSHOT if url == own else url if url in goal else address_of(url)
+
+        row.model_calls, row.response, row.logprobs = calls, last.response, last.logprobs
+        row.messages = as_json(map_pictures(last.messages, name)) if last.messages else None
+        row.prompt_token_ids, row.response_token_ids = (
+            last.prompt_token_ids,
+            last.response_token_ids,
+        )
+
     @contextlib.contextmanager
-    def _policy_call(self, timeout_s: float = math.inf) -> Iterator[None]:
+    def _policy_call(self) -> Iterator[None]:
         started = time.monotonic()
         try:
             yield
-            if time.monotonic() - started > timeout_s:
-                late = f"a call of the policy took more than policy.timeout_s={timeout_s:g}"
-                raise EpisodeFailure(FailureKind.TIMEOUT, late)
         except (Exception, SystemExit) as error:
             self._broke_in_policy = True
             self._tear_down()
             if isinstance(error, EpisodeFailure | ConfigError):
                 raise
-            cause = Cause.MACHINE if is_outage(error) else Cause.UNKNOWN
-            raise EpisodeFailure(FailureKind.POLICY, locate(error), cause) from error
+            raise EpisodeFailure(FailureKind.POLICY, locate(error), cause_of(error)) from error
         self._episode.policy_s += time.monotonic() - started
 
 
@@ -269,5 +300,5 @@ def _stored_info(info: Any) -> str | None:
     if info is None or (isinstance(info, dict) and not info):
         return None
     if len(text := as_json(info)) > _LONGEST_INFO:
-        return as_json({"left out": f"the task's info had {len(text):,} characters"})
+        return as_json({"left out": f"it had {len(text):,} characters"})
     return as_json(without_secrets(json.loads(text)))

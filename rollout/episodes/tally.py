@@ -27,11 +27,15 @@ class Totals:
     steps: int = 0
     action_errors: int = 0
     unrecorded: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
     reward: float = 0.0
     reward_squares: float = 0.0
 
     def add(self, row: Mapping[str, Any]) -> None:
         self.retries += row["attempts"] - 1
+        self.prompt_tokens += row["prompt_tokens"] or 0
+        self.completion_tokens += row["completion_tokens"] or 0
         if row["total_reward"] is None:
             self.failed += 1
             self.broke += row["stop_reason"] == StopReason.BROKE_ENVIRONMENT
@@ -101,6 +105,8 @@ class Tally:
         "attempts",
         "failure",
         "stop_reason",
+        "prompt_tokens",
+        "completion_tokens",
     )
 
     def add(self, row: Mapping[str, Any]) -> None:

@@ -1,21 +1,21 @@
 """A client for OpenAI-compatible chat endpoints, which the policy and the judge share."""
 
-import base64
 import itertools
-import json
 import os
 import random
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from rollout.errors import Cause, ConfigError, EpisodeFailure, FailureKind
+from rollout.errors import Cause, ConfigError, EpisodeFailure, FailureKind, RequestRefused
+from rollout.models.replies import Completion, read_completion
+from rollout.models.servers import name_on_sglang, prompt_ids_on_llama_cpp
+from rollout.records.messages import Messages
 
-Messages = list[dict[str, Any]]
-#: Asked for until a server refuses them. `return_token_ids` is vLLM's.
+#: Asked for until a server refuses them. `return_token_ids` is vLLM's and SGLang's.
 TOKEN_DETAILS = {"logprobs": True, "return_token_ids": True}
 _TOO_LONG = re.compile(
     r"context[ _](length|size|window)|maximum (model|allowed) length|max_model_len"
@@ -30,19 +30,12 @@ _NO_SUCH_MODEL = re.compile(
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 20.0
 _CONNECTION_ATTEMPTS = 6
 _refused: set[tuple[str | None, str, str]] = set()
+#: What each server calls each model, once that has been looked up.
+_served_names: dict[tuple[str | None, str], str] = {}
 
 
 class PromptTooLong(Exception):
     """The prompt does not fit the model's context."""
-
-
-@dataclass
-class Completion:
-    text: str
-    prompt_token_ids: list[int] | None
-    token_ids: list[int] | None
-    logprobs: list[float] | None
-    cut_off: bool
 
 
 @dataclass(frozen=True)
@@ -53,9 +46,16 @@ class Endpoint:
     timeout_s: float
 
     def complete(
-        self, messages: Messages, options: Mapping[str, Any], wishes: Mapping[str, Any]
+        self,
+        messages: Messages,
+        options: Mapping[str, Any],
+        wishes: Mapping[str, Any],
+        is_outdated: Callable[[], bool] = lambda: False,
     ) -> Completion:
-        """`options` go into the request as they are; `wishes` only if the server takes them."""
+        """`options` go into the request as they are; `wishes` only if the server takes them.
+
+        A call that fails is repeated until `timeout_s`, or until it `is_outdated`.
+        """
         import openai
 
         deadline = time.monotonic() + self.timeout_s
@@ -70,10 +70,13 @@ class Endpoint:
             pause_s = min(_FIRST_PAUSE_S * 2 ** min(attempt, 10), _LONGEST_PAUSE_S)
             pause_s *= random.uniform(0.5, 1)
             try:
-                completion = _completion(_post(client, body, deadline))
+                completion = self._ask(client, body, deadline)
                 # Only now is it known that doing without them helps.
                 _refused.update(map(self._wish, unwanted))
-                return completion
+                if completion.finish_reason not in ("abort", "error"):
+                    return completion
+                # As when new weights are loaded.
+                cause = f"the server broke the reply off: {completion.finish_reason}"
             except (openai.APITimeoutError, TimeoutError):
                 raise _outage(f"{server} gave no reply in {self.timeout_s:g} s") from None
             except (openai.APIConnectionError, ConnectionError) as error:
@@ -93,7 +96,28 @@ class Endpoint:
             if time.monotonic() + pause_s >= deadline:
                 break
             time.sleep(pause_s)
+            if is_outdated():
+                break
         raise _outage(cause)
+
+    def _ask(self, client: Any, body: dict[str, Any], deadline: float) -> Completion:
+        client = client.with_options(timeout=max(0.01, deadline - time.monotonic()))
+        model, key = body["model"], (self.base_url, body["model"])
+        if key not in _served_names and model != self.model:
+            _served_names[key] = name_on_sglang(client, model, must_exist=True)
+        sent = {**body, "model": _served_names.get(key, model)}
+        completion = read_completion(_post(client, sent, deadline))
+        if completion is None:
+            raise _outage("the server's reply is not a chat completion")
+        if completion.is_from_sglang and key not in _served_names:
+            _served_names[key] = name_on_sglang(client, model, must_exist=False)
+            if _served_names[key] != model:  # that reply was the base model's
+                return self._ask(client, body, deadline)
+        call = completion.call
+        if completion.is_from_llama_cpp and not call.prompt_token_ids:
+            count = (call.usage or {}).get("prompt_tokens")
+            call.prompt_token_ids = prompt_ids_on_llama_cpp(client, sent, count)
+        return completion
 
     def _wish(self, name: str) -> tuple[str | None, str, str]:
         return self.base_url, self.model, name
@@ -112,17 +136,7 @@ class Endpoint:
         if status == 413 or (status != 429 and _TOO_LONG.search(cause)):
             raise PromptTooLong(cause)
         if status not in (408, 409, 429) and status < 500:
-            raise _failure(cause)
-
-
-def image_part(png: bytes) -> dict[str, Any]:
-    url = f"data:image/png;base64,{base64.b64encode(png).decode()}"
-    return {"type": "image_url", "image_url": {"url": url}}
-
-
-def without_reasoning(reply: str) -> str:
-    """What a model only considers, between <think> tags, is not its answer."""
-    return reply.rpartition("</think>")[2].partition("<think>")[0].strip()
+            raise RequestRefused(FailureKind.MODEL, cause)
 
 
 @cache
@@ -137,9 +151,8 @@ def _client(base_url: str | None, key: str) -> Any:
 
 def _post(client: Any, body: dict[str, Any], deadline: float) -> bytes:
     """The reply's bytes: the client's models would drop or rebuild every token's entry."""
-    timeout_s = max(0.01, deadline - time.monotonic())
     request = client.chat.completions.with_streaming_response.create(
-        model=body["model"], messages=[], extra_body=body, timeout=timeout_s
+        model=body["model"], messages=[], extra_body=body
     )
     pieces = []
     with request as response:
@@ -154,42 +167,10 @@ def _post(client: Any, body: dict[str, Any], deadline: float) -> bytes:
     return b"".join(pieces)
 
 
-def _completion(body: bytes) -> Completion:
-    try:
-        reply = json.loads(body)
-        choice = reply["choices"][0]
-        text = choice["message"].get("content") or ""
-        if isinstance(text, list):
-            text = "".join(part.get("text", "") for part in text)
-        tokens = (choice.get("logprobs") or {}).get("content")
-        completion = Completion(
-            text.encode(errors="replace").decode(),
-            _token_ids(reply.get("prompt_token_ids") or choice.get("prompt_token_ids")),
-            _token_ids(choice.get("token_ids")),
-            [float(each["logprob"]) for each in tokens] if tokens else None,
-            choice.get("finish_reason") == "length",
-        )
-    except (LookupError, TypeError, AttributeError, ValueError):
-        raise _outage("the server's reply is not a chat completion") from None
-    if choice.get("finish_reason") in ("abort", "error"):  # as when new weights are loaded
-        raise _outage(f"the server broke the reply off: {choice['finish_reason']}")
-    return completion
-
-
-def _token_ids(ids: Any) -> list[int] | None:
-    if ids is not None and not all(type(each) is int and abs(each) < 2**31 for each in ids):
-        raise ValueError("not token ids")
-    return None if ids is None else list(ids)
-
-
 def _without_key(text: str, key: str) -> str:
     """Servers quote a key that they refuse, whole or with its middle starred out."""
     text = text.replace(key, "<key>") if len(key) > 5 else text
     return re.sub(r"[\w-]{0,40}\*{4,}[\w-]*", "<key>", " ".join(text[:5000].split()))
-
-
-def _failure(message: str) -> EpisodeFailure:
-    return EpisodeFailure(FailureKind.MODEL, message)
 
 
 def _outage(message: str) -> EpisodeFailure:

@@ -7,7 +7,7 @@ from typing import Any
 
 from rollout.actions.sets import ActionSet
 from rollout.backends.registry import BackendType
-from rollout.types import EpisodeSpec, Step
+from rollout.types import EpisodeSpec, Platform, Step
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,9 @@ class PolicyContext:
     spec: EpisodeSpec
     backend: BackendType
     action_set: ActionSet
+    platform: Callable[[], Platform]
+    #: Whether the pool has been paused, or has got new weights, since this call began.
+    is_outdated: Callable[[], bool]
 
 
 class Policy(ABC):
@@ -24,7 +27,10 @@ class Policy(ABC):
 
     @abstractmethod
     def act(self, observation: dict[str, Any], record: Step) -> object:
-        """The next action. The screenshot is still encoded; `record` is the row to be stored."""
+        """The next action or `Decision`. Pictures are still encoded; `record` is the step's row."""
+
+    def close(self) -> None:  # noqa: B027
+        """The episode has ended, in any way."""
 
 
 PolicyFactory = Callable[[PolicyContext], Policy]

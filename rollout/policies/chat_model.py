@@ -1,26 +1,23 @@
 """The `openai` policy."""
 
 import os
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rollout.actions.parser import parse_calls
 from rollout.config.schema import RunConfig
-from rollout.errors import ActionError, ConfigError, EpisodeFailure, FailureKind
-from rollout.models.client import (
-    TOKEN_DETAILS,
-    Completion,
-    Endpoint,
-    PromptTooLong,
-    without_reasoning,
-)
+from rollout.errors import ConfigError, EpisodeFailure, FailureKind
+from rollout.models.client import TOKEN_DETAILS, Endpoint, PromptTooLong
 from rollout.policies.base import Policy, PolicyContext, PolicyFactory
-from rollout.policies.prompt import PastStep, Prompter, with_screenshot
-from rollout.text import as_json
-from rollout.types import Step
+from rollout.policies.conversation import CONTEXT_FULL, Conversation
+from rollout.policies.prompter import Prompter
+from rollout.records.messages import Messages
+from rollout.tasks.entry import TaskEntry
+from rollout.types import Decision, Step
 
 
-def chat_model_factory(config: RunConfig) -> PolicyFactory:
+def chat_model_factory(config: RunConfig, tasks: Collection[TaskEntry]) -> PolicyFactory:
     policy = config.policy
     if not policy.model:
         raise ConfigError("'openai' needs policy.model, and policy.base_url for your own server.")
@@ -30,51 +27,50 @@ def chat_model_factory(config: RunConfig) -> PolicyFactory:
     for name in sorted(policy.options.keys() & {"messages", "stream", "n", "extra_body"}):
         advice = "Put its keys in `options` itself." if name == "extra_body" else "Leave it out."
         raise ConfigError(f"options.{name} cannot be set. {advice}")
-    base_url = policy.base_url or os.environ.get("OPENAI_BASE_URL")
-    endpoint = Endpoint(policy.model, base_url, policy.api_key_env, policy.timeout_s)
-    return partial(ChatModelPolicy, endpoint, Prompter.of(policy), policy.options)
+    prompter = Prompter.of(policy)
+    for backend in {task.backend for task in tasks} if prompter.format else ():
+        subsets = backend.settings(config).action_subsets
+        if subsets is not None and "coord" not in subsets:
+            raise ConfigError(
+                f"this `format` acts on points. Add coord to {backend.config_key}.action_subsets."
+            )
+    given = policy.base_url or os.environ.get("OPENAI_BASE_URL")
+    urls: Sequence[str | None] = given if isinstance(given, list) else [given]
+    endpoints = [Endpoint(policy.model, url, policy.api_key_env, policy.timeout_s) for url in urls]
+    return partial(ChatModelPolicy, endpoints, prompter, policy.options)
 
 
 class ChatModelPolicy(Policy):
     def __init__(
         self,
-        endpoint: Endpoint,
+        endpoints: Sequence[Endpoint],
         prompter: Prompter,
         options: dict[str, Any],
         context: PolicyContext,
     ) -> None:
-        self._endpoint, self._prompter = endpoint, prompter
-        self._options = options | context.spec.policy_options
-        self._backend, self._action_set = context.backend, context.action_set
-        self._past: list[PastStep] = []
+        spec = context.spec
+        # An attempt stays with one server, whose cache has its prompt. The next tries another.
+        turn = int(spec.group_id, 16) + spec.group_index + spec.attempt
+        endpoint = endpoints[turn % len(endpoints)]
+        self._endpoint = replace(endpoint, base_url=spec.base_url or endpoint.base_url)
+        self._options, self._is_outdated = options | spec.policy_options, context.is_outdated
+        self._conversation = Conversation._of(prompter, context.platform())
 
     def act(self, observation: dict[str, Any], record: Step) -> object:
-        if self._past:
-            self._past[-1].error = observation["last_action_error"]
-        actions = self._action_set.describe()
-        prompts = self._prompter.prompts(observation, self._past, self._backend, actions)
-        for messages, shortened in prompts:
+        conversation = self._conversation
+        messages: Messages | None = conversation.messages(observation)
+        while messages:
             try:
-                sent = with_screenshot(messages, record.screenshot)
-                reply = self._endpoint.complete(sent, self._options, TOKEN_DETAILS)
+                reply = self._endpoint.complete(
+                    messages, self._options, TOKEN_DETAILS, self._is_outdated
+                )
             except PromptTooLong as error:
                 cause = f"even the shortest prompt is too long: {error}"
+                messages = conversation.shorter()
                 continue
-            record.messages, record.prompt_shortened = as_json(messages), shortened
-            record.response, record.logprobs = reply.text, reply.logprobs
-            record.prompt_token_ids = reply.prompt_token_ids
-            record.response_token_ids = reply.token_ids
-            action = self._action_in(reply)
-            self._past.append(PastStep(len(self._past) + 1, action, "", reply.text))
-            return action
-        raise EpisodeFailure(FailureKind.MODEL, cause)
-
-    def _action_in(self, reply: Completion) -> str:
-        answer = without_reasoning(reply.text)
-        if reply.cut_off and answer.count("```") < 2:
-            # The calls in it may be ones that the model was still weighing.
-            return "The reply was cut off at the token limit."
-        try:
-            return "\n".join(map(str, parse_calls(answer, self._action_set.types)))
-        except ActionError:
-            return answer  # the environment tells the model what is wrong with it
+            record.prompt_shortened = conversation.shortened
+            action = conversation.action(reply.text, reply.finish_reason == "length")
+            return Decision(action, calls=[replace(reply.call, messages=messages)])
+        if record.step:
+            return CONTEXT_FULL
+        raise EpisodeFailure(FailureKind.MODEL, cause)  # the agent has done nothing yet

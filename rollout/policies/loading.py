@@ -27,7 +27,7 @@ def policy_factory(config: RunConfig, tasks: Collection[TaskEntry]) -> PolicyFac
         require("llm")
         from rollout.policies.chat_model import chat_model_factory
 
-        return chat_model_factory(config)
+        return chat_model_factory(config, tasks)
     if policy.type == "oracle":
         for task in tasks:
             if not task.can_cheat:
@@ -43,8 +43,6 @@ def _python_factory(config: RunConfig) -> PolicyFactory:
         raise ConfigError("'python' needs policy.target, such as 'agents:act'.")
     target, options = load_target(config.policy.target), config.policy.options
     name = getattr(target, "__name__", "the policy")
-    if inspect.iscoroutinefunction(getattr(target, "act", target)):
-        raise ConfigError(f"{name} is async. Give a plain function; it may call asyncio.run().")
     if not inspect.isclass(target):
         check_arguments(partial(target, None), options, name)
     elif hasattr(target, "act") or "__call__" in dir(target):

@@ -1,8 +1,10 @@
 """The `python`, `oracle` and `random` policies."""
 
+import asyncio
 import inspect
 import random
 import re
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,20 +16,37 @@ from rollout.backends.tree import parse_tree
 from rollout.policies.base import Policy, PolicyContext
 from rollout.types import Step
 
+_this_thread = threading.local()
+
 
 class PythonPolicy(Policy):
     def __init__(
         self, target: Callable[..., Any], options: dict[str, Any], context: PolicyContext
     ) -> None:
         options = options | context.spec.policy_options
+        self._close = None
         if inspect.isclass(target):
             agent = target(**options)
+            self._close = getattr(agent, "close", None)
             self._act: Any = getattr(agent, "act", agent)
         else:
             self._act = partial(target, **options)
 
     def act(self, observation: dict[str, Any], record: Step) -> object:
-        return self._act(decoded(observation))
+        return _awaited(self._act(decoded(observation)))
+
+    def close(self) -> None:
+        if self._close:
+            _awaited(self._close())
+
+
+def _awaited(result: Any) -> Any:
+    """On one loop for all of an actor's episodes, since async clients are tied to theirs."""
+    if not inspect.isawaitable(result):
+        return result
+    if not hasattr(_this_thread, "loop"):
+        _this_thread.loop = asyncio.new_event_loop()
+    return _this_thread.loop.run_until_complete(result)
 
 
 class OraclePolicy(Policy):

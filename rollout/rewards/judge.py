@@ -8,7 +8,9 @@ from pydantic import model_validator
 from rollout.config.extras import require
 from rollout.config.schema import BaseUrl, KeyVariable, Seconds
 from rollout.errors import EpisodeFailure, FailureKind
-from rollout.models.client import Endpoint, PromptTooLong, image_part, without_reasoning
+from rollout.models.client import Endpoint, PromptTooLong
+from rollout.models.replies import without_reasoning
+from rollout.records.messages import data_url, image_part
 from rollout.rewards.base import AbstractReward, AgentHistoryItem
 from rollout.text import as_json
 
@@ -78,7 +80,7 @@ class ModelJudge(AbstractReward, discriminator="model-judge"):
             }
             content: Any = as_json(record)
             if config.screenshot:
-                picture = image_part(state["observation"]["screenshot"].png())
+                picture = image_part(data_url(state["observation"]["screenshot"].png()))
                 content = [{"type": "text", "text": content}, picture]
             try:
                 messages = [system, {"role": "user", "content": content}]
@@ -88,6 +90,4 @@ class ModelJudge(AbstractReward, discriminator="model-judge"):
                     raise EpisodeFailure(FailureKind.MODEL, str(error)) from None
                 room //= 2
             except EpisodeFailure as error:
-                raise EpisodeFailure(
-                    error.kind, f"the judge: {error.message}", error.cause
-                ) from None
+                raise type(error)(error.kind, f"the judge: {error.message}", error.cause) from None

@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from rollout.config.schema import RunConfig
 from rollout.errors import RunAborted
+from rollout.records.messages import pictures_in
 from rollout.store.writer import RunWriter, output_address
 from rollout.types import Episode, Step
 
@@ -84,9 +85,15 @@ class Outbox:
 
 def _size(step: Step) -> int:
     texts = (step.screenshot, step.axtree_txt, step.messages, step.response, step.task_info)
-    tokens = (step.prompt_token_ids, step.response_token_ids, step.logprobs)
+    tokens = [
+        each
+        for call in step.model_calls
+        for each in (call.prompt_token_ids, call.response_token_ids, call.logprobs)
+    ]
+    # A call mostly adds one picture. Its tokens are stored in the step's own columns too.
+    newest = [url for call in step.model_calls for url in pictures_in(call.messages)[-1:]]
     return (
         _ROW_BYTES
-        + sum(len(each) for each in texts if each)
-        + _TOKEN_BYTES * sum(len(each) for each in tokens if each)
+        + sum(len(each) for each in (*texts, step.policy_info, *newest) if each)
+        + 2 * _TOKEN_BYTES * sum(len(each) for each in tokens if each)
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from rollout.store.calls import stored_calls
 from rollout.store.secrets import without_credentials, without_secrets
 from rollout.types import Episode, Status, Step
 
@@ -65,6 +66,8 @@ EPISODES = pa.schema(
         ("env_s", pa.float64()),
         ("stop_reason", pa.string()),
         ("task_info", pa.string()),
+        ("prompt_tokens", pa.int64()),
+        ("completion_tokens", pa.int64()),
         ("tags", pa.map_(pa.string(), pa.string())),
     ]
 )
@@ -108,6 +111,8 @@ def episode_row(episode: Episode) -> dict[str, Any]:
         "steps": len(_scored_steps(episode)[:-1]),
         "action_errors": episode.action_errors,
         "unrecorded": episode.unrecorded,
+        "prompt_tokens": episode.prompt_tokens,
+        "completion_tokens": episode.completion_tokens,
         "failure": episode.failure,
         "failures": [
             {name: getattr(each, name) for name in _FAILURE.names} for each in episode.failures
@@ -159,6 +164,7 @@ def _step_rows(episode: Episode, steps: Sequence[Step]) -> list[dict[str, Any]]:
             **vars(step),
             "episode_id": episode.episode_id,
             "url": step.url and without_credentials(step.url),
+            "model_calls": calls,
         }
-        for step in steps
+        for step, calls in zip(steps, stored_calls(steps), strict=True)
     ]

@@ -20,6 +20,7 @@ NAMES = [
     "ray._private.state:state.get_cluster_config",
     "ray._private.utils:get_num_cpus",
     "ray._private.worker:global_worker.node",
+    "ray.experimental.internal_kv:_internal_kv_del",
     "ray.experimental.internal_kv:_internal_kv_get",
     "ray.experimental.internal_kv:_internal_kv_put",
     "ray.tune.registry:_global_registry.contains",

@@ -83,8 +83,10 @@ def hostile_action(random, obs):
             return random.choice(
                 [*ADDRESSES, own, f"{own}#x", f"{own}?{'a' * 100_000}", f"{own}/../%00"]
             )
-        if name in ("text", "value", "reason", "options", "file"):
+        if name in ("text", "answer", "value", "reason", "options", "file"):
             return random.choice(LONG_TEXTS if wild else TEXTS)
+        if name == "status":
+            return random.choice(["success", "failure", "context_full", ""])
         if name == "button":
             return random.choice(["left", "left", "middle", "right"])
         if name == "modifiers":
@@ -98,6 +100,7 @@ def hostile_action(random, obs):
     # Those that end a MiniWoB++ episode at once are rarer, so that episodes get somewhere.
     ending = (
         "report_infeasible",
+        "end_episode",
         "new_tab",
         "tab_close",
         "goto",

@@ -24,8 +24,8 @@ class ModelServer(Site):
 
     request_queue_size = 128
 
-    def __init__(self, *script, delay=0):
-        super().__init__()
+    def __init__(self, *script, delay=0, port=0):
+        super().__init__(port)
         self.script, self.delay = list(script), delay
         self.seen, self.keys = [], []
         self.active = self.most_active = 0

@@ -16,8 +16,8 @@ class Reply:
 
 
 class Site(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, port=0):
+        super().__init__(("127.0.0.1", port), Handler)
         self.pages = {}
         self.requests = []
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()

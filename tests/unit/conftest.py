@@ -10,4 +10,10 @@ def cluster(monkeypatch):
     for module in ("pool", "stream"):
         monkeypatch.setattr(f"rollout.api.{module}.coordinating", made.coordinating)
     monkeypatch.setattr("rollout.api.pool.share_options", lambda options: options.copy)
+    shared = {}
+    monkeypatch.setattr("rollout.cluster.ray_compat.put_shared", shared.__setitem__)
+    monkeypatch.setattr("rollout.cluster.ray_compat.get_shared", shared.get)
+    monkeypatch.setattr(
+        "rollout.cluster.ray_compat.delete_shared", lambda key: shared.pop(key, None)
+    )
     return made

@@ -117,6 +117,16 @@ function stepView(step, treeOpen) {
     el('div', null, step.screenshot && screen(step), el('p.quiet', null, step.url), tree),
     el('div', null,
       text('Model\'s reply', step.response),
+      (step.calls ?? []).flatMap((call, index, all) => {
+        const of = all.length > 1 ? ` (call ${index + 1} of ${all.length})` : '';
+        return [
+          ...text(`Model's reasoning${of}`, call.reasoning),
+          ...text(`Model's reply${of}`, call.response),
+          call.messages && el('details.prompt', null, el('summary', null, `Prompt${of}`),
+            el('pre', null, [call.messages, call.usage].filter(Boolean).join('\n\n'))),
+        ];
+      }),
+      text('Policy info', step.policy_info),
       text('Prompt shortened', step.prompt_shortened),
       text('Action', acted && (step.action || '(empty)')),
       text('Action error', step.action_error, 'pre.failed'),

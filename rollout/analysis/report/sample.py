@@ -16,8 +16,9 @@ _MOST_PARTS = 12
 _LONGEST_TEXT = 50_000
 _OF_A_STEP = (
     "url axtree_txt screenshot action action_error target_box reward reward_components "
-    "reward_info response prompt_shortened unrecorded task_info"
+    "reward_info response prompt_shortened unrecorded task_info policy_info model_calls"
 ).split()
+_OF_A_CALL = ("messages", "reasoning", "response", "usage")
 _OF_AN_EPISODE = "episode_id seed goal status success total_reward failure stop_reason".split()
 
 
@@ -55,7 +56,8 @@ def sample_episodes(reader: RunReader, wanted: Collection[str]) -> list[dict[str
     size = 0
     for row in chosen:
         shown = [_step(each) for each in steps.get(row["episode_id"], ())]
-        size += sum(len(x) for each in shown for x in each.values() if isinstance(x, str))
+        texts = [*shown, *(call for step in shown for call in step.get("calls", ()))]
+        size += sum(len(x) for each in texts for x in each.values() if isinstance(x, str))
         if size > MOST_BYTES and episodes and row["episode_id"] not in wanted:
             break
         episodes.append(
@@ -76,14 +78,16 @@ def _spread(reader: RunReader, parts: list[str]) -> set[str]:
     return set(few if rows >= MOST_EPISODES else parts[:: -(-len(parts) // MOST_EPISODES) or 1])
 
 
+def _cut_short(value: Any) -> Any:
+    is_long = isinstance(value, str) and len(value) > _LONGEST_TEXT
+    return f"{value[:_LONGEST_TEXT]}\n(cut short)" if is_long else value
+
+
 def _step(row: Row) -> Row:
-    shown = {
-        key: f"{value[:_LONGEST_TEXT]}\n(cut short)"
-        if isinstance(value, str) and len(value) > _LONGEST_TEXT
-        else value
-        for key, value in row.items()
-        if value is not None and key != "episode_id"
-    }
+    shown = {k: _cut_short(v) for k, v in row.items() if v is not None and k != "episode_id"}
+    if calls := shown.pop("model_calls", None):
+        shown.pop("response", None)
+        shown["calls"] = [{key: _cut_short(call[key]) for key in _OF_A_CALL} for call in calls]
     if "screenshot" in shown:
         shown["screenshot"] = base64.b64encode(row["screenshot"]).decode()
     return shown

@@ -137,6 +137,8 @@ class AndroidActions(Actions):
     @action("nav", "open_app('com.android.settings')")
     def open_app(self, package: str) -> None:
         """Open an app by its package name."""
+        if re.fullmatch(r"[A-Za-z][\w ]{0,80}", package, re.ASCII):
+            package = self._device.package_named(package) or package.replace(" ", "")
         if not re.fullmatch(r"[A-Za-z][\w.]{0,200}", package, re.ASCII):
             raise ActionError(f"{package!r:.80} is not a package name, as com.android.settings is.")
         if not (activity := self._device.launcher_activity(package)):

@@ -16,6 +16,7 @@ from rollout.backends.android.device import Device, wait_for
 from rollout.backends.android.emulator import Emulator
 from rollout.backends.android.logs import LogReader, clear_log
 from rollout.backends.base import Backend
+from rollout.backends.marks import draw_marks
 from rollout.backends.screenshot import Screenshot
 from rollout.config.schema import AndroidConfig, Limits
 from rollout.errors import EpisodeFailure, FailureKind
@@ -35,6 +36,7 @@ class AndroidBackend(Backend):
         "always": ("url", "activity"),
         "axtree": ("axtree_txt", "focused_element_bid"),
         "screenshot": ("screenshot",),
+        "set_of_marks": ("set_of_marks",),
     }
 
     def __init__(self, config: AndroidConfig, limits: Limits) -> None:
@@ -97,7 +99,7 @@ class AndroidBackend(Backend):
 
     def settle(self) -> str:
         self._views = self._frame = None
-        if "axtree" in self._kinds:
+        if {"axtree", "set_of_marks"} & {*self._kinds}:
             return self._check_typing(self._current_views())  # a dump waits until the UI is idle
         if "screenshot" in self._kinds:
             deadline = time.monotonic() + self.config.settle_s
@@ -125,6 +127,8 @@ class AndroidBackend(Backend):
             frame = self.handle.screenshot() if self._frame is None else self._frame
             self._actions.size = (frame.shape[1], frame.shape[0])
             observation["screenshot"] = Screenshot(pixels=frame)
+        if "set_of_marks" in kinds:
+            observation["set_of_marks"] = self._marked(observation.get("screenshot"))
         if self.handle.framework_pid() != self._framework_pid:
             raise EpisodeFailure(FailureKind.DEVICE, "Android's system_server has restarted")
         return observation
@@ -160,6 +164,19 @@ class AndroidBackend(Backend):
     def close(self) -> None:
         self.abort()
         self._device = self._emulator = self._claim = None
+
+    def _marked(self, screenshot: Screenshot | None) -> Screenshot:
+        screenshot = screenshot or Screenshot(pixels=self.handle.screenshot())
+        self._actions.views = {view.bid: view for view in self._current_views()}
+        boxes = {}
+        for bid, view in self._actions.views.items():
+            if view.flags & {"clickable", "long-clickable", "checkable"} or view.role == "textbox":
+                left, top, right, bottom = view.bounds
+                boxes[bid] = (left, top, right - left, bottom - top)
+        marked = draw_marks(screenshot, boxes)
+        height, width, _ = marked.pixels().shape
+        self._actions.size = (width, height)
+        return marked
 
     def _use(self, host: str, port: int) -> None:
         self._device = Device(host, port, self.config.adb_keys, self.limits.step_s)

@@ -107,6 +107,14 @@ class Device:
         found = self.read(f"cmd package resolve-activity --brief {intent} {shlex.quote(package)}")
         return next((word for word in found.split() if word.startswith(f"{package}/")), None)
 
+    def package_named(self, name: str) -> str | None:
+        """adb does not tell apps' labels, so "Settings" is looked for in the packages' names."""
+        word = name.lower().replace(" ", "")
+        packages = self.read("pm list packages").replace("package:", "").split()
+        fitting = sorted((each for each in packages if word in each.lower()), key=len)
+        fitting.sort(key=lambda each: word not in each.lower().split("."))
+        return next(filter(self.launcher_activity, fitting[:5]), None)
+
     def tap(self, x: float, y: float) -> None:
         self.shell(f"input tap {round(x)} {round(y)}")
 

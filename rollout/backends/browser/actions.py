@@ -1,4 +1,4 @@
-"""BrowserGym's 33 actions.
+"""BrowserGym's 33 actions, and a triple click.
 
 Playwright carries them out. A plain click, fill or choice, on an element that is ready for it, goes
 straight to DevTools instead, at a fraction of the cost.
@@ -167,6 +167,11 @@ class BrowserActions(Actions):
     def mouse_dblclick(self, x: Number, y: Number, button: Button = "left") -> None:
         """Double-click at a point."""
         self._page.mouse.dblclick(*self._point(x, y), button=button)
+
+    @action("coord", "mouse_triple_click(200, 150)", listed=False)
+    def mouse_triple_click(self, x: Number, y: Number) -> None:
+        """Click three times at a point, which selects a line or a field's text."""
+        self._page.mouse.click(*self._point(x, y), click_count=3)
 
     @action("coord", "mouse_drag_and_drop(20, 30, 200, 150)")
     def mouse_drag_and_drop(

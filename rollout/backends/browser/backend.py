@@ -22,6 +22,7 @@ from rollout.backends.browser.outage import OutageWatch
 from rollout.backends.browser.recording import Playback
 from rollout.backends.browser.settle import settle
 from rollout.backends.browser.tab import NO_ANSWER, TAB_CRASHED
+from rollout.backends.marks import draw_marks
 from rollout.config.schema import BrowserConfig, Limits
 from rollout.errors import ActionError, EpisodeFailure, FailureKind
 from rollout.types import ChatMessages, Goal, Verdict
@@ -50,6 +51,7 @@ class BrowserBackend(Backend):
         "axtree": ("axtree_object", "axtree_txt"),
         "dom": ("dom_object", "extra_element_properties"),
         "screenshot": ("screenshot",),
+        "set_of_marks": ("set_of_marks",),
     }
 
     def __init__(self, config: BrowserConfig, limits: Limits) -> None:
@@ -95,7 +97,8 @@ class BrowserBackend(Backend):
         self._reusable = wanted and not self._captures.any
         options = self._context_options(task)
         sites = dict(getattr(task, "static_sites", {}))
-        scale = getattr(task, "scale_factor", 1.0) if "screenshot" in kinds else 1.0
+        is_pictured = "screenshot" in kinds or "set_of_marks" in kinds
+        scale = getattr(task, "scale_factor", 1.0) if is_pictured else 1.0
         if self._context and not (self._reusable and self._made_for == (options, sites, scale)):
             self._close_context()
         playback = Playback(config.har_dir, task_id, seed) if config.network == "replay" else None
@@ -195,7 +198,15 @@ class BrowserBackend(Backend):
             return super().validate(task, messages)
 
     def observe(self, kinds: Collection[str]) -> dict[str, Any]:
-        return self._read(lambda: self._observer.observe(kinds))
+        if "set_of_marks" not in kinds:
+            return self._read(lambda: self._observer.observe(kinds))
+        needed = {"dom", "screenshot"}
+        seen = self._read(lambda: self._observer.observe({*kinds, *needed}))
+        elements = seen["extra_element_properties"].items()
+        boxes = {bid: x["bbox"] for bid, x in elements if x["set_of_marks"] and x["bbox"]}
+        seen["set_of_marks"] = draw_marks(seen["screenshot"], boxes)
+        unasked = [key for kind in needed - {*kinds} for key in self.observation_keys[kind]]
+        return {key: value for key, value in seen.items() if key not in unasked}
 
     def costly_facts(self) -> dict[str, Callable[[], Any]]:
         return {"screen_text": lambda: self._read(self._observer.screen_text), "log_lines": list}

@@ -15,7 +15,7 @@ from rollout.cli.export import export_command
 from rollout.episodes.plan import load_plan
 from rollout.episodes.runner import Runner
 from rollout.types import EpisodeSpec
-from tests.support import free_port
+from tests.support import eventually, free_port
 from tests.support.model_server import ModelServer, completion, refusal
 from tests.support.simulated import SETTINGS, actors
 from tests.support.site import Reply
@@ -270,3 +270,37 @@ class TestOnRay:
                 )
             )
         assert len(x.seen) == 1
+
+    def test_a_pause_outlasts_a_restart_of_the_server_and_every_deadline(self):
+        gone = threading.Event()
+
+        def die(request):
+            gone.wait(30)
+            raise ConnectionError("the server has stopped")
+
+        first = ModelServer("noop(0)", "noop(0)", die)
+        policy = {**first.policy, "timeout_s": 3}
+        # The driver would give an actor up after 6 + 3 + 7 s.
+        limits = {"episode_s": 6, "step_s": 1, "reset_s": 3}
+        with rollout.Pool(SETTINGS, {"policy": policy, "limits": limits}, actors(2)) as pool:
+            sessions = [pool.session("test.simulated") for _ in range(2)]
+            for each in sessions:  # so that both actors are there
+                each.reset(0)
+            for each in sessions:
+                each.close()
+            future = pool.submit("test.simulated", 0, 3)
+            assert eventually(lambda: len(first.seen) == 4)
+            pool.pause()
+            first.stop()
+            gone.set()
+            time.sleep(18)
+            with ModelServer("click('1')", port=first.server_port) as second:
+                time.sleep(0.5)
+                assert second.seen == []
+                pool.policy_version = 1
+                pool.resume()
+                episodes = future.result(60).episodes
+        assert [(x.success, x.attempts, x.steps[-1].policy_version) for x in episodes] == [
+            (True, 1, 1)
+        ] * 3
+        assert [step.policy_version for x in episodes for step in x.steps].count(0) == 2

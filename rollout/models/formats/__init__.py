@@ -1,0 +1,12 @@
+"""The ways in which vision models write their actions."""
+
+from rollout.models.formats.base import ReplyFormat
+from rollout.models.formats.qwen import Qwen3, Qwen25
+from rollout.models.formats.ui_tars import UiTars, UiTars15
+
+FORMATS: dict[str, type[ReplyFormat]] = {
+    "qwen2.5-vl": Qwen25,
+    "qwen3-vl": Qwen3,
+    "ui-tars": UiTars,
+    "ui-tars-1.5": UiTars15,
+}

@@ -1,0 +1,62 @@
+"""What a model's own format has to say: its prompt, its picture sizes and its actions."""
+
+import math
+from abc import ABC, abstractmethod
+
+from rollout.errors import ActionError
+
+Size = tuple[int, int]
+Point = tuple[float, float]
+
+
+class ReplyFormat(ABC):
+    """How one family of models is prompted, and how its replies become our actions.
+
+    It is built for each episode, so it may remember things, such as where the mouse is.
+    """
+
+    #: Each side of a picture is a multiple of this, and its area lies within the two limits.
+    factor = 1
+    min_pixels = 1
+    max_pixels = 2**28
+    #: How many of the latest pictures a window holds, unless the config says otherwise.
+    screenshots = 3
+    #: Coordinates run from 0 to this across the screen. None: they are the picture's pixels.
+    grid: int | None = None
+
+    def __init__(self, is_phone: bool) -> None:
+        self.is_phone = is_phone
+        #: The width and height of the newest screenshot, and of the picture that was made of it.
+        self.screen: Size = (0, 0)
+        self.picture: Size = (0, 0)
+
+    @abstractmethod
+    def system_prompt(self) -> str: ...
+
+    @abstractmethod
+    def parse(self, reply: str) -> str:
+        """Our action, such as "mouse_click(20, 30)". Whatever it raises is the agent's error."""
+
+    def resize(self, width: int, height: int) -> Size:
+        """The size that the model's own processor would leave as it is."""
+        factor = self.factor
+        sides = [max(factor, round(side / factor) * factor) for side in (width, height)]
+        if math.prod(sides) > self.max_pixels:
+            shrink = math.sqrt(width * height / self.max_pixels)
+            sides = [
+                max(1, math.floor(side / shrink / factor)) * factor for side in (width, height)
+            ]
+        elif math.prod(sides) < self.min_pixels:
+            grow = math.sqrt(self.min_pixels / (width * height))
+            sides = [math.ceil(side * grow / factor) * factor for side in (width, height)]
+        return sides[0], sides[1]
+
+    def point(self, x: float, y: float) -> Point:
+        """The model's coordinates, in pixels of the screenshot."""
+        across, down = (self.grid, self.grid) if self.grid else self.picture
+        if not (0 <= x <= across and 0 <= y <= down):
+            raise ActionError(f"({x:g}, {y:g}) is off the screen, which is {across} by {down}.")
+        width, height = self.screen
+        return round(min(x * width / across, width - 1), 1), round(
+            min(y * height / down, height - 1), 1
+        )

@@ -1,0 +1,1 @@
+"""What model calls become: plain messages, and sequences of tokens to train on."""

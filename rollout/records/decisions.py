@@ -1,0 +1,59 @@
+"""Turns whatever a policy answers into a `Decision` that pickles and can be stored."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import is_dataclass
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter
+
+from rollout.records.messages import plain_messages
+from rollout.text import as_json, storable
+from rollout.types import Decision, ModelCall
+
+_TOKEN_IDS = TypeAdapter(list[Annotated[int, Field(gt=-(2**31), lt=2**31)]] | None)
+_LOGPROBS = TypeAdapter(list[float] | None)
+
+
+def plain_decision(answer: Any, pictures: dict[str, str]) -> Decision:
+    """Raises ValueError or TypeError for a model call with a field of the wrong kind.
+
+    `pictures` has those of the episode so far, and gets any new ones.
+    """
+    is_pair = isinstance(answer, tuple) and len(answer) == 2
+    if is_pair and (answer[1] is None or isinstance(answer[1], Mapping) or is_dataclass(answer[1])):
+        answer = Decision(*answer)
+    if not isinstance(answer, Decision):
+        return Decision(answer)
+    calls = [answer.calls] if isinstance(answer.calls, ModelCall) else answer.calls
+    return Decision(answer.action, _plain(answer.info), [_call(x, pictures) for x in calls])
+
+
+def _call(call: ModelCall, pictures: dict[str, str]) -> ModelCall:
+    if not isinstance(call, ModelCall):
+        raise TypeError(f"a Decision's calls are rollout.ModelCall objects, not {call!r:.80}")
+    if not isinstance(usage := _plain(call.usage), dict | None):
+        raise TypeError(f"a ModelCall's usage is a dict, not {call.usage!r:.80}")
+    return ModelCall(
+        messages=call.messages and plain_messages(call.messages, pictures),
+        response=None if call.response is None else storable(str(call.response)),
+        reasoning=None if call.reasoning is None else storable(str(call.reasoning)),
+        prompt_token_ids=_numbers(_TOKEN_IDS, call, "prompt_token_ids"),
+        response_token_ids=_numbers(_TOKEN_IDS, call, "response_token_ids"),
+        logprobs=_numbers(_LOGPROBS, call, "logprobs"),
+        usage=usage,
+    )
+
+
+def _numbers(kind: TypeAdapter[Any], call: ModelCall, name: str) -> Any:
+    given = getattr(call, name)
+    try:
+        return kind.validate_python(given.tolist() if hasattr(given, "tolist") else given)
+    except ValueError:
+        raise ValueError(
+            f"a ModelCall's {name} is a flat list of numbers, not {given!r:.80}"
+        ) from None
+
+
+def _plain(value: Any) -> Any:
+    return json.loads(as_json(dict(value) if isinstance(value, Mapping) else value))

@@ -1,0 +1,83 @@
+"""Chat messages as plain data, and the pictures in them."""
+
+import base64
+import hashlib
+import io
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from rollout.text import as_json
+
+Messages = list[dict[str, Any]]
+#: Stands for the step's own screenshot in the `messages` column.
+OWN_SCREENSHOT = "step:screenshot"
+#: Where the chat formats of OpenAI and of Hugging Face hold a picture.
+_PICTURE_KEYS = ("url", "image", "image_url")
+_DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,")
+
+
+def data_url(content: bytes, media_type: str = "image/png") -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def content_of(url: str) -> bytes:
+    return base64.b64decode(url.partition(",")[2])
+
+
+def image_part(url: str) -> dict[str, Any]:
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def address_of(url: str) -> str:
+    """A short name for the picture in a data URL. Any other URL is its own."""
+    if not (match := _DATA_URL.match(url)):
+        return url
+    return f"picture:{match[1]}:{hashlib.sha256(url.encode()).hexdigest()[:20]}"
+
+
+def as_png(picture: Any) -> bytes:
+    """Of an array or a PIL image."""
+    from PIL import Image
+
+    image = picture if isinstance(picture, Image.Image) else Image.fromarray(picture)
+    image.save(buffer := io.BytesIO(), "PNG", compress_level=1)
+    return buffer.getvalue()
+
+
+def map_pictures(value: Any, change: Callable[[Any], Any], key: object = None) -> Any:
+    """A copy of messages in which each picture has been through `change`, in order."""
+    if isinstance(value, dict):
+        return {name: map_pictures(each, change, name) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_pictures(each, change) for each in value]
+    is_picture = isinstance(value, str) or hasattr(value, "__array_interface__")
+    return change(value) if is_picture and key in _PICTURE_KEYS else value
+
+
+def pictures_in(messages: Messages | None) -> list[str]:
+    found: list[str] = []
+    map_pictures(messages, found.append)
+    return found
+
+
+def plain_messages(messages: Any, known: dict[str, str]) -> Messages:
+    """Only what JSON holds, with each picture as a URL.
+
+    A picture that is among `known` becomes that very object, so it is held and sent once.
+    """
+    urls = []
+
+    def take_out(picture: Any) -> str:
+        url = picture if isinstance(picture, str) else data_url(as_png(picture))
+        if _DATA_URL.match(url) and url not in known:
+            content_of(url)  # raises now, and not when the episode is stored
+        urls.append(known.setdefault(url, url))
+        return f"\0{len(urls) - 1}"
+
+    def put_back(mark: str) -> str:
+        return urls[int(mark[1:])] if mark.startswith("\0") else mark
+
+    plain: Messages = map_pictures(json.loads(as_json(map_pictures(messages, take_out))), put_back)
+    return plain
