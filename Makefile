@@ -8,6 +8,9 @@ BIN := .venv/bin
 INSTALLER ?= $(BIN)/pip
 INSTALL := $(INSTALLER) install --quiet --constraint constraints.txt
 
+# The peers' venvs are made by uv, which shares its files between them.
+install_in = VIRTUAL_ENV=$(1) $(BIN)/uv pip install --quiet $(2)
+
 .PHONY: demo quick test lint bench setup setup-dev
 
 demo: setup
@@ -32,7 +35,10 @@ bench: setup-dev .venv-browsergym/ready
 setup: .venv/base
 	$(BIN)/python scripts/install_browser.py
 
-setup-dev: setup .venv/dev
+setup-dev: setup .venv/dev .venv-openenv/ready .venv-verl/ready
+	$(BIN)/hf download --quiet HuggingFaceTB/SmolLM2-135M-Instruct --exclude 'onnx/*' --exclude 'runs/*'
+	$(BIN)/hf download --quiet HuggingFaceTB/SmolVLM-256M-Instruct --exclude 'onnx/*' --exclude '*.safetensors'
+	$(call install_in,.venv-verl,--reinstall-package gui-rollout-client ./client)
 	scripts/fetch_adbd.sh
 	scripts/fetch_seaweedfs.sh
 
@@ -42,7 +48,18 @@ setup-dev: setup .venv/dev
 	touch $@
 
 .venv/dev: .venv/base
-	$(INSTALL) --editable '.[android,dev,llm,rllib]'
+	$(INSTALL) --editable '.[android,dev,llm,rllib,serve]'
+	touch $@
+
+.venv-openenv/ready:
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-openenv
+	$(call install_in,.venv-openenv,openenv==0.10.0)
+	touch $@
+
+# With another Ray than ours, as a trainer would have.
+.venv-verl/ready:
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-verl
+	$(call install_in,.venv-verl,verl==0.9.1 torch==2.13.0 'ray==2.55.*')
 	touch $@
 
 # BrowserGym pins an old Playwright, so it gets a venv of its own.

@@ -19,15 +19,18 @@ from rollout.types import Decision, Episode, Group, ModelCall, Step
 if _TYPE_CHECKING:
     from rollout.api.pool import Pool
     from rollout.api.session import Session
+    from rollout.client.pool import RemotePool
 
 # Episodes and groups that users have pickled name these modules.
 _sys.modules["rollout.episode"] = _sys.modules["rollout.groups"] = _sys.modules["rollout.types"]
 
 
 def __getattr__(name: str) -> object:
-    # These load Ray, so they are imported at their first use.
+    # These are slow to load, so they are imported at their first use.
     if name in ("Pool", "Session"):
         return getattr(_import_module("rollout.api.pool"), name)
+    if name == "RemotePool":
+        return _import_module("rollout.client.pool").RemotePool
     if name == "rllib":
         return _import_module("rollout.rllib")
     raise AttributeError(f"module 'rollout' has no attribute '{name}'")
@@ -47,6 +50,7 @@ __all__ = [
     "Group",
     "ModelCall",
     "Pool",
+    "RemotePool",
     "ReplyFormat",
     "RewardFunction",
     "RunAborted",

@@ -12,10 +12,10 @@ from rollout.episodes.compare import difference
 from rollout.episodes.ledger import Backlog, Ledger
 from rollout.episodes.plan import Plan, make_plan
 from rollout.errors import Cause, ConfigError, FailureKind
+from rollout.records.secrets import HIDDEN, without_secrets
 from rollout.store.calls import restored_calls
 from rollout.store.location import Location
 from rollout.store.reader import Row, RunReader
-from rollout.store.secrets import HIDDEN, without_secrets
 from rollout.types import Episode, EpisodeSpec, Failure, Script, Status, Step, StopReason
 
 _SEEN = ("url", "axtree_txt", "screenshot")

@@ -16,7 +16,7 @@ from rollout.config.load import Merged, merge
 from rollout.config.schema import RunConfig
 from rollout.episodes.plan import Plan, make_plan
 from rollout.errors import ConfigError
-from rollout.store.secrets import without_secrets
+from rollout.records.secrets import without_secrets
 
 MAX_POINTS = 500
 #: The points share one pool and one folder.

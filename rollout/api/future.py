@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError, Future
 from typing import Any, Protocol
 
-from rollout.types import Group
+from rollout.types import Episode, Group
 
 logger = logging.getLogger("rollout")
 Callback = Callable[[Future[Group]], object]
@@ -78,6 +78,11 @@ class GroupFuture(Future[Group]):
     def add_own_callback(self, callback: Callback) -> None:
         """For the pool's own code. It runs on the thread that ends the future."""
         super().add_done_callback(callback)
+
+    def finished_episodes(self) -> list[Episode]:
+        """For the pool's own code. Unlike `result`, it does not take the group."""
+        has_group = self.done() and not super().cancelled() and not super().exception()
+        return super().result().episodes if has_group else []
 
     def __await__(self) -> Generator[Any, None, Group]:
         self._on_claim()

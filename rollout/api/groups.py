@@ -245,6 +245,8 @@ class GroupQueue(Client):
     def fail(self, error: BaseException) -> None:
         with self._lock:
             self._error = error
+            for episode in (each for group in self._running for each in group.episodes):
+                self._recorder.add(episode)  # they have finished, though their groups never will
             for group in list(self._groups()):
                 with contextlib.suppress(InvalidStateError):
                     group.future.set_exception(error)

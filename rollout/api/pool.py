@@ -23,6 +23,7 @@ from rollout.episodes.plan import load_plan
 from rollout.episodes.recorder import Recorder
 from rollout.episodes.weights import Weights
 from rollout.errors import ConfigError, suggest
+from rollout.policies.chat_model import check_request_options
 from rollout.types import EpisodeSpec, Group
 
 
@@ -143,6 +144,8 @@ class Pool:
             raise ConfigError("groups are played by the config's `policy`, and it has none.")
         if policy_options and self._plan.config.policy.type not in ("python", "openai"):
             raise ConfigError("policy_options are for the policy types 'python' and 'openai'.")
+        if policy_options and self._plan.config.policy.type == "openai":
+            check_request_options(policy_options, "policy_options")
         kwargs, version = self._task_kwargs(task, task_kwargs), given.policy_version
         spec = EpisodeSpec(task, given.seed, kwargs, policy_version=version)
         urls = self._servers(given.base_url, given.size)
@@ -150,7 +153,7 @@ class Pool:
         specs = [replace(each, base_url=url) for each, url in zip(specs, urls, strict=True)]
         group = PendingGroup(self._groups, self._plan, specs, version)
         is_python = self._plan.config.policy.type != "openai"
-        brings_weights = policy_options and (is_python or "model" in policy_options)
+        brings_weights = not is_python and "model" in (policy_options or {})
         now = replace(self._switch.state, version=max(version, self.policy_version))
         group.weights = Weights(self._shared.read, None if brings_weights else now, is_python)
         try:
@@ -186,14 +189,12 @@ class Pool:
     ) -> Session:
         """An environment to step. Its `reset` waits up to `wait_s` for a free actor."""
         kwargs = self._task_kwargs(task, task_kwargs)
-        source = SessionSource(
-            self._coordinator,
-            self._plan,
-            self._recorder,
-            self._switch,
-            self._lease_s,
-        )
-        return Session(source, task, kwargs, _check(wait_s=wait_s).wait_s)
+        return Session(self._session_source(), task, kwargs, _check(wait_s=wait_s).wait_s)
+
+    def max_sessions(self, task: str) -> int | None:
+        """How many sessions of `task` can hold an actor at once. None if the cluster can grow."""
+        self._task_kwargs(task, None)
+        return self._coordinator.scaler.most_actors(self._plan.backend_of(task).name)
 
     def close(self) -> None:
         atexit.unregister(self.close)
@@ -210,6 +211,11 @@ class Pool:
 
     async def __aexit__(self, *details: object) -> None:
         await asyncio.to_thread(self.close)
+
+    def _session_source(self) -> SessionSource:
+        return SessionSource(
+            self._coordinator, self._plan, self._recorder, self._switch, self._lease_s
+        )
 
     def _stop_sharing(self) -> None:
         self._switch.close()

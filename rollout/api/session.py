@@ -3,66 +3,37 @@
 import asyncio
 import random
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from rollout.api.stepping import SessionRequest, SessionSource
 from rollout.backends.screenshot import decoded
+from rollout.client.base import BaseSession, Started, Stepped
 from rollout.config.schema import Seed
 from rollout.config.validation import StrictModel, validate
 from rollout.episodes.compare import difference
 from rollout.errors import ConfigError, EpisodeFailure, ForkError
-from rollout.policies.conversation import Conversation
-from rollout.records.decisions import plain_decision
-from rollout.types import Decision, Episode, EpisodeSpec, Observation, Position, Transition
+from rollout.types import Decision, EpisodeSpec, Observation, Platform, Position, Transition
 
 _Result = TypeVar("_Result")
-Answer = str | tuple[str, Any] | Decision
-Started = tuple[Observation, dict[str, Any]]
-Stepped = tuple[Observation, float, bool, bool, dict[str, Any]]
 
 
 class _Reset(StrictModel):
     seed: Seed
 
 
-class Session:
-    """Gymnasium's `reset` and `step`. A step that raises EpisodeFailure ends the episode without
-    a reward, and the next `reset` recovers. Each method has an async twin, such as `astep`."""
+class Session(BaseSession):
+    """A session on one of a `Pool`'s actors."""
 
     def __init__(
         self, source: SessionSource, task: str, task_kwargs: dict[str, Any], wait_s: float
     ) -> None:
+        super().__init__()
         self._source, self._task, self._task_kwargs = source, task, task_kwargs
         self._backend = source.plan.backend_of(task)
         self._request = SessionRequest(source, wait_s)
-        # A thread of its own: calls keep their order, and a slow one holds up no other session.
-        self._thread = ThreadPoolExecutor(1, "rollout-session")
-        self._closed = False
         #: The episode under way.
         self._spec: EpisodeSpec | None = None
-        #: The last one that it gave.
-        self.observation: Observation | None = None
-        #: The record of the episode, once it has ended.
-        self.episode: Episode | None = None
-
-    def reset(self, seed: int | None = None) -> Started:
-        return self._submit(self._reset, seed).result()
-
-    async def areset(self, seed: int | None = None) -> Started:
-        return await asyncio.wrap_future(self._submit(self._reset, seed))
-
-    def step(self, action: Answer) -> Stepped:
-        return self._submit(self._step, action).result()
-
-    async def astep(self, action: Answer) -> Stepped:
-        return await asyncio.wrap_future(self._submit(self._step, action))
-
-    def conversation(self, format: Any = "calls", **options: Any) -> Conversation:
-        """A new one, which offers the model just the actions of this session's task."""
-        platform = self._backend.platform(self._source.plan.tasks[self._task].config)
-        return Conversation(format, backend=platform, **options)
 
     def fork(self, n: int) -> list["Session"]:
         """`n` new sessions where this one is now. Raises ForkError unless all of them are."""
@@ -71,28 +42,11 @@ class Session:
     async def afork(self, n: int) -> list["Session"]:
         return await asyncio.wrap_future(self._submit(self._fork, n))
 
-    def close(self) -> None:
-        """Give the actor back. It does not wait, so async code can call it too."""
-        self._closed = True
-        self._thread.shutdown(wait=False, cancel_futures=True)
+    def _platform(self) -> Platform:
+        return self._backend.platform(self._source.plan.tasks[self._task].config)
+
+    def _release(self) -> None:
         self._request.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *details: object) -> None:
-        self.close()
-
-    def _submit(self, job: Callable[..., _Result], *arguments: Any) -> "Future[_Result]":
-        if self._closed:
-            raise RuntimeError("the session is closed")
-        return self._thread.submit(job, *arguments)
 
     def _reset(self, seed: int | None) -> Started:
         seed = validate(_Reset, {"seed": random.randrange(2**31) if seed is None else seed}).seed
@@ -111,12 +65,9 @@ class Session:
         self._spec = spec
         return first
 
-    def _step(self, action: Answer) -> Stepped:
+    def _step(self, decision: Decision) -> Stepped:
         if self._spec is None:
             raise RuntimeError("there is no episode under way: call reset() first")
-        decision = plain_decision(action, {})
-        if not isinstance(decision.action, str):
-            raise TypeError(f"an action is text, such as \"click('12')\", not {action!r:.80}")
         stepped = self._call(self._request.act, decision)
         last, self.episode = stepped.seen, stepped.episode
         if self.episode:

@@ -43,6 +43,8 @@ class SessionRequest(SteppedRequest[Transition]):
         self._is_stepping = False
         #: The pool's count at the last call.
         self._paused_s = 0.0
+        #: The pool's version at the last observation. The caller samples after that.
+        self._version_shown = 0
         #: The record of the last episode, once it has ended in any way.
         self.episode: Episode | None = None
         self._ended_by: Exception = RuntimeError("there is no episode under way")
@@ -57,7 +59,7 @@ class SessionRequest(SteppedRequest[Transition]):
     def act(self, decision: Decision) -> Stepped[Transition]:
         switch, before = self._source.switch, self._paused_s
         self._paused_s = switch.paused_s
-        call = Act(decision, switch.state.version, self._paused_s - before)
+        call = Act(decision, self._version_shown, self._paused_s - before)
         leases, self._is_stepping = self._coordinator.leases, True
         return self._wait(lambda: self._on_lease(lambda held: leases.step(held, call)))  # type: ignore[no-any-return]
 
@@ -82,7 +84,7 @@ class SessionRequest(SteppedRequest[Transition]):
         self._lease = lease
 
     def on_step(self, lease: Lease[Transition], stepped: Stepped[Transition]) -> None:
-        self._last = stepped.seen
+        self._last, self._version_shown = stepped.seen, self._source.switch.state.version
         self._answer(stepped)
 
     def on_episode(self, episode: Episode) -> None:

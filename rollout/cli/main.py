@@ -52,6 +52,14 @@ def train(settings: Settings = None) -> None:
 
 
 @app.command()
+def serve(settings: Settings = None) -> None:
+    """Serve sessions and groups to trainers in other processes or on other machines."""
+    from rollout.cli.serve import serve_command
+
+    raise typer.Exit(serve_command(settings or []))
+
+
+@app.command()
 def export(
     run: RunFolder,
     settings: Annotated[

@@ -54,7 +54,7 @@ class Attempts:
         self._add_failure(job, actor, replace(result.failure, steps=steps))
         self._scheduler.forget(actor)  # so that a task that always fails cannot hold on to actors
         can_be_told = result.failure.cause is Cause.UNKNOWN and not job.request.cancelled
-        if broken and can_be_told and not (broken.in_policy or result.refused):
+        if broken and can_be_told and not broken.in_policy:
             job.undiagnosed, job.diagnoses = broken, 0
             self._scheduler.retry(job)
             return True

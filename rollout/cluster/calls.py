@@ -12,7 +12,7 @@ from rollout.episodes.plan import Plan
 from rollout.episodes.runner import Runner
 from rollout.episodes.weights import Weights
 from rollout.errors import Cause, ConfigError, EpisodeFailure, RequestRefused
-from rollout.store.secrets import hide_in_text
+from rollout.records.secrets import hide_in_text
 from rollout.types import (
     BrokenAttempt,
     Decision,

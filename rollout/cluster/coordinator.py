@@ -50,14 +50,14 @@ class Coordinator:
     """Gives each free actor its next episode, and tells each request what became of it.
 
     All of it runs on one thread, and needs no locks. Other threads use only `post`, `wake`,
-    `stopped` and `close`.
+    `stopped`, `close` and `scaler.most_actors`.
     """
 
     def __init__(self, cluster: Cluster, plans: Sequence[Plan], client: Client) -> None:
         self._cluster, self._client = cluster, client
-        self._scaler = Scaler(cluster, plans, client.reserves_cpus)
+        self.scaler = Scaler(cluster, plans, client.reserves_cpus)
         self.scheduler = Scheduler(client.episodes_per_turn, client.has_succeeded)
-        self.fleet = Fleet(cluster, self._scaler, self.scheduler.forget)
+        self.fleet = Fleet(cluster, self.scaler, self.scheduler.forget)
         self._attempts = Attempts(cluster, self.scheduler)
         self.leases = Leases(self.fleet, self.scheduler, self._attempts, cluster.now)
         self._most_playing = min(plan.config.call_limit for plan in plans)
@@ -130,7 +130,7 @@ class Coordinator:
         if self._stopping:
             return
         self.fleet.review(self._work)
-        for backend in self._scaler.plans:
+        for backend in self.scaler.plans:
             self._assign(backend)
         waiting = sum(count for count in self.scheduler.waiting.values() if count < ENDLESS // 2)
         self._cluster.metrics.load(waiting, self.scheduler.running.total())
@@ -199,7 +199,7 @@ class Coordinator:
         """How many actors of each back end could be kept busy."""
         leased = Counter(lease.actor.backend for lease in self.leases.held)
         work = {}
-        for backend in self._scaler.plans:
+        for backend in self.scaler.plans:
             urgent = self.scheduler.urgent_waiting(backend)
             others = self.scheduler.waiting[backend] - urgent + self._playing[backend]
             work[backend] = min(others, self._most_playing) + urgent + leased[backend]
@@ -207,7 +207,7 @@ class Coordinator:
                 most = self._most_wanted[backend] = max(
                     1, work[backend], self._most_wanted[backend]
                 )
-                work[backend] = self._scaler.stated_count(backend) or most
+                work[backend] = self.scaler.stated_count(backend) or most
         return work
 
 

@@ -90,8 +90,6 @@ class Leases:
     def postpone(self, seconds: float) -> None:
         for lease in self.held:
             lease.last_used += seconds
-        for request in self._waiting:
-            self._waiting[request] += seconds
 
     def expire(self) -> None:
         """End the waits and the leases that have run out."""

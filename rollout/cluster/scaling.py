@@ -62,6 +62,14 @@ class Scaler:
         count = plan.backends[backend].settings(plan.config).actors
         return None if count == "auto" else count
 
+    def most_actors(self, backend: str) -> int | None:
+        """How many there can be. None if the cluster can grow to any number."""
+        demand = self._demand(backend, 2**31)
+        if self._can_grow[backend]:
+            return demand.count
+        shares = allocate(self._cluster.nodes(), {backend: demand}, can_grow=False)[backend]
+        return sum(share.actors for share in shares.values())
+
     def note_start(self, actor: ActorHandle) -> None:
         self._has_started.add(actor.backend)
         self._failed_starts.pop((actor.backend, actor.node), None)
@@ -129,7 +137,9 @@ class Scaler:
 
     def _unfit(self, backend: str) -> dict[str, Exception]:
         now = self._cluster.now()
-        return {x: error for x, (until, error) in self._left_out[backend].items() if now < until}
+        return {
+            x: error for x, (until, error) in self._left_out[backend].copy().items() if now < until
+        }
 
     def _stop_if_all_are_left_out(self, backend: str, nodes: Sequence[str]) -> None:
         """An autoscaler may bring a sound node, but only if there has been one."""

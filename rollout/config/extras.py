@@ -7,6 +7,7 @@ from rollout.errors import ConfigError
 MODULES = {
     "android": ("adb_shell", "android_env"),
     "llm": ("openai",),
+    "serve": ("fastapi", "uvicorn", "websockets"),
     "rllib": ("torch", "tree", "msgpack_numpy", "matplotlib"),
 }
 

@@ -115,6 +115,7 @@ _SECTIONS = {
     "backends",
     "limits",
     "ray",
+    "serve",
     "sweep",
     "train",
     "numeric",

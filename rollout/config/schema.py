@@ -281,6 +281,19 @@ class TrainConfig(StrictModel):
         return self
 
 
+class ServeConfig(StrictModel):
+    host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535), Numeric] = 8800
+    max_connections: Count = 1024
+    max_groups: Count = 1024
+    wait_s: Seconds = 300.0
+    lease_s: Seconds = 600.0
+    keep_s: Seconds = 3600.0
+    max_staleness: Version | None = None
+    replace_failed: bool = False
+    skip_uniform: bool = False
+
+
 class EnvConfig(StrictModel):
     """The keys that shape one environment, wherever it runs."""
 
@@ -314,6 +327,7 @@ class RunConfig(EnvConfig):
     policy: PolicyConfig = Field(default_factory=PolicyConfig)
     numeric: NumericConfig = Field(default_factory=NumericConfig)
     train: TrainConfig = Field(default_factory=TrainConfig)
+    serve: ServeConfig = Field(default_factory=ServeConfig)
     ray: RayConfig = Field(default_factory=RayConfig)
     output: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = "auto"
     retry_failed: bool = False

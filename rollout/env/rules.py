@@ -113,7 +113,7 @@ class Rules:
         self._task_total += task_reward
         gave_up = any(each["role"] == "infeasible" for each in self.chat.messages)
         gave_up &= self.config.terminate_on_infeasible
-        said_done = self.actions.ending in ("success", "failure")
+        said_done = self.actions.ending == "success"
         limit, truncation = self._limit_reached(action)
         state = {
             "backend": self.backend.name,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageChops, ImageFilter
 
-from rollout.store.secrets import without_credentials
+from rollout.records.secrets import without_credentials
 
 # A task's own server may get another port in each episode.
 _LOCAL_PORT = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:|%3A)\d+")

@@ -5,7 +5,7 @@ import traceback
 from dataclasses import replace
 
 from rollout.errors import Cause, EpisodeFailure, FailureKind, locate
-from rollout.store.secrets import hide_in_text
+from rollout.records.secrets import hide_in_text
 from rollout.text import storable
 from rollout.types import Episode, Failure, Status, Step, StopReason
 

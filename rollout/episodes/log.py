@@ -1,6 +1,6 @@
 """What pages and task code write to their error consoles while an episode is played."""
 
-from rollout.store.secrets import hide_in_text
+from rollout.records.secrets import hide_in_text
 from rollout.text import storable
 
 _MOST_LINES, _LONGEST_LINE = 100, 2000

@@ -22,8 +22,8 @@ from rollout.episodes.weights import Weights
 from rollout.errors import ConfigError, EpisodeFailure, FailureKind, locate
 from rollout.records.decisions import plain_decision
 from rollout.records.messages import OWN_SCREENSHOT, address_of, data_url, map_pictures, pictures_in
+from rollout.records.secrets import without_secrets
 from rollout.rewards.base import adopt
-from rollout.store.secrets import without_secrets
 from rollout.text import as_json, storable
 from rollout.types import (
     BrokenAttempt,
@@ -125,7 +125,8 @@ class Runner:
         return self._take(plain_decision(answer, self._pictures))
 
     def discount(self, seconds: float) -> None:
-        """Take a pause off the episode's clocks."""
+        """Take a pause off the episode's clocks, as far as it came after the last observation."""
+        seconds = min(seconds, time.monotonic() - self._observed_at)
         if seconds and (rules := self._running.rules):
             rules.discount(seconds)
             self._deadline = rules.deadline
@@ -258,7 +259,7 @@ class Runner:
         picture, episode = observation.get("screenshot"), self._episode
         place = {"episode_id": episode.episode_id, "task_id": episode.task_id, "seed": episode.seed}
         observation.update(place, step=len(episode.steps))
-        self._last = transition
+        self._last, self._observed_at = transition, time.monotonic()
         self._row = Step(
             step=len(self._episode.steps),
             url=observation["url"],

@@ -19,7 +19,7 @@ from rollout.records.messages import Messages
 TOKEN_DETAILS = {"logprobs": True, "return_token_ids": True}
 _TOO_LONG = re.compile(
     r"context[ _](length|size|window)|maximum (model|allowed) length|max_model_len"
-    r"|(prompt|input) is too long|too many tokens",
+    r"|(prompt|input) is too long|too many tokens|at most \d+ image",
     re.IGNORECASE,
 )
 _NO_SUCH_MODEL = re.compile(
@@ -29,6 +29,7 @@ _NO_SUCH_MODEL = re.compile(
 )
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 20.0
 _CONNECTION_ATTEMPTS = 6
+_OVERFLOWS = 5
 _refused: set[tuple[str | None, str, str]] = set()
 #: What each server calls each model, once that has been looked up.
 _served_names: dict[tuple[str | None, str], str] = {}
@@ -64,6 +65,7 @@ class Endpoint:
         server = f"{client.base_url.host}:{client.base_url.port or client.base_url.scheme}"
         model = options.get("model", self.model)
         unreachable, unwanted = 0, {name for name in wishes if self._wish(name) in _refused}
+        overflows = 0
         for attempt in itertools.count():
             asked = {k: v for k, v in wishes.items() if k not in unwanted}
             body = {"model": model, **asked, **options, "messages": messages}
@@ -90,6 +92,10 @@ class Endpoint:
                 if named and error.status_code in (400, 403, 422) and not _TOO_LONG.search(said):
                     unwanted |= named
                     continue
+                # llama.cpp says so too, with a 500, when other requests have filled its cache.
+                overflows += error.status_code >= 500 and bool(_TOO_LONG.search(said))
+                if overflows >= _OVERFLOWS:
+                    raise PromptTooLong(cause) from None
                 self._raise_unless_passing(error.status_code, cause, model)
                 advised = error.response.headers.get("retry-after", "")
                 pause_s = max(pause_s, int(advised) if advised.isdecimal() else 0)
@@ -133,7 +139,7 @@ class Endpoint:
                 f"the model '{model}' is not served: {cause}. Check `model`, and `base_url`, "
                 "which mostly ends in /v1."
             )
-        if status == 413 or (status != 429 and _TOO_LONG.search(cause)):
+        if status == 413 or (status != 429 and status < 500 and _TOO_LONG.search(cause)):
             raise PromptTooLong(cause)
         if status not in (408, 409, 429) and status < 500:
             raise RequestRefused(FailureKind.MODEL, cause)

@@ -49,6 +49,8 @@ def _read(reply: Any) -> Completion:
     # It has no entry for a part of a character, and a sequence with a gap was never sampled.
     if is_from_llama_cpp and len(tokens) == usage.get("completion_tokens", len(tokens)):
         ids = [each["id"] for each in tokens]
+    if ids and len(ids) != len(tokens):
+        tokens = []  # it cannot be told which belongs to which
     call = ModelCall(
         response=_text(message.get("content")),
         reasoning=_text(message.get("reasoning") or message.get("reasoning_content")) or None,

@@ -1,9 +1,10 @@
 """The `openai` policy."""
 
+import logging
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from rollout.config.schema import RunConfig
@@ -16,6 +17,8 @@ from rollout.records.messages import Messages
 from rollout.tasks.entry import TaskEntry
 from rollout.types import Decision, Step
 
+logger = logging.getLogger("rollout")
+
 
 def chat_model_factory(config: RunConfig, tasks: Collection[TaskEntry]) -> PolicyFactory:
     policy = config.policy
@@ -24,9 +27,7 @@ def chat_model_factory(config: RunConfig, tasks: Collection[TaskEntry]) -> Polic
     for kind in policy.inputs:
         if kind not in config.observation:
             raise ConfigError(f"`inputs` has {kind}. Add it to `observation`.")
-    for name in sorted(policy.options.keys() & {"messages", "stream", "n", "extra_body"}):
-        advice = "Put its keys in `options` itself." if name == "extra_body" else "Leave it out."
-        raise ConfigError(f"options.{name} cannot be set. {advice}")
+    check_request_options(policy.options, "options")
     prompter = Prompter.of(policy)
     for backend in {task.backend for task in tasks} if prompter.format else ():
         subsets = backend.settings(config).action_subsets
@@ -38,6 +39,17 @@ def chat_model_factory(config: RunConfig, tasks: Collection[TaskEntry]) -> Polic
     urls: Sequence[str | None] = given if isinstance(given, list) else [given]
     endpoints = [Endpoint(policy.model, url, policy.api_key_env, policy.timeout_s) for url in urls]
     return partial(ChatModelPolicy, endpoints, prompter, policy.options)
+
+
+def check_request_options(options: Mapping[str, Any], key: str) -> None:
+    for name in sorted(options.keys() & {"messages", "stream", "n", "extra_body"}):
+        advice = f"Put its keys in `{key}` itself." if name == "extra_body" else "Leave it out."
+        raise ConfigError(f"{key}.{name} cannot be set. {advice}")
+
+
+@cache
+def _warn_of_missing_ids(base_url: str | None) -> None:
+    logger.warning("%s gives no token ids, so these episodes have no trajectories", base_url)
 
 
 class ChatModelPolicy(Policy):
@@ -54,6 +66,8 @@ class ChatModelPolicy(Policy):
         endpoint = endpoints[turn % len(endpoints)]
         self._endpoint = replace(endpoint, base_url=spec.base_url or endpoint.base_url)
         self._options, self._is_outdated = options | spec.policy_options, context.is_outdated
+        self._wishes = TOKEN_DETAILS | (prompter.format.request if prompter.format else {})
+        self._wants_ids = prompter.config.context == "append"
         self._conversation = Conversation._of(prompter, context.platform())
 
     def act(self, observation: dict[str, Any], record: Step) -> object:
@@ -62,12 +76,16 @@ class ChatModelPolicy(Policy):
         while messages:
             try:
                 reply = self._endpoint.complete(
-                    messages, self._options, TOKEN_DETAILS, self._is_outdated
+                    messages, self._options, self._wishes, self._is_outdated
                 )
             except PromptTooLong as error:
                 cause = f"even the shortest prompt is too long: {error}"
                 messages = conversation.shorter()
                 continue
+            if self._wants_ids and not (
+                reply.call.prompt_token_ids and reply.call.response_token_ids
+            ):
+                _warn_of_missing_ids(self._endpoint.base_url)
             record.prompt_shortened = conversation.shortened
             action = conversation.action(reply.text, reply.finish_reason == "length")
             return Decision(action, calls=[replace(reply.call, messages=messages)])

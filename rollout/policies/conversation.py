@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
 from typing import Any
 
 from PIL import Image
@@ -152,13 +153,21 @@ class Conversation:
         try:
             known = re.findall(r"^(\w+)\(", self._platform.actions, re.MULTILINE)
             return "\n".join(map(str, parse_calls(answer, known)))
-        except ActionError:
+        except ActionError as error:
+            if re.search(
+                "end_episode|mouse_triple_click", answer
+            ):  # which the prompt does not offer
+                return str(Call("invalid_reply", (str(error),)))
             return answer  # the environment tells the model what is wrong with it
 
 
 def _platform(backend: str | Platform) -> Platform:
     if isinstance(backend, Platform):
         return backend
+    if find_spec("rollout.backends") is None:
+        raise ConfigError(
+            "the client knows a task's actions from its server. Use session.conversation()."
+        )
     from rollout.backends.registry import find_backend
     from rollout.config.schema import EnvConfig
 

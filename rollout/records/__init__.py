@@ -1,1 +1,1 @@
-"""What model calls become: plain messages, and sequences of tokens to train on."""
+"""What is made of a record before it is kept: plain messages, token sequences, no secrets."""

@@ -25,6 +25,9 @@ def plain_decision(answer: Any, pictures: dict[str, str]) -> Decision:
         answer = Decision(*answer)
     if not isinstance(answer, Decision):
         return Decision(answer)
+    parts = answer.info if isinstance(answer.info, list | tuple) else [answer.info]
+    if any(isinstance(each, ModelCall) for each in parts):
+        raise TypeError("a ModelCall is not info. Write Decision(action, calls=[call]).")
     calls = [answer.calls] if isinstance(answer.calls, ModelCall) else answer.calls
     return Decision(answer.action, _plain(answer.info), [_call(x, pictures) for x in calls])
 
@@ -34,7 +37,7 @@ def _call(call: ModelCall, pictures: dict[str, str]) -> ModelCall:
         raise TypeError(f"a Decision's calls are rollout.ModelCall objects, not {call!r:.80}")
     if not isinstance(usage := _plain(call.usage), dict | None):
         raise TypeError(f"a ModelCall's usage is a dict, not {call.usage!r:.80}")
-    return ModelCall(
+    plain = ModelCall(
         messages=call.messages and plain_messages(call.messages, pictures),
         response=None if call.response is None else storable(str(call.response)),
         reasoning=None if call.reasoning is None else storable(str(call.reasoning)),
@@ -43,6 +46,10 @@ def _call(call: ModelCall, pictures: dict[str, str]) -> ModelCall:
         logprobs=_numbers(_LOGPROBS, call, "logprobs"),
         usage=usage,
     )
+    ids, logprobs = plain.response_token_ids, plain.logprobs
+    if ids and logprobs and len(ids) != len(logprobs):
+        raise ValueError(f"a ModelCall has {len(logprobs)} logprobs for {len(ids)} sampled tokens")
+    return plain
 
 
 def _numbers(kind: TypeAdapter[Any], call: ModelCall, name: str) -> Any:

@@ -14,6 +14,7 @@ Messages = list[dict[str, Any]]
 #: Stands for the step's own screenshot in the `messages` column.
 OWN_SCREENSHOT = "step:screenshot"
 #: Where the chat formats of OpenAI and of Hugging Face hold a picture.
+_PICTURE_TYPES = ("image", "image_url", "input_image")
 _PICTURE_KEYS = ("url", "image", "image_url")
 _DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,")
 
@@ -28,6 +29,20 @@ def content_of(url: str) -> bytes:
 
 def image_part(url: str) -> dict[str, Any]:
     return {"type": "image_url", "image_url": {"url": url}}
+
+
+def processor_part(part: dict[str, Any]) -> dict[str, Any]:
+    """A part of a message as Hugging Face's processors take it, with a PIL image."""
+    from PIL import Image
+
+    if part["type"] != "image_url":
+        return part
+    url = part["image_url"]["url"]
+    is_inline = _DATA_URL.match(url)
+    return {
+        "type": "image",
+        "image": Image.open(io.BytesIO(content_of(url))).convert("RGB") if is_inline else url,
+    }
 
 
 def address_of(url: str) -> str:
@@ -46,14 +61,25 @@ def as_png(picture: Any) -> bytes:
     return buffer.getvalue()
 
 
-def map_pictures(value: Any, change: Callable[[Any], Any], key: object = None) -> Any:
+def map_pictures(value: Any, change: Callable[[Any], Any]) -> Any:
     """A copy of messages in which each picture has been through `change`, in order."""
-    if isinstance(value, dict):
-        return {name: map_pictures(each, change, name) for name, each in value.items()}
     if isinstance(value, list | tuple):
         return [map_pictures(each, change) for each in value]
-    is_picture = isinstance(value, str) or hasattr(value, "__array_interface__")
-    return change(value) if is_picture and key in _PICTURE_KEYS else value
+    if not isinstance(value, dict):
+        return value
+    if isinstance(kind := value.get("type"), str) and kind in _PICTURE_TYPES:
+        return _map_part(value, change)
+    return {key: map_pictures(each, change) for key, each in value.items()}
+
+
+def _map_part(part: dict[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
+    mapped = dict(part)
+    for key in filter(part.__contains__, _PICTURE_KEYS):
+        if isinstance(held := part[key], dict):
+            mapped[key] = _map_part(held, change)
+        elif isinstance(held, str) or hasattr(held, "__array_interface__"):
+            mapped[key] = change(held)
+    return mapped
 
 
 def pictures_in(messages: Messages | None) -> list[str]:

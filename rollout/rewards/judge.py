@@ -90,4 +90,6 @@ class ModelJudge(AbstractReward, discriminator="model-judge"):
                     raise EpisodeFailure(FailureKind.MODEL, str(error)) from None
                 room //= 2
             except EpisodeFailure as error:
-                raise type(error)(error.kind, f"the judge: {error.message}", error.cause) from None
+                raise EpisodeFailure(
+                    error.kind, f"the judge: {error.message}", error.cause
+                ) from None

@@ -21,11 +21,11 @@ from rollout.cluster.scaling import capacity
 from rollout.config.schema import RunConfig
 from rollout.episodes.plan import Plan
 from rollout.errors import ConfigError, RunAborted
+from rollout.records.secrets import without_secrets
 from rollout.rllib import compat
 from rollout.rllib.algorithms import algorithm_config
 from rollout.store import lock
 from rollout.store.location import Location
-from rollout.store.secrets import without_secrets
 from rollout.store.writer import differences
 
 Progress = dict[str, float]

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from rollout.errors import ConfigError
-from rollout.store.secrets import without_secrets
+from rollout.records.secrets import without_secrets
 
 _PARTIAL = ".partial-"
 

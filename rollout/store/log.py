@@ -6,8 +6,8 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
+from rollout.records.secrets import hide_in_text
 from rollout.store.location import Location
-from rollout.store.secrets import hide_in_text
 from rollout.text import storable
 from rollout.types import Episode
 

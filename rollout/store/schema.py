@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from rollout.records.secrets import without_credentials, without_secrets
 from rollout.store.calls import stored_calls
-from rollout.store.secrets import without_credentials, without_secrets
 from rollout.types import Episode, Status, Step
 
 _FAILURE = pa.struct(

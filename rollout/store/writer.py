@@ -17,19 +17,19 @@ import yaml
 from rollout.config.schema import FORMAT_VERSION, RunConfig
 from rollout.config.textfile import read_text
 from rollout.errors import ConfigError
+from rollout.records.secrets import without_secrets
 from rollout.store import lock, schema
 from rollout.store.damage import check_whole
 from rollout.store.location import Location
 from rollout.store.log import RunLog
 from rollout.store.reader import CONFIG, FAILED, RunReader
-from rollout.store.secrets import without_secrets
 from rollout.types import Episode, Status, StopReason
 
 logger = logging.getLogger("rollout")
 _TEMPLATE = "template.jinja"
 #: Keys that say where and how fast a run goes, not what it measures. They may change on resume.
 _OPERATIONAL = (
-    "format_version output seeds retry_failed ray limits sweep "
+    "format_version output seeds retry_failed ray limits serve sweep "
     "train.iterations train.target_success train.checkpoint_every train.envs train.evaluate "
     "browser.actors browser.cpus_per_actor browser.executable browser.recycle_episodes "
     "browser.max_downloads browser.max_download_mb "

@@ -23,11 +23,16 @@ def config_keys(model=RunConfig):
 def surface():
     def members(name):
         thing = getattr(rollout, name)
-        own = vars(thing).items() if inspect.isclass(thing) else ()
+        ours = [x for x in getattr(thing, "__mro__", ()) if x.__module__.startswith("rollout")]
+        own = [item for each in ours[::-1] for item in vars(each).items()]
         public = {x: y for x, y in own if not x.startswith(("_", "model_"))}
         yield from (f"{name}.{x}" for x in {*public, *getattr(thing, "__dataclass_fields__", ())})
         for label, each in {"": thing, **public}.items():
-            if inspect.isfunction(each) or each is rollout.Pool:
+            if inspect.isfunction(each) or each in (
+                rollout.Pool,
+                rollout.RemotePool,
+                rollout.Conversation,
+            ):
                 arguments = set(inspect.signature(each).parameters) - {"self"}
                 yield from (f"{name}.{label}({x})".replace(".(", "(") for x in arguments)
 

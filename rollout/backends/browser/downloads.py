@@ -6,7 +6,7 @@ from typing import Any
 from rollout.backends.browser.devtools import DevTools, Json
 from rollout.backends.browser.tab import Tab
 from rollout.config.schema import BrowserConfig
-from rollout.store.secrets import without_secrets
+from rollout.records.secrets import without_secrets
 
 
 class Downloads:

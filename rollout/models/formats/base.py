@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from typing import Any
 
 from rollout.errors import ActionError
 
@@ -23,6 +24,8 @@ class ReplyFormat(ABC):
     screenshots = 3
     #: Coordinates run from 0 to this across the screen. None: they are the picture's pixels.
     grid: int | None = None
+    #: Added to each request, unless the server refuses it.
+    request: dict[str, Any] = {}
 
     def __init__(self, is_phone: bool) -> None:
         self.is_phone = is_phone

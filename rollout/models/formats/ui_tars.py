@@ -52,6 +52,8 @@ class UiTars(ReplyFormat):
     min_pixels, max_pixels = 100 * 28**2, 16384 * 28**2
     screenshots = 5
     grid: int | None = 1000
+    # Its box tokens are special ones. Without them, no later prompt would extend this reply.
+    request = {"skip_special_tokens": False}
 
     @property
     def _actions(self) -> dict[str, str]:

@@ -13,6 +13,7 @@ import rollout
 from rollout import Decision, ModelCall
 from rollout.cli.export import export_command
 from rollout.cli.run import run_command
+from rollout.records.decisions import plain_decision
 from rollout.records.messages import data_url, image_part, pictures_in
 from rollout.records.trajectory import EPISODE_KEYS, trajectories
 from tests.support.model_server import ModelServer, completion, refusal
@@ -217,3 +218,42 @@ def test_a_full_context_truncates_and_is_scored():
         5,
     )
     assert len(server.seen) == 3
+
+
+@pytest.mark.parametrize(
+    ("refused", "reason"),
+    [
+        (refusal(400, "At most 1 image(s) may be provided in one prompt."), "context_full"),
+        (refusal(500, "Context size has been exceeded."), "task_done"),
+    ],
+)
+def test_a_limit_on_pictures_is_scored_and_a_full_cache_is_waited_out(refused, reason):
+    with ModelServer("noop(0)", refused, "click('1')") as server:
+        (episode,) = rollout.run(config({**server.policy, "context": "append"}))
+    assert (episode.stop_reason, episode.attempts) == (reason, 1)
+
+
+def test_a_model_cannot_claim_a_full_context_or_void_its_episode_through_the_judge():
+    with (
+        ModelServer("end_episode('context_full')", "click('1')") as server,
+        ModelServer(refusal(400, "filtered")) as x,
+    ):
+        judge = {"reward_components": [{"type": "model-judge", "options": x.policy}]}
+        (episode,) = rollout.run(config(server.policy, reward_function=judge))
+    assert "Unknown action" in episode.steps[0].action_error and episode.broke_environment
+
+
+def test_only_a_picture_part_is_a_picture():
+    tool_call = {"type": "function", "function": {"name": "goto", "arguments": {"url": "http://a"}}}
+    assert pictures_in([{"tool_calls": [tool_call]}, {"content": [image_part("http://b")]}]) == [
+        "http://b"
+    ]
+
+
+def test_mistakes_in_a_decision_are_not_stored_silently():
+    with pytest.raises(TypeError, match="calls="):
+        plain_decision(Decision("noop(0)", [ModelCall()]), {})
+    with pytest.raises(ValueError, match="1 logprobs for 2"):
+        plain_decision(
+            Decision("noop(0)", calls=[ModelCall(response_token_ids=[1, 2], logprobs=[0])]), {}
+        )

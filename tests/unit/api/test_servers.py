@@ -199,3 +199,15 @@ def test_groups_with_equal_rewards_are_skipped_and_counted(tmp_path):
         with pytest.raises(CancelledError, match="skipped"):
             uniform.result()
     assert len(pd.read_parquet(tmp_path / "episodes")) == 4
+
+
+def test_a_session_in_a_pause_keeps_its_deadline_and_the_version_that_it_saw():
+    with rollout.Pool(config("random"), actors(1)) as pool, pool.session(TASK) as session:
+        pool.pause()
+        time.sleep(0.3)
+        session.reset(0)
+        with pytest.raises(TimeoutError):
+            pool.session(TASK, wait_s=0.2).reset(0)
+        pool.policy_version = 7
+        assert session.step("click('1')")[0]["elapsed_time"] >= 0
+        assert session.episode.steps[0].policy_version == 0

@@ -7,9 +7,9 @@ from rollout import ConfigError, Episode, Step
 from rollout.config.schema import RunConfig
 from rollout.episodes.ledger import Ledger
 from rollout.episodes.plan import load_plan
+from rollout.records.secrets import without_credentials
 from rollout.store.location import Location
 from rollout.store.reader import RunReader
-from rollout.store.secrets import without_credentials
 from rollout.store.writer import RunWriter
 from rollout.types import EpisodeSpec, Status
 

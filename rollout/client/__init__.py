@@ -1,0 +1,1 @@
+"""What a trainer needs to reach `rollout serve`. It imports neither Ray nor Playwright."""

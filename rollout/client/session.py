@@ -1,0 +1,105 @@
+"""A session on a server, over OpenEnv's WebSocket."""
+
+import contextlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import websocket
+
+from rollout.client import wire
+from rollout.client.base import BaseSession, Started, Stepped
+from rollout.errors import Cause, EpisodeFailure, FailureKind
+from rollout.text import as_json
+from rollout.types import Decision, Platform, StopReason
+
+_CONNECT_S = 30.0
+#: The server keeps the real deadlines. This one catches a server that has frozen or vanished.
+_SILENCE_S = 120.0
+
+
+class RemoteSession(BaseSession):
+    """It holds an actor from each `reset` until that episode ends."""
+
+    def __init__(
+        self, url: str, headers: Mapping[str, str], problem: wire.Json, platform: Platform
+    ) -> None:
+        super().__init__()
+        self._url, self._headers = url.replace("http", "ws", 1) + "/ws", dict(headers)
+        self._problem, self._known_platform = problem, platform
+        self._socket: Any = None
+        self._is_under_way = False
+
+    def _reset(self, seed: int | None) -> Started:
+        self.episode = None
+        data = {**self._problem, "seed": seed, "records": True}
+        try:
+            return self._show(self._exchange("reset", data))
+        except ConnectionError:  # perhaps it was dropped while idle, and no action is repeated
+            return self._show(self._exchange("reset", data))
+
+    def _step(self, decision: Decision) -> Stepped:
+        if not self._is_under_way:
+            raise RuntimeError("there is no episode under way: call reset() first")
+        data = {"action_str": decision.action, "info": decision.info, "calls": decision.calls}
+        try:
+            reply = self._exchange("step", data)
+        except ConnectionError as error:
+            raise EpisodeFailure(FailureKind.NODE, str(error), Cause.MACHINE) from None
+        observation, info = self._show(reply)
+        return observation, reply["reward"], reply["terminated"], reply["truncated"], info
+
+    def _platform(self) -> Platform:
+        return self._known_platform
+
+    def _release(self) -> None:
+        self._is_under_way = False
+        socket, self._socket = self._socket, None
+        if socket:
+            with contextlib.suppress(OSError, websocket.WebSocketException):
+                socket.abort()
+            socket.shutdown()
+
+    def _show(self, reply: wire.Json) -> Started:
+        self._is_under_way = not reply["done"]
+        self.observation, info = wire.read_observation(reply["observation"]), reply["metadata"]
+        if reason := info.get("stop_reason"):
+            info["stop_reason"] = StopReason(reason)
+        return self.observation, info
+
+    def _exchange(self, kind: str, data: wire.Json) -> wire.Json:
+        text = as_json({"type": kind, "data": data}).encode()
+        if len(text) > wire.MAX_MESSAGE_BYTES:
+            raise ValueError(
+                f"a step may send {wire.MAX_MESSAGE_BYTES >> 20} MB. Leave out the calls' messages."
+            )
+        try:
+            socket = self._socket = self._socket or self._connect()
+            socket.send(text)
+            answer = json.loads(socket.recv())
+        except (OSError, websocket.WebSocketException, ValueError) as error:
+            self._release()
+            if self._closed:
+                raise RuntimeError("the session is closed") from None
+            raise ConnectionError(f"the connection to {self._url} failed: {error}") from None
+        reply: wire.Json = answer["data"]
+        if "episode" in reply:
+            self.episode = wire.read_episode(reply["episode"])
+        if answer["type"] == "error":
+            self._is_under_way &= "kind" not in reply
+            raise wire.read_error(reply)
+        return reply
+
+    def _connect(self) -> Any:
+        if self._closed:
+            raise OSError("closed")
+        socket = websocket.create_connection(
+            self._url,
+            _CONNECT_S,
+            header=self._headers,
+            suppress_origin=True,
+            skip_utf8_validation=True,
+            http_no_proxy=["*"],
+        )
+        socket.settimeout(_SILENCE_S)  # the server pings meanwhile
+        return socket

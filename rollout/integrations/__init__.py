@@ -1,0 +1,1 @@
+"""Adapters for trainers. Each works on a `Pool` or a `RemotePool`."""

@@ -1,0 +1,191 @@
+"""Plays a batch of episodes with a model that samples for many prompts at a time."""
+
+import queue
+from collections import deque
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+from rollout.errors import ConfigError, EpisodeFailure
+from rollout.policies.conversation import CONTEXT_FULL
+from rollout.records.messages import Messages, pictures_in
+from rollout.types import Episode
+
+#: From prompts' ids to the replies' ids, and their logprobs if there are any.
+Generate = Callable[[list[list[int]]], tuple[list[list[int]], list[list[float]] | None]]
+_MOST_AT_ONCE = 256
+#: Stands for the reply while the text that follows it is rendered.
+_REPLY = "\ue000reply\ue000"
+
+
+@dataclass
+class Played:
+    """One episode as one sequence. The sampled tokens are kept, and never tokenised again."""
+
+    prompt_ids: list[int] = field(default_factory=list)
+    completion_ids: list[int] = field(default_factory=list)
+    #: 1 for the tokens of `completion_ids` that were sampled.
+    mask: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+    #: None if a lost connection left no record.
+    episode: Episode | None = None
+
+    @property
+    def ids(self) -> list[int]:
+        return self.prompt_ids + self.completion_ids
+
+    def extend(self, ids: list[int], sampled: bool, logprobs: list[float] | None = None) -> None:
+        self.completion_ids += ids
+        self.mask += [int(sampled)] * len(ids)
+        self.logprobs += logprobs or [0.0] * len(ids)
+
+
+def group_rewards(
+    problems: Sequence[Hashable], episodes: Sequence[Episode | None]
+) -> list[float | None]:
+    """As in a pool: one that broke its environment ranks with the worst of its problem's, and one
+    that a fault took has no reward."""
+    worst: dict[Hashable, float] = {}
+    for problem, episode in zip(problems, episodes, strict=True):
+        if episode and episode.total_reward is not None:
+            worst[problem] = min(episode.total_reward, worst.get(problem, episode.total_reward))
+
+    def reward(problem: Hashable, episode: Episode | None) -> float | None:
+        if episode is None or episode.total_reward is not None:
+            return episode.total_reward if episode else None
+        return worst.get(problem) if episode.broke_environment else None
+
+    return list(map(reward, problems, episodes))
+
+
+@dataclass
+class BatchPlayer:
+    """The model and the tokenizer are used on the caller's thread only. Resets and steps run
+    beside it, and episodes beyond the pool's actors start as earlier ones end."""
+
+    pool: Any
+    tokenizer: Any
+    generate: Generate
+    #: For `session.conversation`.
+    options: Mapping[str, Any]
+    #: For a whole sequence, up to the start of its last reply.
+    max_tokens: int
+    template_options: Mapping[str, Any] = field(default_factory=dict)
+
+    def play(self, problems: Sequence[tuple[str, int]]) -> list[Played]:
+        most = [self.pool.max_sessions(task) or _MOST_AT_ONCE for task in {x for x, _ in problems}]
+        members = [_Member(self, *problem) for problem in problems]
+        waiting, room = deque(members), max(1, min(_MOST_AT_ONCE, *most))
+        arrivals: queue.SimpleQueue[tuple[_Member, Future[Any]]] = queue.SimpleQueue()
+        resetting: set[_Member] = set()
+        stepping: set[_Member] = set()
+        ready: list[_Member] = []
+
+        def start(member: _Member, among: set[_Member], *call: Any) -> None:
+            among.add(member)
+            threads.submit(*call).add_done_callback(lambda done: arrivals.put((member, done)))
+
+        with ThreadPoolExecutor(room) as threads:
+            try:
+                while waiting or resetting or stepping or ready:
+                    while waiting and len(resetting) + len(stepping) + len(ready) < room:
+                        member = waiting.popleft()
+                        start(member, resetting, member.session.reset, member.seed)
+                    try:
+                        # A reset is not waited for long: another trainer may hold the actors.
+                        patience_s = None if stepping or not ready else 0.5 * bool(resetting)
+                        member, done = arrivals.get(timeout=patience_s)
+                    except queue.Empty:
+                        for member, decision in self._decide(ready):
+                            start(member, stepping, member.session.step, decision)
+                        ready = []
+                        continue
+                    resetting.discard(member)
+                    stepping.discard(member)
+                    if not member.goes_on_after(done):
+                        member.session.close()
+                    elif member.add_observation():
+                        ready.append(member)
+                    else:
+                        start(member, stepping, member.session.step, CONTEXT_FULL)
+            finally:
+                for member in members:
+                    member.session.close()
+        return [member.played for member in members]
+
+    def _decide(self, members: list["_Member"]) -> list[tuple["_Member", Any]]:
+        replies, logprobs = self.generate([member.played.ids for member in members])
+        return [
+            (member, member.add_reply(list(replies[index]), logprobs[index] if logprobs else None))
+            for index, member in enumerate(members)
+        ]
+
+
+class _Member:
+    """One episode of a batch."""
+
+    def __init__(self, player: BatchPlayer, task: str, seed: int) -> None:
+        self._player, self._tokenizer, self.seed = player, player.tokenizer, seed
+        self.session = player.pool.session(task)
+        self._conversation = self.session.conversation(**player.options, context="append")
+        self.played = Played()
+
+    def goes_on_after(self, call: Future[Any]) -> bool:
+        try:
+            call.result()
+        except EpisodeFailure:
+            self.played.episode = self.session.episode
+            return False
+        self.played.episode = self.session.episode
+        return self.session.episode is None
+
+    def add_observation(self) -> bool:
+        """False if it does not fit."""
+        messages, played = self._conversation.messages(self.session.observation), self.played
+        if pictures_in(messages):
+            raise ConfigError(
+                "TRL's rollout_func cannot train on pictures. Use environment_factory."
+            )
+        if not played.prompt_ids:
+            played.prompt_ids = self._encode(self._render(messages))
+            if len(played.prompt_ids) > self._player.max_tokens:
+                raise ConfigError(
+                    f"a first prompt has {len(played.prompt_ids)} tokens. Raise max_tokens."
+                )
+            return True
+        stand_ins = [{"role": "user", "content": "."}, {"role": "assistant", "content": _REPLY}]
+        text = self._render([*stand_ins, messages[-1]])
+        ids = self._encode(text.partition(_REPLY)[2])
+        ids = ids[1:] if ids[:1] == played.completion_ids[-1:] and self._has_ended else ids
+        if len(played.ids) + len(ids) > self._player.max_tokens:
+            return False
+        played.extend(ids, sampled=False)
+        return True
+
+    def add_reply(self, ids: list[int], logprobs: list[float] | None) -> Any:
+        prompt_ids = self.played.ids
+        self.played.extend(ids, True, logprobs)
+        return self._conversation.decision(
+            self._tokenizer.decode(ids, skip_special_tokens=True),
+            cut_off=not self._has_ended,
+            prompt_token_ids=prompt_ids,
+            response_token_ids=ids,
+            logprobs=logprobs,
+        )
+
+    @property
+    def _has_ended(self) -> bool:
+        """The last reply closed with an end token, and not at the token limit."""
+        return bool({*self.played.completion_ids[-1:]} & {*self._tokenizer.all_special_ids})
+
+    def _render(self, messages: Messages) -> str:
+        options = {
+            "tokenize": False,
+            "add_generation_prompt": True,
+            **self._player.template_options,
+        }
+        return str(self._tokenizer.apply_chat_template(messages, **options))
+
+    def _encode(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False))

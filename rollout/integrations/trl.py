@@ -1,0 +1,110 @@
+"""The two hooks of TRL's `GRPOTrainer`: `rollout_func` and `environment_factory`."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rollout.errors import ConfigError
+from rollout.integrations.batch import BatchPlayer, Generate, Played, group_rewards
+from rollout.integrations.trl_tools import environment_factory
+
+__all__ = ["RolloutFunc", "environment_factory", "rows"]
+
+
+def rows(
+    tasks: Iterable[str], seeds: Iterable[int], conversational: bool = False
+) -> list[dict[str, Any]]:
+    """A row for each task and seed. `environment_factory` needs them conversational."""
+    tasks = list(tasks)
+    empty = [{"role": "user", "content": ""}]
+    return [
+        {
+            "prompt": empty if conversational else json.dumps([task, seed]),
+            "task": task,
+            "seed": seed,
+        }
+        for seed in seeds
+        for task in tasks
+    ]
+
+
+class RolloutFunc:
+    """Give it as `rollout_func`, and its `reward` as a reward function. It is for text models.
+
+    An episode is truncated when its sequence passes `max_tokens`. TRL's `max_completion_length`
+    limits each reply. The options are those of a `Conversation`, whose context is `append`.
+    """
+
+    def __init__(self, pool: Any, max_tokens: int = 8192, **options: Any) -> None:
+        if options.pop("context", "append") != "append":
+            raise ConfigError("TRL takes one sequence for an episode, so `context` is append.")
+        self._pool, self._max_tokens, self._options = pool, max_tokens, options
+
+    def __call__(self, prompts: Sequence[Any], trainer: Any) -> dict[str, Any]:
+        _check_samples_alone(trainer)
+        problems = list(map(_problem, prompts))
+        tokenizer = getattr(trainer.processing_class, "tokenizer", trainer.processing_class)
+
+        def generate(prompt_ids: list[list[int]]) -> Any:
+            # TRL has no public way to sample, and this one serves transformers and vLLM alike.
+            return trainer._generate_single_turn(prompt_ids, None, {}, 1)[:2]
+
+        played = self.play(problems, tokenizer, generate, **trainer.chat_template_kwargs)
+        rewards = group_rewards(problems, [each.episode for each in played])
+        for each, reward in zip(played, rewards, strict=True):
+            if reward is None:
+                each.mask = [0] * len(each.mask)
+            if not each.completion_ids:  # its reset failed
+                each.prompt_ids = each.prompt_ids or [tokenizer.eos_token_id]
+                each.extend([tokenizer.eos_token_id], sampled=False)
+        return {
+            "prompt_ids": [each.prompt_ids for each in played],
+            "completion_ids": [each.completion_ids for each in played],
+            "logprobs": [each.logprobs for each in played] if trainer.use_vllm else None,
+            "env_mask": [each.mask for each in played],
+            "episode_reward": rewards,
+            "episode_success": [each.episode and each.episode.success for each in played],
+        }
+
+    def play(
+        self,
+        problems: Sequence[tuple[str, int]],
+        tokenizer: Any,
+        generate: Generate,
+        **template_options: Any,
+    ) -> list[Played]:
+        """Each task and seed once, with any sampler, as for an evaluation."""
+        player = BatchPlayer(
+            self._pool, tokenizer, generate, self._options, self._max_tokens, template_options
+        )
+        return player.play(problems)
+
+    @staticmethod
+    def reward(episode_reward: list[float | None], **others: Any) -> list[float | None]:
+        """None for an episode that a fault took, which TRL then leaves out."""
+        return episode_reward
+
+
+def _problem(prompt: Any) -> tuple[str, int]:
+    try:
+        task, seed = json.loads(prompt)
+        return task, int(seed)
+    except (TypeError, ValueError):
+        raise ConfigError(
+            f"a prompt names a task and a seed, and {prompt!r:.80} does not. Make the data set "
+            "with rollout.integrations.trl.rows()."
+        ) from None
+
+
+def _check_samples_alone(trainer: Any) -> None:
+    """Episodes differ in length, so processes that have to sample together would hang."""
+    args = trainer.args
+    shares_vllm = trainer.use_vllm and (
+        args.vllm_mode == "server" or args.vllm_tensor_parallel_size > 1
+    )
+    is_sharded = not trainer.use_vllm and (trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled)
+    if trainer.accelerator.num_processes > 1 and (shares_vllm or is_sharded):
+        raise ConfigError(
+            "with several processes, each has to sample by itself. Use vllm_mode=colocate with a "
+            "tensor parallel size of 1, or use environment_factory."
+        )

@@ -1,0 +1,185 @@
+"""Episodes as the tools of TRL's `environment_factory`, with pictures."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from rollout.errors import ConfigError, EpisodeFailure
+from rollout.integrations.batch import group_rewards
+from rollout.records.messages import processor_part
+
+Content = str | list[dict[str, Any]]
+_OVER = "The episode is over. Call no more tools."
+
+
+def environment_factory(
+    pool: Any, format: str = "calls", **options: Any
+) -> Callable[[], "Environment"]:
+    """The model's tool is `act` for the format `calls`, and `computer_use` for Qwen's formats.
+
+    The options are those of a `Conversation`.
+    """
+    if format not in ("calls", "qwen2.5-vl", "qwen3-vl"):
+        raise ConfigError("TRL parses tool calls, so `format` is calls, qwen2.5-vl or qwen3-vl.")
+    batch = _Batch(pool, {**options, "format": format, "context": "append"})
+    kind = CallsEnvironment if format == "calls" else QwenEnvironment
+    return lambda: kind(batch)
+
+
+class _Batch:
+    """The environments that TRL has reset since it last asked for rewards."""
+
+    def __init__(self, pool: Any, options: dict[str, Any]) -> None:
+        self.pool, self.options = pool, options
+        self._members: list[Environment] = []
+        self._rewards: dict[Environment, float | None] = {}
+
+    def join(self, member: "Environment", task: str) -> None:
+        if self._rewards or member in self._members:
+            self._close()
+        most = self.pool.max_sessions(task)
+        if most is not None and len(self._members) >= most:
+            self._close()
+            raise ConfigError(
+                f"this batch needs more than {most} sessions at once, which is all that there can "
+                "be. Raise browser.actors or android.actors, or lower TRL's generation_batch_size."
+            )
+        self._members.append(member)
+
+    def reward_of(self, member: "Environment") -> float | None:
+        if not self._rewards:
+            for each in self._members:
+                each._end()
+            problems = [each._problem for each in self._members]
+            rewards = group_rewards(problems, [each._session.episode for each in self._members])
+            self._rewards = dict(zip(self._members, rewards, strict=True))
+        return self._rewards[member]
+
+    def _close(self) -> None:
+        for each in self._members:
+            each._session.close()
+        self._members, self._rewards = [], {}
+
+
+class Environment:
+    """TRL makes a tool of every other public method, so the helpers are private."""
+
+    def __init__(self, batch: _Batch) -> None:
+        self._batch = batch
+        self._is_over = self._is_stepping = False
+        self._error: Exception | None = None
+
+    def reset(self, task: str, seed: int, **row: Any) -> Content:
+        self._problem, self._session = (task, seed), self._batch.pool.session(task)
+        self._conversation = self._session.conversation(**self._batch.options)
+        self._batch.join(self, task)
+        self._is_over = False
+        try:
+            self._session.reset(seed)
+        except EpisodeFailure:
+            return self._over()
+        return self._show(self._introduction())
+
+    def get_reward(self) -> float | None:
+        """None for an episode that a fault took, which TRL then leaves out."""
+        return self._batch.reward_of(self)
+
+    async def _take(self, reply: str) -> Content:
+        if self._is_over:
+            return _OVER
+        if self._is_stepping:  # TRL runs the calls of one reply together
+            return "Make one call at a time."
+        self._is_stepping = True
+        try:
+            await self._session.astep(self._conversation.decision(reply))
+        except EpisodeFailure:
+            return self._over()
+        except Exception as error:  # TRL would show it to the model, and go on
+            self._error = error
+            return self._over()
+        return self._over() if self._session.episode else self._show()
+
+    def _end(self) -> None:
+        """A model that calls no more tools has finished, and the task scores what it did."""
+        error, self._error = self._error, None
+        try:
+            if not self._is_over:
+                self._session.step("end_episode('success')")
+        except EpisodeFailure:
+            pass
+        self._over()
+        if error:
+            raise error
+
+    def _over(self) -> str:
+        self._is_over = True
+        self._session.close()
+        return _OVER
+
+    def _introduction(self) -> str:
+        return ""
+
+    def _show(self, introduction: str = "") -> Content:
+        self._is_stepping = False
+        content = self._conversation.messages(self._session.observation)[-1]["content"]
+        if isinstance(content, str):
+            return introduction + content
+        return [{"type": "text", "text": introduction}] * bool(introduction) + list(
+            map(processor_part, content)
+        )
+
+
+class CallsEnvironment(Environment):
+    async def act(self, action: str) -> Content:
+        """Take an action on the screen.
+
+        Args:
+            action: One of the listed actions, such as click('12').
+
+        Returns:
+            The screen after it.
+        """
+        return await self._take(str(action))
+
+    def _introduction(self) -> str:
+        actions = self._session._platform().actions
+        return f"Reach the goal with the tool `act`. Its actions are:\n{actions}\n\n"
+
+
+class QwenEnvironment(Environment):
+    async def computer_use(
+        self,
+        action: str,
+        coordinate: list[float] | None = None,
+        keys: list[str] | None = None,
+        text: str | None = None,
+        pixels: float | None = None,
+        time: float | None = None,
+        status: str | None = None,
+    ) -> Content:
+        """Use the mouse or the keyboard.
+
+        Args:
+            action: One of key, type, mouse_move, left_click, right_click, middle_click,
+                double_click, triple_click, left_click_drag, scroll, hscroll, wait, answer and
+                terminate.
+            coordinate: [x, y], from the top left corner.
+            keys: For key.
+            text: For type and answer.
+            pixels: For scroll. Positive is up.
+            time: Seconds, for wait.
+            status: For terminate: success or failure.
+
+        Returns:
+            The screen after it.
+        """
+        given = {"action": action, "coordinate": coordinate, "keys": keys, "text": text}
+        given |= {"pixels": pixels, "time": time, "status": status}  # type: ignore[dict-item]
+        arguments = {name: value for name, value in given.items() if value is not None}
+        call = json.dumps({"name": "computer_use", "arguments": arguments})
+        return await self._take(f"<tool_call>\n{call}\n</tool_call>")
+
+    def _introduction(self) -> str:
+        if self._session._platform().is_phone:
+            raise ConfigError("computer_use is for the browser. On Android, use format=calls.")
+        return ""

@@ -1,0 +1,159 @@
+"""An agent loop for verl. It plays on `rollout serve`, and samples through verl's own servers."""
+
+import logging
+import time
+import uuid
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopOutput
+
+from rollout.client.pool import RemotePool
+from rollout.client.session import RemoteSession
+from rollout.errors import Cause, ConfigError, EpisodeFailure
+from rollout.policies.conversation import CONTEXT_FULL
+from rollout.records.messages import Messages, processor_part
+
+logger = logging.getLogger("rollout")
+#: For each task, the lowest total so far in this process.
+_lowest: dict[str, float] = {}
+_pool_at = cache(RemotePool)
+
+
+class RolloutAgentLoop(AgentLoopBase):  # type: ignore[misc]
+    """Plays the row's `task` and `seed` as one sequence. verl builds one for each episode.
+
+    `conversation` has the options of a `Conversation`, whose context is `append`.
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        url: str = "http://127.0.0.1:8800",
+        conversation: Mapping[str, Any] | None = None,
+        retries: int = 2,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self._pool, self._retries = _pool_at(url), retries
+        self._options = {**(conversation or {}), "context": "append"}
+
+    async def run(self, sampling_params: dict[str, Any], **row: Any) -> Any:
+        """An empty list for an episode that a fault took, of which verl then stores nothing."""
+        problem = {**(row.get("extra_info") or {}), **row}
+        if not {"task", "seed"} <= problem.keys():
+            raise ConfigError("each row needs `task` and `seed`, as columns or in its extra_info.")
+        task, seed = str(problem["task"]), int(problem["seed"])
+        for _ in range(self._retries + 1):
+            with self._pool.session(task) as session:
+                try:
+                    await self._play(session, seed, sampling_params)
+                except EpisodeFailure as error:
+                    logger.warning("%s seed %d: %s (cause: %s)", task, seed, error, error.cause)
+                    if error.cause is Cause.MACHINE:
+                        continue
+                return self._output(session)
+        return []
+
+    async def _play(self, session: RemoteSession, seed: int, sampling: dict[str, Any]) -> None:
+        conversation, request_id = session.conversation(**self._options), uuid.uuid4().hex
+        observation, _ = await session.areset(seed)
+        self._messages = [_for_processor(each) for each in conversation.messages(observation)]
+        self._images = self._images_in(self._messages)
+        self._ids = await self.ct_build_initial_tokens(self._messages, images=self._images or None)
+        self._mask: list[int] = []
+        self._logprobs: list[float] | None = []
+        self._sampling_s = 0.0
+        while True:
+            prompt_ids, reply = self._ids, await self._sample(request_id, sampling)
+            text = self.tokenizer.decode(reply.token_ids, skip_special_tokens=True)
+            self._messages.append({"role": "assistant", "content": text})
+            is_whole = {*reply.token_ids[-1:]} & {*self.tokenizer.all_special_ids}
+            tokens = {"prompt_token_ids": prompt_ids, "response_token_ids": reply.token_ids}
+            decision = conversation.decision(text, not is_whole, logprobs=reply.log_probs, **tokens)
+            observation, *_ = await session.astep(decision)
+            if session.episode:
+                return
+            if not await self._add(_for_processor(conversation.messages(observation)[-1])):
+                await session.astep(CONTEXT_FULL)
+                return
+
+    async def _sample(self, request_id: str, sampling: dict[str, Any]) -> Any:
+        room, started = self.rollout_config.response_length - len(self._mask), time.monotonic()
+        reply = await self.server_manager.generate(
+            request_id=request_id,
+            prompt_ids=self._ids,
+            sampling_params={
+                **sampling,
+                "max_tokens": min(room, sampling.get("max_tokens") or room),
+            },
+            image_data=self._images or None,
+            mm_processor_kwargs=self._get_mm_processor_kwargs(),
+        )
+        self._sampling_s += time.monotonic() - started
+        has_logprobs = bool(reply.log_probs) and self._logprobs is not None
+        merged, self._mask, self._logprobs = await self.ct_merge_assistant_token(
+            self._ids,
+            reply.token_ids,
+            self._mask,
+            self._logprobs if has_logprobs else None,
+            assistant_logprobs=reply.log_probs if has_logprobs else None,
+        )
+        self._ids = merged.token_ids
+        return reply
+
+    async def _add(self, message: dict[str, Any]) -> bool:
+        """False, with nothing changed, if it leaves no room for a reply."""
+        messages = [*self._messages, message]
+        images = self._images_in([message])
+        merged, mask, logprobs = await self.ct_merge_context_msg(
+            self._messages, messages, self._ids, self._mask, self._logprobs
+        )
+        if len(mask) >= self.rollout_config.response_length:
+            return False
+        self._messages, self._images = messages, self._images + images
+        self._ids, self._mask, self._logprobs = merged.token_ids, mask, logprobs
+        return True
+
+    def _images_in(self, messages: Messages) -> list[Any]:
+        parts = (
+            x for each in messages if isinstance(each["content"], list) for x in each["content"]
+        )
+        images = [part["image"] for part in parts if part["type"] == "image"]
+        self._assert_mm_supported(bool(images))
+        return images
+
+    def _output(self, session: RemoteSession) -> Any:
+        episode = session.episode
+        if episode is None:
+            return []
+        reward = episode.total_reward
+        if reward is not None:
+            _lowest[episode.task_id] = min(reward, _lowest.get(episode.task_id, reward))
+        elif episode.broke_environment:  # a loop does not see its group, whose worst it would get
+            reward = _lowest.get(episode.task_id)
+        if reward is None:
+            return []
+        start = len(self._ids) - len(self._mask)
+        about = {"episode_id": episode.episode_id, "stop_reason": str(episode.stop_reason)}
+        return AgentLoopOutput(
+            prompt_ids=self._ids[:start],
+            response_ids=self._ids[start:],
+            response_mask=self._mask,
+            response_logprobs=self._logprobs or None,
+            multi_modal_data={"images": self._images} if self._images else {},
+            mm_processor_kwargs=self._get_mm_processor_kwargs(),
+            reward_score=reward,
+            num_turns=sum(each["role"] != "system" for each in self._messages),
+            metrics={"generate_sequences": self._sampling_s, "tool_calls": episode.env_s},
+            extra_fields={"turn_scores": [], "tool_rewards": [], **about},
+        )
+
+
+def _for_processor(message: dict[str, Any]) -> dict[str, Any]:
+    content = message["content"]
+    return {
+        **message,
+        "content": content if isinstance(content, str) else [*map(processor_part, content)],
+    }

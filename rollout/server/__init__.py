@@ -1,0 +1,1 @@
+"""`rollout serve`: a pool behind HTTP and OpenEnv's WebSocket."""

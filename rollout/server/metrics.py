@@ -1,0 +1,28 @@
+"""What `/metrics` shows."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge
+
+from rollout.types import Episode
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+
+        def gauge(name: str, meaning: str) -> Gauge:
+            return Gauge(f"rollout_{name}", meaning, registry=registry)
+
+        self.connections = gauge("connections", "Open WebSockets")
+        self.resetting = gauge("resetting_sessions", "Sessions that wait for an actor or a reset")
+        self.groups = gauge("open_groups", "Groups that are submitted and not yet acknowledged")
+        self.actors = gauge("ready_actors", "Actors whose browser or device is up")
+        self.version = gauge("policy_version", "The pool's policy version")
+        self.paused = gauge("paused", "1 while the pool is paused")
+        self._episodes = Counter(
+            "rollout_episodes", "Episodes served", ["stop_reason"], registry=registry
+        )
+        self._steps = Counter("rollout_steps", "Steps of those episodes", registry=registry)
+
+    def episode(self, episode: Episode) -> None:
+        self._episodes.labels(episode.stop_reason or "").inc()
+        self._steps.inc(len(episode.steps))

@@ -1,0 +1,133 @@
+"""Each client's groups, kept until it has acknowledged their results.
+
+A client names its queue and its groups, so a submission that is repeated is recognised. Results
+are numbered, and asking for those after a number acknowledges the ones up to it.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections import OrderedDict, deque
+from concurrent.futures import CancelledError
+
+from fastapi import HTTPException
+
+from rollout.api.future import GroupFuture
+from rollout.client import wire
+from rollout.server.messages import Poll, Submission
+from rollout.server.metrics import Metrics
+from rollout.server.pool import ServedPool
+from rollout.text import as_json
+
+_MOST_QUEUES, _REMEMBERED_NAMES = 1024, 100_000
+_RESULTS_AT_ONCE = 16
+
+
+class _Queue:
+    def __init__(self) -> None:
+        #: A hash of what each name was submitted with.
+        self.names: OrderedDict[str, int] = OrderedDict()
+        self.running: dict[str, GroupFuture] = {}
+        self.results: deque[tuple[int, str, GroupFuture]] = deque()
+        self.last_number = 0
+        self.news = asyncio.Event()
+        self.last_used = time.monotonic()
+
+
+class Queues:
+    """All of it runs on the server's event loop."""
+
+    def __init__(self, pool: ServedPool, metrics: Metrics) -> None:
+        self._pool, self._metrics = pool, metrics
+        self._queues: dict[str, _Queue] = {}
+
+    @property
+    def open_groups(self) -> int:
+        return sum(len(x.running) + len(x.results) for x in list(self._queues.values()))
+
+    def submit(self, queue_name: str, name: str, asked: Submission) -> bool:
+        """False if it had been submitted before."""
+        queue, digest = self._queues.get(queue_name) or _Queue(), hash(asked.model_dump_json())
+        queue.last_used = time.monotonic()
+        if name in queue.names:
+            if queue.names[name] != digest:
+                raise HTTPException(409, f"'{name}' is another group. Give each its own name.")
+            return False
+        if self.open_groups >= (most := self._pool.settings.max_groups):
+            raise HTTPException(
+                429, f"{most} groups are open. Take results, or raise serve.max_groups."
+            )
+        if queue_name not in self._queues and len(self._queues) >= _MOST_QUEUES:
+            raise HTTPException(
+                429, f"There are {_MOST_QUEUES} queues. Delete those that are done."
+            )
+        queue.running[name] = future = self._pool.submit_checked(asked)
+        self._queues[queue_name], queue.names[name] = queue, digest
+        if len(queue.names) > _REMEMBERED_NAMES:
+            queue.names.popitem(last=False)
+        loop = asyncio.get_running_loop()
+
+        def tell_the_loop(_: object) -> None:
+            with contextlib.suppress(RuntimeError):  # the server has stopped
+                loop.call_soon_threadsafe(self._finished, queue, name)
+
+        future.add_own_callback(tell_the_loop)
+        return True
+
+    async def results(self, queue_name: str, asked: Poll) -> str:
+        """As JSON. It waits for the first, up to `wait_s`."""
+        if (queue := self._queues.get(queue_name)) is None:
+            raise HTTPException(
+                410,
+                "This queue is unknown. The server has restarted, or serve.keep_s has passed.",
+            )
+        queue.last_used = time.monotonic()
+        while queue.results and queue.results[0][0] <= asked.after:
+            _take(queue.results.popleft()[2])
+        if not queue.results:
+            queue.news.clear()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(queue.news.wait(), asked.wait_s)
+        ready = list(queue.results)[:_RESULTS_AT_ONCE]
+        return await asyncio.to_thread(lambda: as_json([_result(*each) for each in ready]))
+
+    def cancel(self, queue_name: str, name: str) -> None:
+        if (queue := self._queues.get(queue_name)) and (future := queue.running.get(name)):
+            future.cancel()
+
+    def delete(self, queue_name: str) -> None:
+        if queue := self._queues.pop(queue_name, None):
+            for future in [*queue.running.values(), *(each[2] for each in queue.results)]:
+                if not future.cancel():
+                    _take(future)
+            queue.news.set()
+
+    def delete_abandoned(self) -> None:
+        oldest = time.monotonic() - self._pool.settings.keep_s
+        for name in [name for name, queue in self._queues.items() if queue.last_used < oldest]:
+            self.delete(name)
+
+    def _finished(self, queue: _Queue, name: str) -> None:
+        queue.last_number += 1
+        queue.results.append((queue.last_number, name, future := queue.running.pop(name)))
+        queue.news.set()
+        for episode in future.finished_episodes():
+            self._metrics.episode(episode)
+
+
+def _take(future: GroupFuture) -> None:
+    """Until then the pool holds the group, and may find it stale."""
+    with contextlib.suppress(Exception, CancelledError):
+        future.result()
+
+
+def _result(number: int, name: str, future: GroupFuture) -> wire.Json:
+    head = {"number": number, "id": name}
+    try:
+        group = future.result()
+    except CancelledError:
+        return {**head, "cancelled": True}
+    except Exception as error:
+        return {**head, "error": wire.write_error(error)}
+    episodes = [wire.write_episode(each) for each in group.episodes]
+    return {**head, "group": {**vars(group), "episodes": episodes}, "advantages": group.advantages}
