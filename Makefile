@@ -59,7 +59,7 @@ setup-dev: setup .venv/dev .venv-openenv/ready .venv-verl/ready
 # With another Ray than ours, as a trainer would have.
 .venv-verl/ready:
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-verl
-	$(call install_in,.venv-verl,verl==0.9.1 torch==2.13.0 'ray==2.55.*')
+	$(call install_in,.venv-verl,verl==0.9.1 torch==2.13.0 'ray==2.55.*' cachetools fastapi uvicorn)
 	touch $@
 
 # BrowserGym pins an old Playwright, so it gets a venv of its own.

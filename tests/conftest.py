@@ -8,6 +8,7 @@ from rollout import ConfigError
 from rollout.backends.browser.executable import find_chromium
 from tests.support import android, need
 from tests.support.android.emulator import TOOLS
+from tests.support.fake_cluster import ThreadCluster
 from tests.support.site import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -81,3 +82,19 @@ def android_sdk(stand_in_sdk):
     if not android.REAL_DEVICE:
         need((TOOLS / "ready").exists(), "adbd is not unpacked: run scripts/fetch_adbd.sh")
         need(os.geteuid() == 0, "confining adbd needs root")
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """Runs and pools get threads in place of Ray's actors."""
+    made = ThreadCluster(here=4)
+    for module in ("pool", "stream"):
+        monkeypatch.setattr(f"rollout.api.{module}.coordinating", made.coordinating)
+    monkeypatch.setattr("rollout.api.pool.share_options", lambda options: options.copy)
+    shared = {}
+    monkeypatch.setattr("rollout.cluster.ray_compat.put_shared", shared.__setitem__)
+    monkeypatch.setattr("rollout.cluster.ray_compat.get_shared", shared.get)
+    monkeypatch.setattr(
+        "rollout.cluster.ray_compat.delete_shared", lambda key: shared.pop(key, None)
+    )
+    return made

@@ -21,8 +21,9 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TASKS = ["miniwob.click-button", "miniwob.enter-text"]
 TEMPLATE = str(Path(__file__).with_name("prompt.jinja"))
 CONFIG = {"tasks": TASKS, "observation": ["axtree"], "max_steps": 2, "browser": {"actors": 8}}
-REPLY_TOKENS = 16
-ON_A_CPU = {"use_cpu": True, "bf16": False, "gradient_checkpointing": False}
+REPLY_TOKENS = 14
+FROZEN_LAYERS = 10
+ON_A_CPU = {"use_cpu": True, "bf16": False, "activation_checkpointing": False}
 QUIET = {"save_strategy": "no", "report_to": "none", "disable_tqdm": True, "logging_steps": 1}
 
 
@@ -91,11 +92,14 @@ def grpo(rollouts, model, tokenizer, steps, folder):
         **ON_A_CPU,
         **QUIET,
     )
+    # Imitation is enough for the typing task, so it gets one group in eight.
+    seeds = range(1000, 1000 + 4 * steps)
+    data = rows(TASKS[:1], seeds) + rows(TASKS[1:], seeds[::7])
     trainer = GRPOTrainer(
         model,
         reward_funcs=rollouts.reward,
         args=config,
-        train_dataset=Dataset.from_list(rows(TASKS, range(1000, 1000 + 2 * steps))),
+        train_dataset=Dataset.from_list(data),
         processing_class=tokenizer,
         rollout_func=rollouts,
     )
@@ -116,15 +120,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--examples", type=int, default=8, help="episodes of each task to imitate")
-    parser.add_argument("--steps", type=int, default=24, help="steps of GRPO")
+    parser.add_argument("--steps", type=int, default=40, help="steps of GRPO")
     parser.add_argument("--seeds", type=int, default=100, help="unseen seeds of each task")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     started = time.monotonic()
     torch.manual_seed(0)
+    torch.set_flush_denormal(True)  # the tiny gradients of a confident model are very slow
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
     model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
-    model.get_input_embeddings().requires_grad_(False)  # a fifth of the weights
+    for part in (model.get_input_embeddings(), *model.model.layers[:FROZEN_LAYERS]):
+        part.requires_grad_(False)
 
     def report(stage):
         rates = evaluate(rollouts, model, tokenizer, args.seeds)

@@ -31,34 +31,33 @@ class _Batch:
 
     def __init__(self, pool: Any, options: dict[str, Any]) -> None:
         self.pool, self.options = pool, options
-        self._members: list[Environment] = []
+        self.members: list[Environment] = []
         self._rewards: dict[Environment, float | None] = {}
 
-    def join(self, member: "Environment", task: str) -> None:
-        if self._rewards or member in self._members:
+    def make_room(self, member: "Environment", task: str) -> None:
+        if self._rewards or member in self.members:
             self._close()
         most = self.pool.max_sessions(task)
-        if most is not None and len(self._members) >= most:
+        if most is not None and len(self.members) >= most:
             self._close()
             raise ConfigError(
                 f"this batch needs more than {most} sessions at once, which is all that there can "
                 "be. Raise browser.actors or android.actors, or lower TRL's generation_batch_size."
             )
-        self._members.append(member)
 
     def reward_of(self, member: "Environment") -> float | None:
         if not self._rewards:
-            for each in self._members:
+            for each in self.members:
                 each._end()
-            problems = [each._problem for each in self._members]
-            rewards = group_rewards(problems, [each._session.episode for each in self._members])
-            self._rewards = dict(zip(self._members, rewards, strict=True))
+            problems = [each._problem for each in self.members]
+            rewards = group_rewards(problems, [each._session.episode for each in self.members])
+            self._rewards = dict(zip(self.members, rewards, strict=True))
         return self._rewards[member]
 
     def _close(self) -> None:
-        for each in self._members:
+        for each in self.members:
             each._session.close()
-        self._members, self._rewards = [], {}
+        self.members, self._rewards = [], {}
 
 
 class Environment:
@@ -70,9 +69,10 @@ class Environment:
         self._error: Exception | None = None
 
     def reset(self, task: str, seed: int, **row: Any) -> Content:
+        self._batch.make_room(self, task)
         self._problem, self._session = (task, seed), self._batch.pool.session(task)
         self._conversation = self._session.conversation(**self._batch.options)
-        self._batch.join(self, task)
+        self._batch.members.append(self)
         self._is_over = False
         try:
             self._session.reset(seed)

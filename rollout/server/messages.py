@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, BaseModel, Field, JsonValue
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, JsonValue
 
 from rollout.config.schema import BaseUrl, Count, Seconds, Seed, Version
 from rollout.config.validation import StrictModel
@@ -27,7 +27,11 @@ class Action(BaseModel):
     calls: list[dict[str, Any]] = Field([], description="Stored as the step's model_calls.")
 
 
-class Submission(StrictModel):
+class _Body(StrictModel):
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns of a model that is built late
+
+
+class Submission(_Body):
     task: TaskId
     seed: Seed
     size: Annotated[Count, Field(le=MAX_GROUP_SIZE)] | None = None
@@ -37,10 +41,10 @@ class Submission(StrictModel):
     base_url: BaseUrl | list[BaseUrl] | None = None
 
 
-class Poll(StrictModel):
+class Poll(_Body):
     after: Version = Field(0, description="The number of the last result that has arrived.")
     wait_s: float = Field(20, ge=0, le=60)
 
 
-class NewVersion(StrictModel):
+class NewVersion(_Body):
     version: Version

@@ -1,0 +1,226 @@
+"""TRL's real trainer and tokenizers, with models of two small layers. The actors are threads."""
+
+import asyncio
+import itertools
+import json
+
+import pandas as pd
+import pytest
+import torch
+
+import rollout
+from rollout.backends.registry import BackendType
+from rollout.errors import Cause, FailureKind
+from rollout.integrations.trl import RolloutFunc, environment_factory, rows
+from tests.support.served import serving
+from tests.support.simulated import SETTINGS, Waiting, actors
+from tests.support.trl_models import (
+    TEXT_MODEL,
+    VISION_MODEL,
+    GRPOTrainer,
+    tool_calling_processor,
+    train,
+)
+
+pytestmark = pytest.mark.usefixtures("cluster")
+SMALL = {
+    "num_hidden_layers": 2,
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_attention_heads": 2,
+}
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(TEXT_MODEL)
+
+
+def small_text_model():
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    torch.manual_seed(0)
+    config = AutoConfig.from_pretrained(TEXT_MODEL, **SMALL, num_key_value_heads=2, dtype="float32")
+    return AutoModelForCausalLM.from_config(config)
+
+
+def config(task="test.simulated", length=2, **more):
+    return {
+        **SETTINGS,
+        "tasks": [{"id": task, "kwargs": {"length": length}}],
+        "max_steps": 2,
+        **more,
+    }
+
+
+def test_two_real_steps_change_the_weights(tokenizer, tmp_path):
+    draws = itertools.count()  # a random model solves nothing, and equal rewards teach nothing
+    rising = {"type": "function", "options": {"target": lambda state, item: next(draws)}}
+    settings = config(output=tmp_path / "run", reward_function={"reward_components": [rising]})
+    model = small_text_model()
+    before = model.model.layers[0].mlp.up_proj.weight.clone()
+    # Fewer actors than the batch has episodes.
+    with serving(settings, actors(3)) as url, rollout.RemotePool(url) as pool:
+        rollouts = RolloutFunc(pool)
+        trainer = train(
+            model,
+            tokenizer,
+            rows(pool.tasks, range(2)),
+            tmp_path,
+            reward_funcs=rollouts.reward,
+            rollout_func=rollouts,
+        )
+    assert trainer.state.global_step == 2 and not torch.equal(
+        before, model.model.layers[0].mlp.up_proj.weight
+    )
+    stored = pd.read_parquet(tmp_path / "run/episodes")
+    logged = [x["reward"] for x in trainer.state.log_history if "reward" in x]
+    assert len(stored) == 8 and sum(logged) / 2 == pytest.approx(stored.total_reward.mean())
+
+
+class Scripted:
+    """What `rollout_func` needs of a trainer, with replies in place of a model."""
+
+    use_vllm, is_fsdp_enabled, is_deepspeed_enabled, chat_template_kwargs = True, False, False, {}
+    vllm_mode, num_processes = "server", 1
+    args = accelerator = property(lambda self: self)
+
+    def __init__(self, tokenizer, *replies):
+        self.processing_class, self.replies = tokenizer, itertools.cycle(replies)
+
+    def _generate_single_turn(self, prompts, *others):
+        ids = [self.processing_class.encode(f"{next(self.replies)}<|im_end|>") for _ in prompts]
+        return ids, [[-1.0] * len(each) for each in ids], None
+
+
+def prompts(task, count):
+    return [rows([task], [0])[0]["prompt"]] * count
+
+
+def test_a_sequence_is_the_templates_and_its_mask_is_the_replies(tokenizer):
+    trainer = Scripted(tokenizer, "So: click('2')", "click('1')")
+    with rollout.Pool(config()) as pool:
+        output = RolloutFunc(pool)(prompts("test.simulated", 1), trainer)
+        (short,) = RolloutFunc(pool, len(output["prompt_ids"][0]) + 10).play(
+            [("test.simulated", 0)], tokenizer, lambda x: trainer._generate_single_turn(x)[:2]
+        )
+        (played,) = RolloutFunc(pool).play(
+            [("test.simulated", 0)], tokenizer, lambda x: trainer._generate_single_turn(x)[:2]
+        )
+    (ids,), (mask,), (logprobs,) = (
+        output[key] for key in ("completion_ids", "env_mask", "logprobs")
+    )
+    assert (
+        tokenizer.decode(list(itertools.compress(ids, mask)))
+        == "So: click('2')<|im_end|>click('1')<|im_end|>"
+    )
+    assert logprobs == [-each for each in mask] and output["episode_reward"] == [1]
+    last = played.episode.steps[-1].model_calls[0]
+    assert tokenizer.decode(last.prompt_token_ids) == tokenizer.apply_chat_template(
+        last.messages, tokenize=False, add_generation_prompt=True
+    )
+    assert short.episode.stop_reason == "context_full" and all(short.mask)
+
+
+@pytest.fixture
+def fourth_is_lost(monkeypatch):
+    def validate(self, screen, messages, original=Waiting.validate):
+        if screen.clicked == ["3"]:
+            raise rollout.EpisodeFailure(FailureKind.BROWSER, "gone", Cause.MACHINE)
+        return original(self, screen, messages)
+
+    monkeypatch.setattr(Waiting, "validate", validate)
+
+
+# Right, unanswered, breaking the task, and lost.
+ANSWERS = ["click('1')", "noop(0)", "click('2')", "click('3')"]
+
+
+@pytest.mark.usefixtures("fourth_is_lost")
+def test_a_fault_is_excluded_and_a_break_ranks_last_in_both_hooks(tokenizer):
+    with rollout.Pool(config("test.touchy", 1, max_steps=1), actors(4)) as pool:
+        output = RolloutFunc(pool)(prompts("test.touchy", 4), Scripted(tokenizer, *ANSWERS))
+        said = [
+            tokenizer.decode(each, skip_special_tokens=True) for each in output["completion_ids"]
+        ]
+        outcomes = dict(
+            zip(
+                said,
+                zip(output["episode_reward"], map(any, output["env_mask"]), strict=True),
+                strict=True,
+            )
+        )
+        assert [outcomes[x] for x in ANSWERS] == [(1, True), (0, True), (0, True), (None, False)]
+
+        factory = environment_factory(pool)
+        environments = [factory() for _ in ANSWERS]
+        for each in environments:
+            assert "click(bid)" in each.reset("test.touchy", 0)
+        for each, answer in zip(environments, ANSWERS, strict=True):
+            if answer != "noop(0)":
+                assert "is over" in asyncio.run(each.act(answer))
+        assert [each.get_reward() for each in environments] == [1, 0, 0, None]
+
+
+def test_a_batch_that_cannot_be_held_is_refused(tokenizer):
+    with rollout.Pool(config(), actors(2)) as pool:
+        factory = environment_factory(pool)
+        with pytest.raises(rollout.ConfigError, match="more than 2 sessions"):
+            for _ in range(3):
+                factory().reset("test.simulated", 0)
+        trainer = Scripted(tokenizer, "noop(0)")
+        trainer.num_processes = 2
+        with pytest.raises(rollout.ConfigError, match="sample by itself"):
+            RolloutFunc(pool)(prompts("test.simulated", 1), trainer)
+
+
+@pytest.mark.parametrize("name", ["calls", "qwen3-vl"])
+def test_the_tool_loop_trains_on_pictures(tmp_path, monkeypatch, name):
+    from transformers import AutoConfig, AutoModelForImageTextToText
+
+    monkeypatch.setattr(BackendType, "point_action", "mouse_click")  # so it is no phone
+    small = AutoConfig.from_pretrained(VISION_MODEL, dtype="float32")
+    small.vision_config.update(SMALL | {"num_hidden_layers": 1})
+    small.text_config.update(SMALL | {"num_key_value_heads": 2, "head_dim": 16})
+    processor, pictures = tool_calling_processor(), []
+    tool, arguments = (
+        ("act", {"action": "click('1')"})
+        if name == "calls"
+        else ("computer_use", {"action": "wait", "time": 0})
+    )
+
+    class CallsTools(GRPOTrainer):
+        """A random model writes no tool call, so its replies are given."""
+
+        def _generate_single_turn(self, prompt_ids, images, *others, **options):
+            pictures.append(len(images[0]))
+            call = json.dumps({"name": tool, "arguments": arguments})
+            text = f"<tool_call>\n{call}\n</tool_call>" if len(pictures) % 3 else "Done."
+            return [processor.tokenizer.encode(f"{text}<|im_end|>") for _ in prompt_ids], None, None
+
+    with rollout.Pool(
+        config(observation=["screenshot"], output=tmp_path / "run"), actors(2)
+    ) as pool:
+        factory = environment_factory(pool, name, inputs=["screenshot"])
+        model, data = (
+            AutoModelForImageTextToText.from_config(small),
+            rows(pool.tasks, [0, 2], conversational=True),
+        )
+        trainer = train(
+            model,
+            processor,
+            data,
+            tmp_path,
+            CallsTools,
+            size=2,
+            length=600,
+            environment_factory=factory,
+        )
+    assert pictures == [1, 2, 2] * 2
+    assert [x["reward"] for x in trainer.state.log_history if "reward" in x] == [
+        float(name == "calls")
+    ] * 2
+    actions = pd.read_parquet(tmp_path / "run/steps").action.dropna()
+    assert actions.tolist() == ["click('1')" if name == "calls" else "noop(0)"] * 8

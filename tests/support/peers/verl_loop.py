@@ -1,0 +1,93 @@
+"""Runs in verl's venv, with the light client: verl's own classes, and given replies."""
+
+import asyncio
+import importlib.util
+import json
+import sys
+
+import hydra
+import ray
+from omegaconf import OmegaConf
+from transformers import AutoTokenizer, Idefics3Processor
+from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
+from verl.experimental.agent_loop.agent_loop import AgentLoopOutput, DictConfigWrap, ToolListWrap
+from verl.utils.dataset.rl_dataset import RLHFDataset
+from verl.workers.rollout.replica import TokenOutput
+
+import rollout
+
+URL = sys.argv[1]
+VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+# Put together by hand, since AutoProcessor wants torchvision in this version of transformers.
+PROCESSOR = Idefics3Processor(
+    Idefics3ImageProcessorPil.from_pretrained(VISION_MODEL, do_image_splitting=False),
+    AutoTokenizer.from_pretrained(VISION_MODEL),
+    image_seq_len=64,
+    chat_template=Idefics3Processor.get_processor_dict(VISION_MODEL)[0]["chat_template"],
+)
+TOKENIZER = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+class Sampler:
+    def __init__(self, tokenizer, replies):
+        self.tokenizer, self.replies, self.pictures = tokenizer, replies, []
+
+    async def generate(self, request_id, *, prompt_ids, sampling_params, image_data=None, **more):
+        reply = self.replies[len(self.pictures) % len(self.replies)]
+        self.pictures.append(len(image_data or ()))
+        ids = [*self.tokenizer.encode(reply, add_special_tokens=False), self.tokenizer.eos_token_id]
+        return TokenOutput(token_ids=ids, log_probs=[-1.0] * len(ids))
+
+
+async def play(task, replies, seed=0, processor=None, length=2000):
+    tokenizer = processor.tokenizer if processor else TOKENIZER
+    lengths = {"prompt_length": 4000, "response_length": length}
+    config = OmegaConf.create({"actor_rollout_ref": {"rollout": lengths}, "data": {}})
+    options = {"inputs": ["screenshot" if processor else "axtree"]}
+    entry = {"_target_": "rollout.integrations.verl.RolloutAgentLoop", "name": "gui", "url": URL}
+    sampler = Sampler(tokenizer, replies)
+    loop = hydra.utils.instantiate(  # as verl's worker does
+        config=OmegaConf.create({**entry, "conversation": options}),
+        trainer_config=DictConfigWrap(config),
+        server_manager=sampler,
+        tokenizer=tokenizer,
+        processor=processor,
+        hf_model_type="idefics3" if processor else "llama",
+        dataset_cls=RLHFDataset,
+        data_config=DictConfigWrap(config.data),
+        tools=ToolListWrap([]),
+    )
+    output = await loop.run({"temperature": 1}, extra_info={"task": task, "seed": seed})
+    if not isinstance(output, AgentLoopOutput):
+        return output
+    tensors = output.as_dict()
+    mask = tensors["response_mask"].bool()
+    assert tensors["rollout_log_probs"].tolist() == (-tensors["response_mask"]).tolist()
+    ids = output.prompt_ids + output.response_ids
+    return {
+        "sampled": tokenizer.decode(tensors["responses"][mask], skip_special_tokens=True),
+        "reward": output.reward_score,
+        "stop_reason": output.extra_fields["stop_reason"],
+        "pictures": [*sampler.pictures, len(output.multi_modal_data.get("images", ()))],
+        "placeholders": ids.count(processor.image_token_id) // processor.image_seq_len
+        if processor
+        else 0,
+    }
+
+
+async def main():
+    replies = ["noop(0)", "click('13')"]
+    with rollout.RemotePool(URL) as pool:
+        group = pool.submit("miniwob.click-test", 0, 2).result(100)
+    return {
+        "ray": ray.__version__,
+        "has_playwright": bool(importlib.util.find_spec("playwright")),
+        "group": [each.total_reward for each in group.episodes],
+        "text": await play("miniwob.click-test", replies),
+        "pictures": await play("miniwob.click-test", replies, processor=PROCESSOR),
+        "short": await play("miniwob.click-test", replies, length=20),
+        "killed": await play("test.faulty", ["noop(0)"], seed=1),
+    }
+
+
+print(json.dumps(asyncio.run(main())))
