@@ -92,9 +92,9 @@ def grpo(rollouts, model, tokenizer, steps, folder):
         **ON_A_CPU,
         **QUIET,
     )
-    # Imitation is enough for the typing task, so it gets one group in eight.
+    # The typing task needs less practice, so it gets one group in four.
     seeds = range(1000, 1000 + 4 * steps)
-    data = rows(TASKS[:1], seeds) + rows(TASKS[1:], seeds[::7])
+    data = rows(TASKS[:1], seeds) + rows(TASKS[1:], seeds[::3])
     trainer = GRPOTrainer(
         model,
         reward_funcs=rollouts.reward,
@@ -119,8 +119,8 @@ def draw(curve, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--examples", type=int, default=8, help="episodes of each task to imitate")
-    parser.add_argument("--steps", type=int, default=40, help="steps of GRPO")
+    parser.add_argument("--examples", type=int, default=3, help="episodes of each task to imitate")
+    parser.add_argument("--steps", type=int, default=26, help="steps of GRPO")
     parser.add_argument("--seeds", type=int, default=100, help="unseen seeds of each task")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)

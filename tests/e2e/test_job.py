@@ -1,5 +1,6 @@
 """`ray job submit` to a head with two more nodes, with token authentication on."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -8,7 +9,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tests.support import ROOT, free_port
+import rollout
+from tests.support import ROOT, eventually, free_port
 from tests.support.android import stand_in_only
 
 pytestmark = stand_in_only
@@ -30,7 +32,7 @@ def cluster(chromium, android_sdk, tmp_path_factory):
     command = [sys.executable, "cluster/local.py", "--kvm=1", "--cpus=2", f"--port={port}"]
     nodes = subprocess.Popen(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True)
 
-    def submit(*arguments, folder=ROOT, **changes):
+    def submit(*arguments, folder=ROOT, flags=(), **changes):
         job = [
             BIN / "ray",
             "job",
@@ -39,7 +41,7 @@ def cluster(chromium, android_sdk, tmp_path_factory):
             "--working-dir=.",
         ]
         return subprocess.run(
-            [*job, "--", "rollout", *arguments],
+            [*job, *flags, "--", "rollout", *arguments],
             cwd=folder,
             env=environment | changes,
             stdout=subprocess.PIPE,
@@ -85,3 +87,17 @@ def test_a_users_folder_and_a_true_status(cluster, tmp_path):
 def test_a_wrong_token_is_refused(cluster):
     done = cluster("run", RAY_AUTH_TOKEN="another")
     assert done.returncode and "uthentication" in done.stdout
+
+
+def test_a_job_serves_sessions(cluster):
+    port = free_port()
+    job = cluster("serve", "tasks=miniwob.click-test", f"serve.port={port}", flags=["--no-wait"])
+    assert job.returncode == 0, job.stdout
+
+    def connect():
+        with contextlib.suppress(ConnectionError):
+            return rollout.RemotePool(f"http://127.0.0.1:{port}")
+
+    with eventually(connect, 90) as pool, pool.session("miniwob.click-test") as session:
+        session.reset(0)
+        assert session.step("click('13')")[1] == 1

@@ -1,6 +1,7 @@
 """What import-linter cannot hold."""
 
 import re
+import tomllib
 
 from tests.support import ROOT
 
@@ -26,3 +27,18 @@ def test_private_names_of_ray_are_imported_in_two_modules():
 def test_only_back_ends_ask_which_back_end_it_is():
     asking = files_with(r"""(==|!=| in) [(\[{]?["'](browser|android)["']""")
     assert {name for name in asking if not name.startswith("backends/")} == set()
+
+
+def test_the_light_client_imports_only_what_it_holds():
+    built = tomllib.loads((ROOT / "client/pyproject.toml").read_text())["tool"]["hatch"]["build"]
+    paths = [
+        x.removeprefix("rollout/") for x in built["targets"]["wheel"]["force-include"].values()
+    ]
+    held = {name for name in SOURCES if name.startswith(tuple(paths)) and name != "__init__.py"}
+    modules = {
+        name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for name in held
+    }
+    imported = {
+        x for name in held for x in re.findall(r"^from rollout\.(\S+)", SOURCES[name], re.M)
+    }
+    assert imported <= modules and "client.pool" in imported
