@@ -45,6 +45,9 @@ class Session(BaseSession):
     def _platform(self) -> Platform:
         return self._backend.platform(self._source.plan.tasks[self._task].config)
 
+    def _renew(self) -> None:
+        self._request.renew()
+
     def _release(self) -> None:
         self._request.close()
 

@@ -69,6 +69,9 @@ class SessionRequest(SteppedRequest[Transition]):
             lambda: self._on_lease(lambda held: leases.call(held, Locate(), self._answer))
         )
 
+    def renew(self) -> None:
+        self._coordinator.post(lambda: self._lease and self._coordinator.leases.renew(self._lease))
+
     def close(self) -> None:
         def cancel() -> None:
             if self._lease is None or self._lease.returned:  # else the call in flight will answer

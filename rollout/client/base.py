@@ -63,6 +63,10 @@ class BaseSession(ABC):
     async def __aexit__(self, *details: object) -> None:
         self.close()
 
+    def _keep_lease(self) -> None:
+        """Start `lease_s` again, as a step would. It does not wait."""
+        self._submit(self._renew)
+
     def _submit(self, job: Callable[..., _Result], *arguments: Any) -> "Future[_Result]":
         if self._closed:
             raise RuntimeError("the session is closed")
@@ -73,6 +77,9 @@ class BaseSession(ABC):
 
     @abstractmethod
     def _step(self, decision: Decision) -> Stepped: ...
+
+    @abstractmethod
+    def _renew(self) -> None: ...
 
     @abstractmethod
     def _platform(self) -> Platform: ...

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from rollout.client import wire
-from rollout.client.http import Connection
+from rollout.client.http import Connection, Gone
 from rollout.types import Group
 
 
@@ -36,7 +36,8 @@ class RemoteGroups:
     def __init__(self, connection: Connection, reconnect_s: float) -> None:
         self._request = partial(connection.request, patience_s=reconnect_s)
         self._path = f"/queues/{uuid.uuid4().hex}"
-        self._changed = threading.Condition()
+        self._changed, self._submitting = threading.Condition(), threading.RLock()
+        self._calling_back: dict[str, threading.Thread] = {}
         self._due: dict[str, RemoteFuture] = {}
         self._untaken: dict[str, RemoteFuture] = {}
         self._poller: threading.Thread | None = None
@@ -46,29 +47,33 @@ class RemoteGroups:
     def submit(self, body: wire.Json) -> RemoteFuture:
         name = uuid.uuid4().hex
         future = RemoteFuture(partial(self._forget, name))
-        with self._changed:  # first, since the result may come before the answer to this
-            self._due[name] = self._untaken[name] = future
-        try:
-            self._request("PUT", f"{self._path}/groups/{name}", body)
-        except BaseException:
-            self._forget(name)
-            self._due.pop(name, None)
-            raise
-        future.add_done_callback(partial(self._on_done, name))
-        with self._changed:
-            self.has_queue = True
-            if self._poller is None:
-                self._poller = threading.Thread(
-                    target=self._poll, name="rollout-results", daemon=True
+        # Held throughout, since the result may come before the answer to this.
+        with self._submitting:
+            try:
+                self._request(
+                    "PUT", f"{self._path}/groups/{name}?create={not self.has_queue}", body
                 )
-                self._poller.start()
+            except Gone as error:
+                self._start_afresh(self._path, error)
+                self._request("PUT", f"{self._path}/groups/{name}", body)
+            future.add_done_callback(partial(self._on_done, name))
+            with self._changed:
+                self._due[name] = self._untaken[name] = future
+                self.has_queue = True
+                if self._poller is None:
+                    self._poller = threading.Thread(
+                        target=self._poll, name="rollout-results", daemon=True
+                    )
+                    self._poller.start()
         return future
 
     def take(self, timeout_s: float) -> RemoteFuture | bool:
         """A finished group's future, or whether any is still to come."""
         with self._changed:
             for name, future in self._untaken.items():
-                if future.done() and not future.cancelled():
+                # One of its callbacks may yet take it.
+                is_free = self._calling_back.get(name) in (None, threading.current_thread())
+                if is_free and future.done() and not future.cancelled():
                     return self._untaken.pop(name)
             if self._untaken:
                 self._changed.wait(timeout_s)
@@ -106,22 +111,28 @@ class RemoteGroups:
 
     def _poll(self) -> None:
         while True:
-            with self._changed:
-                is_last = not self._due
+            with self._submitting:
+                path, body = self._path, {"after": self._received, "wait_s": 20 if self._due else 0}
             try:
-                body = {"after": self._received, "wait_s": 0 if is_last else 20}
-                results = self._request("POST", f"{self._path}/results", body)
+                results = self._request("POST", f"{path}/results", body) if self.has_queue else []
             except Exception as error:
-                for name in list(self._due):
-                    self._resolve(name, error)
-                results, is_last = [], True
-            for result in results:
-                self._received = result["number"]
-                self._resolve(result["id"], _outcome(result))
-            with self._changed:
-                if is_last and not (self._due or results):
+                self._start_afresh(path, error)
+                results = []
+            with self._submitting:
+                for result in results if path == self._path else ():
+                    self._received = result["number"]
+                    self._resolve(result["id"], _outcome(result))
+                if not (self._due or results):
                     self._poller = None
                     return
+
+    def _start_afresh(self, path: str, error: Exception) -> None:
+        """Fail what was due in that queue. Later groups get a new one, numbered from the start."""
+        with self._submitting:
+            if path == self._path:
+                self._path, self._received, self.has_queue = f"/queues/{uuid.uuid4().hex}", 0, False
+                for name in list(self._due):
+                    self._resolve(name, error)
 
     def _resolve(self, name: str, outcome: Group | Exception | None) -> None:
         """On a thread of its own, since the future's callbacks may wait for other groups."""
@@ -130,11 +141,17 @@ class RemoteGroups:
             with contextlib.suppress(InvalidStateError):
                 if isinstance(outcome, Group):
                     future.set_result(outcome)
+                elif outcome:
+                    future.set_exception(outcome)
                 else:
-                    future.set_exception(outcome) if outcome else future.cancel()
+                    future.cancel()
+            with self._changed:
+                del self._calling_back[name]
+                self._changed.notify_all()
 
         if future := self._due.pop(name, None):
-            threading.Thread(target=resolve, args=[future], name="rollout-callback").start()
+            self._calling_back[name] = thread = threading.Thread(target=resolve, args=[future])
+            thread.start()
 
 
 def _outcome(result: wire.Json) -> Group | Exception | None:

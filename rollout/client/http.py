@@ -14,6 +14,10 @@ from rollout.text import as_json
 _TIMEOUT_S, _PAUSE_S = 60.0, 0.5
 
 
+class Gone(RuntimeError):
+    """The server no longer knows the queue."""
+
+
 class Connection:
     def __init__(self, url: str, headers: Mapping[str, str]) -> None:
         self.url, self.headers = url, dict(headers)
@@ -32,7 +36,7 @@ class Connection:
             except urllib.error.HTTPError as error:
                 said = error.read(2000).decode(errors="replace")
                 if error.code < 500:
-                    kind = RuntimeError if error.code in (410, 429) else ConfigError
+                    kind = {410: Gone, 429: RuntimeError}.get(error.code, ConfigError)
                     raise kind(f"{self.url} answered {error.code}: {said}") from None
                 cause: object = f"{error.code} {said}"
             except (OSError, http.client.HTTPException, ValueError) as error:

@@ -37,6 +37,7 @@ class RemotePool:
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._connection = Connection(url.rstrip("/"), headers)
         self._request = partial(self._connection.request, patience_s=reconnect_s)
+        self._reconnect_s = reconnect_s
         self._tasks = {task["id"]: task for task in self._connection.request("GET", "/tasks")}
         self._groups = RemoteGroups(self._connection, reconnect_s)
         self._sessions: weakref.WeakSet[RemoteSession] = weakref.WeakSet()
@@ -106,11 +107,15 @@ class RemotePool:
         self._groups.cancel_all()
 
     def session(
-        self, task: str, *, task_kwargs: Mapping[str, Any] | None = None, wait_s: float = 300.0
+        self,
+        task: str,
+        *,
+        task_kwargs: Mapping[str, Any] | None = None,
+        wait_s: float | None = None,
     ) -> RemoteSession:
         platform = Platform(**self._task(task)["platform"])
         problem = {"task": task, "task_kwargs": dict(task_kwargs or {}), "wait_s": wait_s}
-        session = RemoteSession(self._connection.url, self._connection.headers, problem, platform)
+        session = RemoteSession(self._connection, problem, platform, self._reconnect_s)
         self._sessions.add(session)
         return session
 

@@ -2,18 +2,19 @@
 
 import contextlib
 import json
-from collections.abc import Mapping
+import time
 from typing import Any
 
 import websocket
 
 from rollout.client import wire
 from rollout.client.base import BaseSession, Started, Stepped
+from rollout.client.http import Connection
 from rollout.errors import Cause, EpisodeFailure, FailureKind
 from rollout.text import as_json
 from rollout.types import Decision, Platform, StopReason
 
-_CONNECT_S = 30.0
+_CONNECT_S, _PAUSE_S = 30.0, 0.5
 #: The server keeps the real deadlines. This one catches a server that has frozen or vanished.
 _SILENCE_S = 120.0
 
@@ -22,23 +23,43 @@ class RemoteSession(BaseSession):
     """It holds an actor from each `reset` until that episode ends."""
 
     def __init__(
-        self, url: str, headers: Mapping[str, str], problem: wire.Json, platform: Platform
+        self, connection: Connection, problem: wire.Json, platform: Platform, reconnect_s: float
     ) -> None:
         super().__init__()
-        self._url, self._headers = url.replace("http", "ws", 1) + "/ws", dict(headers)
+        self._url, self._headers = (
+            connection.url.replace("http", "ws", 1) + "/ws",
+            connection.headers,
+        )
+        self._reconnect_s = reconnect_s
         self._problem, self._known_platform = problem, platform
         self._socket: Any = None
         self._is_under_way = False
+        #: Why the connection broke between two steps, if it did.
+        self._was_lost = ""
 
     def _reset(self, seed: int | None) -> Started:
-        self.episode = None
+        self.episode, self._was_lost = None, ""
         data = {**self._problem, "seed": seed, "records": True}
+        deadline = None
+        while True:
+            try:
+                return self._show(self._exchange("reset", data))
+            except ConnectionError:  # no action has been taken, so it can be repeated
+                if deadline and time.monotonic() > deadline:
+                    raise
+                time.sleep(_PAUSE_S if deadline else 0)
+                deadline = deadline or time.monotonic() + self._reconnect_s
+
+    def _renew(self) -> None:
         try:
-            return self._show(self._exchange("reset", data))
-        except ConnectionError:  # perhaps it was dropped while idle, and no action is repeated
-            return self._show(self._exchange("reset", data))
+            if self._is_under_way:
+                self._exchange("state", {})
+        except ConnectionError as error:
+            self._was_lost = str(error)
 
     def _step(self, decision: Decision) -> Stepped:
+        if not self._is_under_way and self._was_lost:
+            raise EpisodeFailure(FailureKind.NODE, self._was_lost, Cause.MACHINE)
         if not self._is_under_way:
             raise RuntimeError("there is no episode under way: call reset() first")
         data = {"action_str": decision.action, "info": decision.info, "calls": decision.calls}

@@ -87,6 +87,9 @@ class Leases:
         for lease in [each for each in self.held if each.request is request]:
             self.release(lease)
 
+    def renew(self, lease: Lease[Any]) -> None:
+        lease.last_used = self._now()
+
     def postpone(self, seconds: float) -> None:
         for lease in self.held:
             lease.last_used += seconds

@@ -289,6 +289,7 @@ class ServeConfig(StrictModel):
     wait_s: Seconds = 300.0
     lease_s: Seconds = 600.0
     keep_s: Seconds = 3600.0
+    models: Names = []
     max_staleness: Version | None = None
     replace_failed: bool = False
     skip_uniform: bool = False

@@ -45,11 +45,14 @@ def group_rewards(
     problems: Sequence[Hashable], episodes: Sequence[Episode | None]
 ) -> list[float | None]:
     """As in a pool: one that broke its environment ranks with the worst of its problem's, and one
-    that a fault took has no reward."""
+    that a fault took has no reward. Every training process has to call it."""
+    from accelerate.utils import gather_object
+
+    totals = [(x, y and y.total_reward) for x, y in zip(problems, episodes, strict=True)]
     worst: dict[Hashable, float] = {}
-    for problem, episode in zip(problems, episodes, strict=True):
-        if episode and episode.total_reward is not None:
-            worst[problem] = min(episode.total_reward, worst.get(problem, episode.total_reward))
+    for problem, total in gather_object(totals):  # a group may be spread over the processes
+        if total is not None:
+            worst[problem] = min(total, worst.get(problem, total))
 
     def reward(problem: Hashable, episode: Episode | None) -> float | None:
         if episode is None or episode.total_reward is not None:
@@ -71,7 +74,9 @@ class BatchPlayer:
     options: Mapping[str, Any]
     #: For a whole sequence, up to the start of its last reply.
     max_tokens: int
-    template_options: Mapping[str, Any] = field(default_factory=dict)
+    #: The tokens at which the model stops, beside the tokenizer's special ones.
+    end_ids: Sequence[int]
+    template_options: Mapping[str, Any]
 
     def play(self, problems: Sequence[tuple[str, int]]) -> list[Played]:
         most = [self.pool.max_sessions(task) or _MOST_AT_ONCE for task in {x for x, _ in problems}]
@@ -177,7 +182,10 @@ class _Member:
     @property
     def _has_ended(self) -> bool:
         """The last reply closed with an end token, and not at the token limit."""
-        return bool({*self.played.completion_ids[-1:]} & {*self._tokenizer.all_special_ids})
+        return bool(
+            {*self.played.completion_ids[-1:]}
+            & {*self._tokenizer.all_special_ids, *self._player.end_ids}
+        )
 
     def _render(self, messages: Messages) -> str:
         options = {

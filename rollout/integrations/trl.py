@@ -49,7 +49,9 @@ class RolloutFunc:
             # TRL has no public way to sample, and this one serves transformers and vLLM alike.
             return trainer._generate_single_turn(prompt_ids, None, {}, 1)[:2]
 
-        played = self.play(problems, tokenizer, generate, **trainer.chat_template_kwargs)
+        played = self.play(
+            problems, tokenizer, generate, trainer.eos_token_ids, **trainer.chat_template_kwargs
+        )
         rewards = group_rewards(problems, [each.episode for each in played])
         for each, reward in zip(played, rewards, strict=True):
             if reward is None:
@@ -71,11 +73,18 @@ class RolloutFunc:
         problems: Sequence[tuple[str, int]],
         tokenizer: Any,
         generate: Generate,
+        end_ids: Sequence[int] = (),
         **template_options: Any,
     ) -> list[Played]:
         """Each task and seed once, with any sampler, as for an evaluation."""
         player = BatchPlayer(
-            self._pool, tokenizer, generate, self._options, self._max_tokens, template_options
+            self._pool,
+            tokenizer,
+            generate,
+            self._options,
+            self._max_tokens,
+            end_ids,
+            template_options,
         )
         return player.play(problems)
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from time import monotonic
 from typing import Any
 
 from rollout.errors import ConfigError, EpisodeFailure
@@ -9,6 +10,7 @@ from rollout.integrations.batch import group_rewards
 from rollout.records.messages import processor_part
 
 Content = str | list[dict[str, Any]]
+_RENEWAL_S = 1.0
 _OVER = "The episode is over. Call no more tools."
 
 
@@ -33,6 +35,7 @@ class _Batch:
         self.pool, self.options = pool, options
         self.members: list[Environment] = []
         self._rewards: dict[Environment, float | None] = {}
+        self._renewed_at = 0.0
 
     def make_room(self, member: "Environment", task: str) -> None:
         if self._rewards or member in self.members:
@@ -44,6 +47,14 @@ class _Batch:
                 f"this batch needs more than {most} sessions at once, which is all that there can "
                 "be. Raise browser.actors or android.actors, or lower TRL's generation_batch_size."
             )
+
+    def renew_leases(self) -> None:
+        """Those that call no more tools are ended only with the batch, and must not fail before."""
+        if monotonic() > self._renewed_at + _RENEWAL_S:
+            self._renewed_at = monotonic()
+            for each in self.members:
+                if not each._is_over:
+                    each._session._keep_lease()
 
     def reward_of(self, member: "Environment") -> float | None:
         if not self._rewards:
@@ -90,6 +101,7 @@ class Environment:
         if self._is_stepping:  # TRL runs the calls of one reply together
             return "Make one call at a time."
         self._is_stepping = True
+        self._batch.renew_leases()
         try:
             await self._session.astep(self._conversation.decision(reply))
         except EpisodeFailure:

@@ -65,13 +65,16 @@ class RolloutAgentLoop(AgentLoopBase):  # type: ignore[misc]
         self._mask: list[int] = []
         self._logprobs: list[float] | None = []
         self._sampling_s = 0.0
+        self._extra_fields: dict[str, Any] = {}
         while True:
-            prompt_ids, reply = self._ids, await self._sample(request_id, sampling)
+            room = self.rollout_config.response_length - len(self._mask)
+            prompt_ids, limit = self._ids, min(room, sampling.get("max_tokens") or room)
+            reply = await self._sample(request_id, {**sampling, "max_tokens": limit})
             text = self.tokenizer.decode(reply.token_ids, skip_special_tokens=True)
             self._messages.append({"role": "assistant", "content": text})
-            is_whole = {*reply.token_ids[-1:]} & {*self.tokenizer.all_special_ids}
+            cut_off = len(reply.token_ids) >= limit
             tokens = {"prompt_token_ids": prompt_ids, "response_token_ids": reply.token_ids}
-            decision = conversation.decision(text, not is_whole, logprobs=reply.log_probs, **tokens)
+            decision = conversation.decision(text, cut_off, logprobs=reply.log_probs, **tokens)
             observation, *_ = await session.astep(decision)
             if session.episode:
                 return
@@ -80,18 +83,19 @@ class RolloutAgentLoop(AgentLoopBase):  # type: ignore[misc]
                 return
 
     async def _sample(self, request_id: str, sampling: dict[str, Any]) -> Any:
-        room, started = self.rollout_config.response_length - len(self._mask), time.monotonic()
+        started = time.monotonic()
         reply = await self.server_manager.generate(
             request_id=request_id,
             prompt_ids=self._ids,
-            sampling_params={
-                **sampling,
-                "max_tokens": min(room, sampling.get("max_tokens") or room),
-            },
+            sampling_params=sampling,
             image_data=self._images or None,
             mm_processor_kwargs=self._get_mm_processor_kwargs(),
         )
         self._sampling_s += time.monotonic() - started
+        # The trainer reads the first and the last version of the weights from these.
+        self._extra_fields = {**reply.extra_fields, **self._extra_fields}
+        if "max_global_steps" in reply.extra_fields:
+            self._extra_fields["max_global_steps"] = reply.extra_fields["max_global_steps"]
         has_logprobs = bool(reply.log_probs) and self._logprobs is not None
         merged, self._mask, self._logprobs = await self.ct_merge_assistant_token(
             self._ids,
@@ -132,7 +136,7 @@ class RolloutAgentLoop(AgentLoopBase):  # type: ignore[misc]
         if reward is not None:
             _lowest[episode.task_id] = min(reward, _lowest.get(episode.task_id, reward))
         elif episode.broke_environment:  # a loop does not see its group, whose worst it would get
-            reward = _lowest.get(episode.task_id)
+            reward = min(0.0, _lowest.get(episode.task_id, 0.0))
         if reward is None:
             return []
         start = len(self._ids) - len(self._mask)
@@ -147,7 +151,7 @@ class RolloutAgentLoop(AgentLoopBase):  # type: ignore[misc]
             reward_score=reward,
             num_turns=sum(each["role"] != "system" for each in self._messages),
             metrics={"generate_sequences": self._sampling_s, "tool_calls": episode.env_s},
-            extra_fields={"turn_scores": [], "tool_rewards": [], **about},
+            extra_fields={**self._extra_fields, "turn_scores": [], "tool_rewards": [], **about},
         )
 
 

@@ -121,14 +121,16 @@ def _add_sessions(app: FastAPI, pool: ServedPool, metrics: Metrics) -> None:
 
 def _add_groups(app: FastAPI, queues: Queues) -> None:
     @app.put("/queues/{queue}/groups/{name}")
-    async def submit(queue: Name, name: Name, submission: Submission) -> dict[str, bool]:
+    async def submit(
+        queue: Name, name: Name, submission: Submission, create: bool = True
+    ) -> dict[str, bool]:
         """Have the server's policy play a group. You choose the names; a repeat does nothing."""
-        return {"is_new": queues.submit(queue, name, submission)}
+        return {"is_new": queues.submit(queue, name, submission, create)}
 
     @app.post("/queues/{queue}/results")
-    async def results(queue: Name, poll: Poll) -> Response:
+    async def results(queue: Name, poll: Poll | None = None) -> Response:
         """The results after a number, as soon as there is one. Those up to it are forgotten."""
-        return Response(await queues.results(queue, poll), media_type="application/json")
+        return Response(await queues.results(queue, poll or Poll()), media_type="application/json")
 
     @app.delete("/queues/{queue}/groups/{name}")
     async def cancel(queue: Name, name: Name) -> None:
@@ -179,6 +181,8 @@ def _add_pool(app: FastAPI, pool: ServedPool) -> None:
 def _refuse(request: Request, error: Exception) -> JSONResponse:
     """Without the input that FastAPI would quote, which JSON may not be able to hold."""
     found = error.errors()[:10] if isinstance(error, RequestValidationError) else ()
+    if found and "json" not in request.headers.get("content-type", ""):
+        return JSONResponse({"detail": "Send JSON, with Content-Type: application/json."}, 422)
     lines = (
         f"{dotted([*x['loc'][1:], *filter(None, [x.get('ctx', {}).get('key')])])}: {x['msg']}"
         for x in found

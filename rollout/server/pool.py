@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
@@ -106,8 +107,10 @@ class ServedPool(Pool):
             )
         # Some servers load whatever path or repository a request names.
         model = options.get("model", policy.model)
-        if model != policy.model and not re.fullmatch(r"\w[\w.:-]{0,200}", str(model)):
-            raise ConfigError("policy_options.model is an adapter's name, with no slash in it.")
+        is_plain = re.fullmatch(r"\w[\w.:-]{0,200}", str(model))
+        is_listed = is_plain and any(fnmatchcase(str(model), x) for x in self.settings.models)
+        if model != policy.model and not is_listed:
+            raise ConfigError("policy_options.model has to match serve.models, and have no slash.")
 
 
 def _as_list(urls: str | list[str] | None) -> list[str]:

@@ -29,7 +29,7 @@ class _Queue:
         self.names: OrderedDict[str, int] = OrderedDict()
         self.running: dict[str, GroupFuture] = {}
         self.results: deque[tuple[int, str, GroupFuture]] = deque()
-        self.last_number = 0
+        self.last_number = self.last_delivered = 0
         self.news = asyncio.Event()
         self.last_used = time.monotonic()
 
@@ -45,8 +45,10 @@ class Queues:
     def open_groups(self) -> int:
         return sum(len(x.running) + len(x.results) for x in list(self._queues.values()))
 
-    def submit(self, queue_name: str, name: str, asked: Submission) -> bool:
+    def submit(self, queue_name: str, name: str, asked: Submission, create: bool) -> bool:
         """False if it had been submitted before."""
+        if not create:
+            self._known(queue_name)
         queue, digest = self._queues.get(queue_name) or _Queue(), hash(asked.model_dump_json())
         queue.last_used = time.monotonic()
         if name in queue.names:
@@ -76,11 +78,9 @@ class Queues:
 
     async def results(self, queue_name: str, asked: Poll) -> str:
         """As JSON. It waits for the first, up to `wait_s`."""
-        if (queue := self._queues.get(queue_name)) is None:
-            raise HTTPException(
-                410,
-                "This queue is unknown. The server has restarted, or serve.keep_s has passed.",
-            )
+        queue = self._known(queue_name)
+        if asked.after > queue.last_delivered:
+            raise HTTPException(410, f"No result {asked.after} was sent: the queue was made anew.")
         queue.last_used = time.monotonic()
         while queue.results and queue.results[0][0] <= asked.after:
             _take(queue.results.popleft()[2])
@@ -89,6 +89,7 @@ class Queues:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(queue.news.wait(), asked.wait_s)
         ready = list(queue.results)[:_RESULTS_AT_ONCE]
+        queue.last_delivered = max([queue.last_delivered, *(each[0] for each in ready)])
         return await asyncio.to_thread(lambda: as_json([_result(*each) for each in ready]))
 
     def cancel(self, queue_name: str, name: str) -> None:
@@ -106,6 +107,14 @@ class Queues:
         oldest = time.monotonic() - self._pool.settings.keep_s
         for name in [name for name, queue in self._queues.items() if queue.last_used < oldest]:
             self.delete(name)
+
+    def _known(self, name: str) -> _Queue:
+        if name not in self._queues:
+            causes = (
+                "Nothing was submitted to it, the server restarted, or serve.keep_s has passed."
+            )
+            raise HTTPException(410, f"This queue is unknown. {causes}")
+        return self._queues[name]
 
     def _finished(self, queue: _Queue, name: str) -> None:
         queue.last_number += 1

@@ -64,8 +64,12 @@ class SocketSession:
         try:
             message = json.loads(text)
             kind, data = message["type"], message.get("data") or {}
+            if message.keys() & {"task", "seed", "action_str"}:
+                raise ValueError("they belong in `data`")
         except (ValueError, LookupError, TypeError, RecursionError):
-            return _error(code="INVALID_JSON", message="Send JSON with `type` and `data`.")
+            return _error(
+                code="INVALID_JSON", message="Send JSON with `type`, and all else in `data`."
+            )
         try:
             match kind:
                 case "reset":
@@ -73,6 +77,8 @@ class SocketSession:
                 case "step":
                     return await self._step(validate(Action, data))
                 case "state":
+                    if self._session:
+                        self._session._keep_lease()
                     return {"type": "state", "data": self._state}
                 case "mcp":
                     return {"type": "mcp", "data": NO_MCP}

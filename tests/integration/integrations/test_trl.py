@@ -84,7 +84,7 @@ class Scripted:
     """What `rollout_func` needs of a trainer, with replies in place of a model."""
 
     use_vllm, is_fsdp_enabled, is_deepspeed_enabled, chat_template_kwargs = True, False, False, {}
-    vllm_mode, num_processes = "server", 1
+    vllm_mode, num_processes, eos_token_ids = "server", 1, ()
     args = accelerator = property(lambda self: self)
 
     def __init__(self, tokenizer, *replies):
@@ -224,3 +224,14 @@ def test_the_tool_loop_trains_on_pictures(tmp_path, monkeypatch, name):
     ] * 2
     actions = pd.read_parquet(tmp_path / "run/steps").action.dropna()
     assert actions.tolist() == ["click('1')" if name == "calls" else "noop(0)"] * 8
+
+
+def test_a_model_that_stops_early_is_scored_however_long_the_others_take():
+    with rollout.Pool(config(length=9, max_steps=9), actors(2), lease_s=2.5) as pool:
+        factory = environment_factory(pool)
+        idle, busy = factory(), factory()
+        for each in (idle, busy):
+            each.reset("test.simulated", 0)
+        for _ in range(3):
+            asyncio.run(busy.act("noop(1100)"))
+        assert [idle.get_reward(), busy.get_reward()] == [0, 0]

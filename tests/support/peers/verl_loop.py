@@ -36,7 +36,8 @@ class Sampler:
         reply = self.replies[len(self.pictures) % len(self.replies)]
         self.pictures.append(len(image_data or ()))
         ids = [*self.tokenizer.encode(reply, add_special_tokens=False), self.tokenizer.eos_token_id]
-        return TokenOutput(token_ids=ids, log_probs=[-1.0] * len(ids))
+        versions = dict.fromkeys(("min_global_steps", "max_global_steps"), len(self.pictures))
+        return TokenOutput(token_ids=ids, log_probs=[-1.0] * len(ids), extra_fields=versions)
 
 
 async def play(task, replies, seed=0, processor=None, length=2000):
@@ -60,6 +61,8 @@ async def play(task, replies, seed=0, processor=None, length=2000):
     output = await loop.run({"temperature": 1}, extra_info={"task": task, "seed": seed})
     if not isinstance(output, AgentLoopOutput):
         return output
+    versions = [output.extra_fields[f"{end}_global_steps"] for end in ("min", "max")]
+    assert versions == [1, len(sampler.pictures)]
     tensors = output.as_dict()
     mask = tensors["response_mask"].bool()
     assert tensors["rollout_log_probs"].tolist() == (-tensors["response_mask"]).tolist()

@@ -180,7 +180,7 @@ def test_lost_answers_lose_no_group_and_double_none(url, monkeypatch):
 def test_a_request_can_name_only_what_is_configured():
     with (
         ModelServer(completion("click('1')")) as model,
-        serving(CONFIG | {"policy": model.policy}) as url,
+        serving(CONFIG | {"policy": model.policy}, "serve.models=lora-*") as url,
     ):
         pool = RemotePool(url)
         for asked, complaint in [
@@ -188,6 +188,7 @@ def test_a_request_can_name_only_what_is_configured():
             ({"task_kwargs": {"length": 2}}, "those of an entry"),
             ({"policy_options": {"lora_path": "/weights"}}, "cannot be set"),
             ({"policy_options": {"model": "../weights"}}, "no slash"),
+            ({"policy_options": {"model": "gpt2"}}, "serve.models"),
             ({"size": 10**6}, "size"),
         ]:
             with pytest.raises(ConfigError, match=complaint):
@@ -268,3 +269,28 @@ def test_a_server_that_has_gone_fails_sessions_and_groups():
     with pytest.raises(rollout.EpisodeFailure) as raised:
         session.step("click('1')")
     assert raised.value.cause == "machine" and isinstance(future.exception(30), ConnectionError)
+
+
+def test_a_queue_that_the_server_has_lost_fails_its_groups_and_no_later_one(url):
+    with RemotePool(url) as pool:
+        pool.submit(TASK, 0).result(10)
+        pool.pause()
+        lost = pool.submit(TASK, 1)
+        call(url, "DELETE", pool._groups._path)
+        later = pool.submit(TASK, 2)
+        pool.resume()
+        assert later.result(10).seed == 2 and futures.wait([lost], 10).done
+    call(url, "PUT", "/queues/a/groups/1", {"task": TASK, "seed": 0})
+    assert call(url, "POST", "/queues/a/results", {"after": 1})[0] == 410
+    assert call(url, "POST", "/queues/a/results")[1][0]["advantages"] == [0]
+
+
+def test_a_group_that_its_callback_takes_does_not_come_twice(url):
+    taken = []
+    with RemotePool(url) as pool:
+        pool.pause()
+        for seed in range(3):
+            future = pool.submit(TASK, seed)
+            future.add_done_callback(lambda done: time.sleep(0.05) or taken.append(done.result()))
+        pool.resume()
+        assert list(pool.groups()) == [] and eventually(lambda: len(taken) == 3)
