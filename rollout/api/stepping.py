@@ -70,7 +70,8 @@ class SessionRequest(SteppedRequest[Transition]):
         )
 
     def renew(self) -> None:
-        self._coordinator.post(lambda: self._lease and self._coordinator.leases.renew(self._lease))
+        if lease := self._lease:
+            self._coordinator.post(lambda: self._coordinator.leases.renew(lease))
 
     def close(self) -> None:
         def cancel() -> None:

@@ -42,8 +42,8 @@ class Submission(_Body):
 
 
 class Poll(_Body):
-    after: Version = Field(0, description="The number of the last result that has arrived.")
-    wait_s: float = Field(20, ge=0, le=60)
+    after: Version = Field(default=0, description="The number of the last result that has arrived.")
+    wait_s: float = Field(default=20, ge=0, le=60)
 
 
 class NewVersion(_Body):
