@@ -91,13 +91,15 @@ def test_a_wrong_token_is_refused(cluster):
 
 def test_a_job_serves_sessions(cluster):
     port = free_port()
-    job = cluster("serve", "tasks=miniwob.click-test", f"serve.port={port}", flags=["--no-wait"])
+    job = cluster("serve", "conf/shop.yaml", f"serve.port={port}", flags=["--no-wait"])
     assert job.returncode == 0, job.stdout
 
     def connect():
         with contextlib.suppress(ConnectionError):
             return rollout.RemotePool(f"http://127.0.0.1:{port}")
 
-    with eventually(connect, 90) as pool, pool.session("miniwob.click-test") as session:
+    with eventually(connect, 90) as pool, pool.session("shop.order") as session:
         session.reset(0)
-        assert session.step("click('13')")[1] == 1
+        assert (
+            session.step("report_infeasible('no')")[2] and session.episode.task_id == "shop.order"
+        )
