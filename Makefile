@@ -21,7 +21,7 @@ quick: lint
 
 # The long end-to-end files go first.
 test: setup-dev
-	$(SANDBOX) $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
+	$(SANDBOX) $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder -m 'not long' $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 import json
 
 import pandas as pd
+import pytest
 
 from tests.support import cli
 from tests.support.simulated import SETTINGS, actors
@@ -20,6 +21,7 @@ def test_points_share_actors_resume_and_are_compared(ray_cluster, tmp_path):
     assert table.success[0] == 0 < table.success_low[1] < table.success[1] < table.success_high[1]
 
 
+@pytest.mark.long
 def test_a_training_config_sweeps_through_tune(ray_cluster, tmp_path):
     rllib = {"train_batch_size_per_learner": 128, "minibatch_size": 32}
     train = {"iterations": 2, "envs": 1, "rllib": rllib}

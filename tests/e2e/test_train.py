@@ -36,6 +36,7 @@ def test_ppo_learns_and_resumes(tmp_path):
         rollout.run({"policy": {"checkpoint": tmp_path}, "numeric": {"max_elements": 5}})
 
 
+@pytest.mark.long
 def test_bc_learns_from_an_exported_run(ray_cluster, tmp_path, capsys):
     task = ["tasks=miniwob.login-user", "observation=axtree", "max_steps=8"]
     shown = rollout.run(

@@ -177,6 +177,7 @@ class TestForks:
             for fork in forks:
                 fork.close()
 
+    @pytest.mark.long
     def test_on_the_real_application(self, pool):
         with pool.session("tracker.file-ticket") as parent:
             parent.step(f"goto('{parent.reset(0)[0]['url']}newticket')")

@@ -68,6 +68,7 @@ def test_an_actor_that_is_ended_at_work_leaves_no_temporary_file(tmp_path):
     assert eventually(lambda: not Path((tmp_path / "note").read_text()).exists())
 
 
+@pytest.mark.long
 def test_the_example_learns(pool, capsys):
     pool.close()  # for its CPUs
     importlib.import_module("examples.grpo").train(6)

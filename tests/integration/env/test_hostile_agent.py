@@ -213,9 +213,9 @@ def test_an_address_or_another_sites_variables_earn_nothing(site):
 def test_a_tasks_setup_may_fill_in_more_than_an_agent(visit):
     def fill(page):
         page.set_content("<textarea></textarea>")
-        page.fill("textarea", "x\n" * 1100)
+        page.fill("textarea", "x" * 150_000)
         found.append(page.input_value("textarea"))
 
     found = []
     visit(before=fill)
-    assert found == ["x\n" * 1100]
+    assert found == ["x" * 150_000]

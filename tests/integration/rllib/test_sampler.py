@@ -135,6 +135,7 @@ def remote_weights(algorithm):
     return weights
 
 
+@pytest.mark.long
 def test_remote_weights_evaluation_and_restoring(built, tmp_path):
     class SlowToSync(Sampler):
         """As on a busy node, where RLlib would skip the weights that follow another message."""

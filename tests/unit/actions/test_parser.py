@@ -17,7 +17,9 @@ def parsed(text):
 
 
 def test_all_33_actions_are_offered_and_their_examples_parse():
-    assert len(ACTIONS.types) == 33
+    unlisted = {name for name, kind in ACTIONS.types.items() if not kind.listed}
+    assert unlisted == {"end_episode", "invalid_reply", "mouse_triple_click"}
+    assert len(ACTIONS.types) - len(unlisted) == 33
     for name, kind in ACTIONS.types.items():
         assert ACTIONS.parse(kind.example)[0][0] == name
 
@@ -70,6 +72,8 @@ def test_bad_actions_say_what_is_wrong(text, complaint):
 def test_subsets_narrow_the_set():
     assert set(ActionSet(BrowserActions, ["nav"]).types) == {
         "noop",
+        "end_episode",
+        "invalid_reply",
         "goto",
         "go_back",
         "go_forward",

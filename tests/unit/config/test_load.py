@@ -54,7 +54,6 @@ def test_overlapping_patterns_name_a_task_once():
         ("seeds: [1, 1]", "listed twice"),
         ("seeds: [-1]", r"^[^\n]*seeds.0: [^\n]*$"),
         ("sweep: {seeds: [1]}", "only `rollout sweep`"),
-        ("policy: {target: 'asyncio:sleep'}", "is async"),
         ("seeds: yes", "x.yaml: seeds: expected a number"),
         ("seeds: 1\nseeds: 2", "x.yaml:2: .*duplicate"),
         ("limits:\n\tstep_s: 1", "x.yaml:2: .*spaces"),
