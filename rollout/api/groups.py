@@ -85,7 +85,6 @@ class GroupQueue(Client):
 
     def __init__(self, recorder: Recorder, switch: WeightsSwitch, rules: GroupRules) -> None:
         self._recorder, self._switch, self._rules = recorder, switch, rules
-        self._max_in_flight, self._max_staleness = rules.max_in_flight, rules.max_staleness
         self._replacements: list[tuple[PendingGroup, EpisodeSpec]] = []
         self._lock = threading.RLock()
         # Ordered sets.
@@ -129,7 +128,7 @@ class GroupQueue(Client):
     def advance(self, version: int) -> None:
         with self._lock:
             self._switch.set_version(version)
-            for group in list(self._groups()) if self._max_staleness is not None else ():
+            for group in list(self._groups()) if self._rules.max_staleness is not None else ():
                 self._drop_if_stale(group)
 
     def claim(self, group: PendingGroup) -> None:
@@ -198,7 +197,10 @@ class GroupQueue(Client):
             while self._claimed:
                 if (group := self._claimed.popleft()) in self._waiting:
                     self._start(group, coordinator)
-            while self._waiting and len(self._running) + len(self._finished) < self._max_in_flight:
+            while (
+                self._waiting
+                and len(self._running) + len(self._finished) < self._rules.max_in_flight
+            ):
                 self._start(next(iter(self._waiting)), coordinator)
             self._start_watched(coordinator)
 
@@ -261,7 +263,7 @@ class GroupQueue(Client):
         for waiter, groups in list(self._watched.items()):
             while groups:
                 if groups[0] in self._waiting and waiter in groups[0].future.waiters:
-                    if waiter.event.is_set() or len(self._running) >= self._max_in_flight:
+                    if waiter.event.is_set() or len(self._running) >= self._rules.max_in_flight:
                         break
                     self._start(groups[0], coordinator)
                 groups.popleft()
@@ -290,7 +292,10 @@ class GroupQueue(Client):
         return itertools.chain(self._waiting, self._running, self._finished)
 
     def _drop_if_stale(self, group: PendingGroup) -> None:
-        if self._max_staleness is not None and self.version - group.version > self._max_staleness:
+        if (
+            self._rules.max_staleness is not None
+            and self.version - group.version > self._rules.max_staleness
+        ):
             self.stale += 1
             group.future.went_stale = group in self._finished
             self._drop(group)

@@ -5,7 +5,7 @@ import atexit
 import contextlib
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 from pydantic import JsonValue
 
@@ -15,6 +15,7 @@ from rollout.api.groups import GroupQueue, GroupRules, PendingGroup
 from rollout.api.pausing import WeightsSwitch
 from rollout.api.session import Session
 from rollout.api.stepping import SessionSource
+from rollout.client.closing import Closing
 from rollout.cluster.ray_cluster import SharedWeightsState, coordinating, share_options
 from rollout.config.load import ConfigSource, merge
 from rollout.config.schema import BaseUrl, Count, Seconds, Seed, Version
@@ -37,7 +38,7 @@ class _Arguments(StrictModel):
     task_kwargs: dict[str, JsonValue] = {}
 
 
-class Pool:
+class Pool(Closing):
     """Actors that stay warm, for groups of episodes and for step-by-step sessions.
 
     It takes the config of `rollout.run`, and stores episodes only if that names an `output`.
@@ -199,18 +200,6 @@ class Pool:
     def close(self) -> None:
         atexit.unregister(self.close)
         self._resources.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *details: object) -> None:
-        await asyncio.to_thread(self.close)
 
     def _session_source(self) -> SessionSource:
         return SessionSource(

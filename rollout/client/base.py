@@ -1,11 +1,12 @@
 """What a session is, whether its pool is in this process or behind a server."""
 
 import asyncio
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
+from rollout.client.closing import Closing
 from rollout.policies.conversation import Conversation
 from rollout.records.decisions import plain_decision
 from rollout.types import Decision, Episode, Observation, Platform
@@ -16,7 +17,7 @@ Started = tuple[Observation, dict[str, Any]]
 Stepped = tuple[Observation, float, bool, bool, dict[str, Any]]
 
 
-class BaseSession(ABC):
+class BaseSession(Closing):
     """Gymnasium's `reset` and `step`. A step that raises EpisodeFailure ends the episode without
     a reward, and the next `reset` recovers. Each method has an async twin, such as `astep`."""
 
@@ -51,17 +52,8 @@ class BaseSession(ABC):
         self._thread.shutdown(wait=False, cancel_futures=True)
         self._release()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
     async def __aexit__(self, *details: object) -> None:
-        self.close()
+        self.close()  # it does not wait, so it needs no thread
 
     def _keep_lease(self) -> None:
         """Start `lease_s` again, as a step would. It does not wait."""

@@ -5,8 +5,9 @@ import os
 import weakref
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
+from rollout.client.closing import Closing
 from rollout.client.groups import RemoteFuture, RemoteGroups
 from rollout.client.http import Connection
 from rollout.client.session import RemoteSession
@@ -15,7 +16,7 @@ from rollout.errors import ConfigError, suggest
 from rollout.types import Group, Platform
 
 
-class RemotePool:
+class RemotePool(Closing):
     """The pool of a `rollout serve`, with the methods of `Pool`.
 
     The token is that of ROLLOUT_TOKEN, unless one is given. A server that is out of reach is
@@ -129,18 +130,6 @@ class RemotePool:
         for session in list(self._sessions):
             session.close()
         self._groups.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *details: object) -> None:
-        await asyncio.to_thread(self.close)
 
     def _count(self, name: str) -> int:
         return int(self._request("GET", "/status")[name])
