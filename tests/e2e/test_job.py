@@ -1,7 +1,7 @@
 """`ray job submit` to a head with two more nodes, with token authentication on."""
 
-import contextlib
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -32,16 +32,9 @@ def cluster(chromium, android_sdk, tmp_path_factory):
     command = [sys.executable, "cluster/local.py", "--kvm=1", "--cpus=2", f"--port={port}"]
     nodes = subprocess.Popen(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True)
 
-    def submit(*arguments, folder=ROOT, flags=(), **changes):
-        job = [
-            BIN / "ray",
-            "job",
-            "submit",
-            f"--address=http://127.0.0.1:{port}",
-            "--working-dir=.",
-        ]
+    def job(verb, *arguments, folder=ROOT, **changes):
         return subprocess.run(
-            [*job, *flags, "--", "rollout", *arguments],
+            [BIN / "ray", "job", verb, f"--address=http://127.0.0.1:{port}", *arguments],
             cwd=folder,
             env=environment | changes,
             stdout=subprocess.PIPE,
@@ -49,6 +42,10 @@ def cluster(chromium, android_sdk, tmp_path_factory):
             text=True,
         )
 
+    def submit(*arguments, flags=(), **options):
+        return job("submit", "--working-dir=.", *flags, "--", "rollout", *arguments, **options)
+
+    submit.job = job
     try:
         submit.plain_node, submit.kvm_node, _ = (nodes.stdout.readline().split()[1] for _ in "123")
         yield submit
@@ -90,16 +87,18 @@ def test_a_wrong_token_is_refused(cluster):
 
 
 def test_a_job_serves_sessions(cluster):
-    port = free_port()
-    job = cluster("serve", "conf/shop.yaml", f"serve.port={port}", flags=["--no-wait"])
+    flags = ["--no-wait", "--submission-id=server"]
+    job = cluster("serve", "conf/shop.yaml", "serve.port=0", flags=flags)
     assert job.returncode == 0, job.stdout
 
-    def connect():
-        with contextlib.suppress(ConnectionError):
-            return rollout.RemotePool(f"http://127.0.0.1:{port}")
+    def address():
+        log = cluster.job("logs", "server").stdout
+        has_ended = re.search("failed|succeeded", cluster.job("status", "server").stdout)
+        assert not has_ended, log
+        return re.search(r"Serving 1 tasks at (\S+)\.", log)
 
-    with eventually(connect, 90) as pool, pool.session("shop.order") as session:
+    assert (found := eventually(address, 120)), cluster.job("logs", "server").stdout
+    with rollout.RemotePool(found[1]) as pool, pool.session("shop.order") as session:
         session.reset(0)
-        assert (
-            session.step("report_infeasible('no')")[2] and session.episode.task_id == "shop.order"
-        )
+        assert session.step("report_infeasible('no')")[2]
+        assert session.episode.task_id == "shop.order"
