@@ -97,7 +97,8 @@ def test_a_job_serves_sessions(cluster):
         assert not has_ended, log
         return re.search(r"Serving 1 tasks at (\S+)\.", log)
 
-    assert (found := eventually(address, 120)), cluster.job("logs", "server").stdout
+    found = eventually(address, 120)
+    assert found, cluster.job("logs", "server").stdout
     with rollout.RemotePool(found[1]) as pool, pool.session("shop.order") as session:
         session.reset(0)
         assert session.step("report_infeasible('no')")[2]
