@@ -48,7 +48,7 @@ setup-dev: setup .venv/dev .venv-openenv/ready .venv-verl/ready
 	touch $@
 
 .venv/dev: .venv/base
-	$(INSTALL) --editable '.[android,dev,llm,rllib,serve]'
+	$(INSTALL) --editable '.[android,dev,llm,rllib,serve,shop]'
 	touch $@
 
 .venv-openenv/ready:

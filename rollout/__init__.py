@@ -14,6 +14,7 @@ from rollout.rewards.function import RewardFunction
 from rollout.tasks import miniwob as _miniwob  # noqa: F401
 from rollout.tasks.base import AbstractAndroidTask, AbstractBrowserTask
 from rollout.tasks.registry import register_android_task, register_task
+from rollout.tasks.suite import Suite
 from rollout.types import Decision, Episode, Group, ModelCall, Step
 
 if _TYPE_CHECKING:
@@ -56,6 +57,7 @@ __all__ = [
     "RunAborted",
     "Session",
     "Step",
+    "Suite",
     "register_android_task",
     "register_backend",
     "register_task",

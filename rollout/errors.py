@@ -1,10 +1,14 @@
 """What can go wrong, sorted by who has to act on it."""
 
+import itertools
 import traceback
 import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 from enum import StrEnum
+
+#: Comparing a name with all of a large data set would take seconds.
+_MOST_COMPARED = 5000
 
 
 class ConfigError(ValueError):
@@ -76,7 +80,7 @@ def _plain(name: str) -> str:
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest of `known`, or lists them if none is near."""
-    names = sorted(known)
+    names = sorted(itertools.islice(known, _MOST_COMPARED))
     by_plain = {_plain(each): each for each in names}
     if nearest := get_close_matches(_plain(name), by_plain, n=1, cutoff=0.5):
         return f"Did you mean '{by_plain[nearest[0]]}'?"

@@ -33,3 +33,14 @@ def _plain(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return value.model_dump(exclude_none=True)
     return value.tolist() if hasattr(value, "tolist") else repr(value)
+
+
+def as_text(value: Any) -> str:
+    """A cell of a table as a person would type it. One that is empty or NaN gives no text."""
+    if isinstance(value, str):
+        return value
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float) and value.is_integer():  # pandas stores ints with gaps as floats
+        return str(int(value))
+    return as_json(value) if isinstance(value, bool | list | dict) else str(value)

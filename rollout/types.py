@@ -94,6 +94,18 @@ class Position:
 
 
 @dataclass(frozen=True)
+class TaskRow:
+    """One row of a data set."""
+
+    goal: str
+    start_url: str
+    #: Any of them is right.
+    answers: tuple[str, ...]
+    criteria: str
+    tags: dict[str, str]
+
+
+@dataclass(frozen=True)
 class EpisodeSpec:
     """The recipe for one episode. Its ids follow from task, arguments, seed and index alone."""
 
@@ -108,6 +120,12 @@ class EpisodeSpec:
     base_url: str | None = None
     #: How many attempts at it have broken.
     attempt: int = 0
+    #: These are filled in as it is sent to an actor.
+    row: TaskRow | None = None
+    tags: dict[str, str] | None = None
+    #: The address that it is leased of each site, or why it has none.
+    sites: dict[str, str] | None = None
+    site_fault: str | None = None
 
     @cached_property
     def group_id(self) -> str:
@@ -262,6 +280,7 @@ class Episode:
             spec.task_kwargs,
             spec.seed,
             spec.policy_version,
+            tags=spec.tags,
         )
 
     @property

@@ -110,7 +110,9 @@ class ReplayLedger(Ledger):
             raise ConfigError(f"{label} has no scored episode '{name}'.")
         if not rows:
             raise ConfigError(f"{label} has no scored episode.")
-        for task in sorted({row["task_id"] for row in rows} - self.plan.tasks.keys()):
+        for task in sorted(
+            x for x in {row["task_id"] for row in rows} if not self.plan.has_task(x)
+        ):
             raise ConfigError(f"tasks: the run has episodes of '{task}', which is not listed.")
         left = [row for row in rows if self._spec(row).episode_id not in stored]
         return len(rows), [

@@ -14,8 +14,8 @@ from rollout.api.pausing import WeightsSwitch
 from rollout.cluster.calls import Play
 from rollout.cluster.coordinator import Client, Coordinator
 from rollout.cluster.requests import Request
-from rollout.config.schema import Count, Version
 from rollout.config.validation import StrictModel
+from rollout.config.values import Count, Version
 from rollout.episodes.plan import Plan
 from rollout.episodes.recorder import Recorder
 from rollout.episodes.weights import Weights
@@ -320,5 +320,9 @@ class GroupQueue(Client):
 
 
 def _submit(group: PendingGroup, specs: list[EpisodeSpec], coordinator: Coordinator) -> None:
-    task_id = specs[0].task_id
-    coordinator.submit(group, task_id, group.plan.backend_of(task_id).name, specs, len(specs))
+    task_id, plan = specs[0].task_id, group.plan
+    # One queue for a data set, since queues are kept and it may have a million tasks.
+    dataset, backend = plan.dataset_of(task_id), plan.backend_of(task_id).name
+    coordinator.submit(
+        group, dataset or task_id, backend, specs, len(specs), is_mixed=bool(dataset)
+    )

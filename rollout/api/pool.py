@@ -18,8 +18,8 @@ from rollout.api.stepping import SessionSource
 from rollout.client.closing import Closing
 from rollout.cluster.ray_cluster import SharedWeightsState, coordinating, share_options
 from rollout.config.load import ConfigSource, merge
-from rollout.config.schema import BaseUrl, Count, Seconds, Seed, Version
 from rollout.config.validation import StrictModel, validate
+from rollout.config.values import BaseUrl, Count, Seconds, Seed, Version
 from rollout.episodes.plan import load_plan
 from rollout.episodes.recorder import Recorder
 from rollout.episodes.weights import Weights
@@ -85,7 +85,7 @@ class Pool(Closing):
 
     @property
     def tasks(self) -> list[str]:
-        return list(self._plan.tasks)
+        return self._plan.task_ids
 
     @property
     def policy_version(self) -> int:
@@ -220,11 +220,11 @@ class Pool(Closing):
 
     def _task_kwargs(self, task_id: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
         """Over those that the config gives the task."""
-        task = self._plan.tasks.get(task_id)
-        if task is None:
-            hint = suggest(str(task_id), self._plan.tasks)
+        if not self._plan.has_task(task_id):
+            hint = suggest(str(task_id), self.tasks)
             raise ConfigError(f"'{task_id}' is not among the pool's `tasks`. {hint}")
-        kwargs = self._listed_kwargs[task_id] | _check(task_kwargs=dict(given or {})).task_kwargs
+        task, listed = self._plan.task(task_id), self._listed_kwargs.get(task_id, {})
+        kwargs = listed | _check(task_kwargs=dict(given or {})).task_kwargs
         task.entry.check(task.kwargs | kwargs)
         return kwargs
 

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from rollout.api.stepping import SessionRequest, SessionSource
 from rollout.backends.screenshot import decoded
 from rollout.client.base import BaseSession, Started, Stepped
-from rollout.config.schema import Seed
 from rollout.config.validation import StrictModel, validate
+from rollout.config.values import Seed
 from rollout.episodes.compare import difference
 from rollout.errors import ConfigError, EpisodeFailure, ForkError
 from rollout.types import Decision, EpisodeSpec, Observation, Platform, Position, Transition
@@ -43,7 +43,7 @@ class Session(BaseSession):
         return await asyncio.wrap_future(self._submit(self._fork, n))
 
     def _platform(self) -> Platform:
-        return self._backend.platform(self._source.plan.tasks[self._task].config)
+        return self._backend.platform(self._source.plan.task(self._task).config)
 
     def _renew(self) -> None:
         self._request.renew()

@@ -39,7 +39,13 @@ class RunClient(Client):
             for run in map(_Run, self._ledgers):
                 for index, left in enumerate(run.ledger.backlogs):
                     coordinator.submit(
-                        run, (run, index), left.backend, left.specs, left.count, left.proven
+                        run,
+                        (run, index),
+                        left.backend,
+                        left.specs,
+                        left.count,
+                        left.proven,
+                        left.is_mixed,
                     )
         done = not coordinator.scheduler.unfinished
         self.take_stored(flush=done)

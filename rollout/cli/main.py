@@ -133,10 +133,19 @@ def tasks(
             show_default=False,
         ),
     ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Play them, to find those that cannot be trusted.")
+    ] = False,
+    probe: Annotated[
+        list[str] | None,
+        typer.Option(help="Check only with idle, random, claim or oracle. May be repeated."),
+    ] = None,
 ) -> None:
-    """List and validate tasks. Needs no browser or device."""
-    from rollout.cli.tasks import tasks_command
+    """List and validate tasks. Only --check needs a browser or a device."""
+    from rollout.cli.tasks import check_command, tasks_command
 
+    if check or probe:
+        raise typer.Exit(check_command(names or [], probe or []))
     raise typer.Exit(tasks_command(names or []))
 
 

@@ -14,14 +14,14 @@ if TYPE_CHECKING:
     from rollout.episodes.ledger import Ledger
 
 INTERRUPTED = 130
-_LONGEST_LABEL = 100
+_LONGEST_LABEL, _MOST_ROWS = 100, 200
 
 
 def run_command(settings: Sequence[str]) -> int:
     plan = load_plan(settings)
     from rollout.episodes.ledger import Ledger
 
-    others = [task for task in plan.tasks if not task.startswith("miniwob.")]
+    others = [task for task in plan.task_ids if not task.startswith("miniwob.")]
     if others and "policy" not in plan.config.model_fields_set:
         print(f"The default policy knows only MiniWoB++ goals. For {others[0]}, set `policy`.")
     with contextlib.closing(Ledger(plan, eager=False)) as ledger:
@@ -100,7 +100,11 @@ def print_by_task(tally: Tally, before: dict[str, int], seconds: float) -> None:
             *[f"{totals.prompt_tokens:,}", f"{totals.completion_tokens:,}"] * has_tokens,
         ]
 
-    rows = [row(task, each, before.get(task, 0)) for task, each in sorted(tally.by_task.items())]
+    tasks = sorted(tally.by_task.items())
+    if len(tasks) > _MOST_ROWS:
+        print(f"{len(tasks):,} tasks. The run's folder and its report have each one's figures.")
+        tasks = []
+    rows = [row(task, each, before.get(task, 0)) for task, each in tasks]
     rows.append(row("all", tally.overall, sum(before.values())))
     headings = ["task", "episodes", "success", "reward", "steps", "failed", "episodes/s"]
     print_table(headings + ["tokens in", "tokens out"] * has_tokens, rows)

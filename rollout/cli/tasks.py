@@ -1,42 +1,82 @@
 """`rollout tasks`."""
 
+import contextlib
+import itertools
 import sys
 from collections.abc import Sequence
 
 from rollout.cli.display import print_table
 from rollout.config import imports
+from rollout.config.choices import TaskChoice
 from rollout.config.load import merge
 from rollout.config.schema import RunConfig
+from rollout.episodes.plan import load_plan, make_plan
 from rollout.errors import ConfigError
 from rollout.tasks import registry
 from rollout.tasks.entry import TaskEntry
 
+_MOST_LISTED = 2000
+
+
+def _split(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The settings, and the patterns of tasks."""
+    settings = [each for each in arguments if "=" in each or each.endswith((".yaml", ".yml"))]
+    return settings, [each for each in arguments if each not in settings]
+
 
 def tasks_command(arguments: Sequence[str]) -> int:
-    settings = [each for each in arguments if "=" in each or each.endswith((".yaml", ".yml"))]
-    patterns = [each for each in arguments if each not in settings]
-    config = merge(settings).resolve(RunConfig)
+    settings, patterns = _split(arguments)
+    merged = merge(settings)
+    config = merged.resolve(RunConfig)
     for name in config.imports:
         imports.import_tree(name)
-    if not patterns and "tasks" in config.model_fields_set:
-        patterns = [choice.id for choice in config.tasks]
     found: dict[str, TaskEntry] = {}
     status = 0
+    if not patterns and "tasks" in config.model_fields_set:
+        patterns = [each.id for each in config.tasks if isinstance(each, TaskChoice)]
+        if sets := [each for each in config.tasks if not isinstance(each, TaskChoice)]:
+            plan = make_plan(config.model_copy(update={"tasks": sets}), merged.place, False)
+            found = {task_id: plan.task(task_id).entry for task_id in plan.task_ids}
     # One bad name does not hide what is wrong, or right, with the others.
-    for pattern in [each for given in patterns or ["*"] for each in registry.expand(given)]:
+    for pattern in [
+        each for given in patterns or ["*"] * (not found) for each in registry.expand(given)
+    ]:
         try:
             found.update({entry.id: entry for entry in registry.find(pattern)})
         except ConfigError as error:
             print(f"error: {error}", file=sys.stderr)
             status = 2
-    for entry in found.values():
+    for entry in dict.fromkeys(found.values()):
         for warning in entry.missing_files():
             print(f"warning: {warning}", file=sys.stderr)
     if found:
         rows = [
-            (each.id, each.backend.name, "yes" if each.can_cheat else "no")
-            for each in found.values()
+            (task_id, each.backend.name, "yes" if each.can_cheat else "no")
+            for task_id, each in itertools.islice(found.items(), _MOST_LISTED)
         ]
         print_table(["task", "back end", "cheat"], rows, left=3)
-        print(f"{len(found)} task{'s' * (len(found) != 1)}")
+        shown = f", of which the first {len(rows)} are shown" * (len(rows) < len(found))
+        print(f"{len(found)} task{'s' * (len(found) != 1)}{shown}")
     return status
+
+
+def check_command(arguments: Sequence[str], probes: Sequence[str]) -> int:
+    """Exits with 1 if a task has a finding."""
+    from rollout.analysis.check import TaskCheck
+    from rollout.cli.run import INTERRUPTED, play
+
+    settings, patterns = _split(arguments)
+    chosen = {"tasks": patterns} if patterns else None
+    plan = load_plan([*settings, chosen, "output=null"], with_policy=False)
+    with contextlib.closing(TaskCheck(plan, probes)) as check:
+        status, _ = play(check.ledgers)
+        findings = check.findings()
+        if findings:
+            print_table(["task", "finding", "evidence"], findings, left=3)
+        faulty = len({task for task, _, _ in findings})
+        print(f"{faulty} of {len(check.played)} tasks have findings.")
+        if check.without_oracle:
+            print(
+                f"{check.without_oracle} have no cheat(), so they may be unsolvable all the same."
+            )
+    return status if status == INTERRUPTED else int(bool(status or findings))

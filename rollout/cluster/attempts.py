@@ -73,7 +73,7 @@ class Attempts:
 
     def give_up(self, job: Job) -> None:
         """Record a broken episode whose diagnosis got no actor in time."""
-        self._scheduler.running[job.queue.backend] += 1
+        self._scheduler.resume(job)
         broken, job.undiagnosed = job.undiagnosed, None
         self._settle(job, broken)
 
@@ -126,7 +126,7 @@ def _unscored(job: Job, broken: BrokenAttempt | None) -> Episode:
     failure = job.failures[-1]
     if broken and failure.cause is Cause.EPISODE:
         return as_broken(broken.episode, failure, job.request.plan.config.limits.broken_reward)
-    episode = Episode.of(job.spec)
+    episode = Episode.of(job.request.plan.filled_in(job.spec))
     episode.goal = broken.episode.goal if broken else None
     is_the_machines = failure.cause is Cause.MACHINE
     episode.stop_reason = StopReason.MACHINE_FAULT if is_the_machines else StopReason.UNKNOWN_FAULT

@@ -2,10 +2,12 @@
 
 import contextlib
 import queue
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 from rollout.cluster.calls import Call, CallResult, Value
@@ -66,6 +68,10 @@ class Cluster(ABC):
             yield self._events.get(timeout=timeout_s)
             for _ in range(self._events.qsize()):
                 yield self._events.get_nowait()
+
+    def in_background(self, work: Callable[[], Value], then: Callable[[Value], None]) -> None:
+        """Run users' code on a thread of its own, and `then` on the coordinator's."""
+        threading.Thread(target=lambda: self.post(partial(then, work())), daemon=True).start()
 
     @abstractmethod
     def nodes(self) -> list[Node]: ...

@@ -5,12 +5,12 @@ import threading
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
 from functools import partial
 
+from rollout.cluster.admission import Admission
 from rollout.cluster.attempts import Attempts
 from rollout.cluster.base import Cluster, Event
-from rollout.cluster.calls import CallResult, Diagnose
+from rollout.cluster.calls import Call, CallResult, Diagnose
 from rollout.cluster.fleet import Fleet
 from rollout.cluster.handle import ActorHandle
 from rollout.cluster.leases import Leases
@@ -18,9 +18,10 @@ from rollout.cluster.requests import Request, SteppedRequest
 from rollout.cluster.retries import Alternatives
 from rollout.cluster.scaling import Scaler
 from rollout.cluster.scheduler import ENDLESS, Job, Scheduler
+from rollout.cluster.sites import SitePool
 from rollout.episodes.plan import Plan
 from rollout.errors import Cause, RunAborted
-from rollout.types import BrokenAttempt, Episode, EpisodeSpec
+from rollout.types import Episode, EpisodeSpec
 
 _TICK_S = 0.1
 
@@ -59,7 +60,11 @@ class Coordinator:
         self.scheduler = Scheduler(client.episodes_per_turn, client.has_succeeded)
         self.fleet = Fleet(cluster, self.scaler, self.scheduler.forget)
         self._attempts = Attempts(cluster, self.scheduler)
-        self.leases = Leases(self.fleet, self.scheduler, self._attempts, cluster.now)
+        sites = {name: site for plan in plans for name, site in plan.sites.items()}
+        per_host = min(filter(None, (plan.config.limits.per_host for plan in plans)), default=None)
+        self.sites = SitePool(cluster, sites, per_host)
+        self._admission = Admission(self.sites, cluster.now)
+        self.leases = Leases(self.fleet, self.scheduler, self._attempts, self.sites, cluster.now)
         self._most_playing = min(plan.config.call_limit for plan in plans)
         self._playing: Counter[str] = Counter()
         self._most_wanted: Counter[str] = Counter()
@@ -96,9 +101,14 @@ class Coordinator:
         specs: Iterable[EpisodeSpec],
         count: int,
         has_succeeded: bool = False,
+        is_mixed: bool = False,
     ) -> None:
-        """Queue `count` episodes. Those with the same `key` share a queue, and so its turns."""
-        self.scheduler.add(self.scheduler.queue(key, backend, has_succeeded), request, specs, count)
+        """Queue `count` episodes. Those with the same `key` share a queue, and so its turns.
+
+        `is_mixed`: they are of many tasks, so one that waits for its site should be overtaken.
+        """
+        queue = self.scheduler.queue(key, backend, has_succeeded, is_mixed)
+        self.scheduler.add(queue, request, specs, count)
 
     def cancel(self, request: Request) -> None:
         request.cancelled = True
@@ -130,6 +140,7 @@ class Coordinator:
         if self._stopping:
             return
         self.fleet.review(self._work)
+        self.sites.tend(self._client.keeps_warm or self.scheduler.waiting.total() > 0)
         for backend in self.scaler.plans:
             self._assign(backend)
         waiting = sum(count for count in self.scheduler.waiting.values() if count < ENDLESS // 2)
@@ -158,19 +169,29 @@ class Coordinator:
                 break
             if now < actor.suspended_until:
                 continue
-            accepts = partial(_suits, alternatives, actor)
-            if job := self.scheduler.take(actor, backend, accepts, urgent_only=not has_room):
+            accepts = partial(_suits, alternatives, actor, declined := list[Job]())
+            job = self.scheduler.take(actor, backend, accepts, not has_room, self._admission.admits)
+            if job:
                 idle.remove(actor)
-                if job.undiagnosed:
-                    self._diagnose(job, job.undiagnosed, actor)
-                elif isinstance(job.request, SteppedRequest):
-                    self.leases.grant(job.request, job, actor)
-                else:
-                    self._play(job, actor)
+                self._start(job, actor)
+                continue
+            self._admission.note_no_taker()
+            if not declined:  # the jobs wait for sites, so no other actor would get one either
+                break
 
-    def _play(self, job: Job, actor: ActorHandle) -> None:
+    def _start(self, job: Job, actor: ActorHandle) -> None:
+        spec = self._admission.start(job, actor)
+        if job.undiagnosed:
+            self._diagnose(job, Diagnose(spec, job.undiagnosed), actor)
+        elif isinstance(job.request, SteppedRequest):
+            self.leases.grant(job.request, job, spec, actor)
+        else:
+            self._play(job, job.request.play(spec), actor)
+
+    def _play(self, job: Job, call: Call[Episode], actor: ActorHandle) -> None:
         def played(result: CallResult[Episode]) -> None:
             self._playing[actor.backend] -= 1
+            self.sites.release(actor, result.failure)
             if result.ok:
                 self._attempts.scored(job, actor, result.get())
                 self.fleet.release(actor)
@@ -178,22 +199,22 @@ class Coordinator:
                 self._attempts.broke(job, actor, result)
 
         self._playing[actor.backend] += 1
-        call = job.request.play(replace(job.spec, attempt=len(job.failures)))
         self.fleet.call(actor, job.request.plan, call, played)
 
-    def _diagnose(self, job: Job, broken: BrokenAttempt, actor: ActorHandle) -> None:
+    def _diagnose(self, job: Job, call: Diagnose, actor: ActorHandle) -> None:
         def note_waiting(is_waiting: bool) -> None:
             if job.lease:
                 self.leases.note_waiting(job.lease.request, is_waiting)
 
         def diagnosed(result: CallResult[Cause]) -> None:
             self._playing[actor.backend] -= 1
+            self.sites.release(actor, result.failure)
             note_waiting(self._attempts.diagnosed(job, result))
             self.fleet.release(actor)
 
         self._playing[actor.backend] += 1
         note_waiting(False)
-        self.fleet.call(actor, job.request.plan, Diagnose(job.spec, broken), diagnosed)
+        self.fleet.call(actor, job.request.plan, call, diagnosed)
 
     def _work(self) -> dict[str, int]:
         """How many actors of each back end could be kept busy."""
@@ -211,8 +232,9 @@ class Coordinator:
         return work
 
 
-def _suits(alternatives: Alternatives, actor: ActorHandle, job: Job) -> bool:
+def _suits(alternatives: Alternatives, actor: ActorHandle, declined: list[Job], job: Job) -> bool:
     # A waiting session would take this actor, and might keep it for good.
-    if job.undiagnosed and job.lease:
+    if (job.undiagnosed and job.lease) or alternatives.is_among_best(actor, job.failed_on):
         return True
-    return alternatives.is_among_best(actor, job.failed_on)
+    declined.append(job)
+    return False

@@ -52,7 +52,8 @@ class Fleet:
                 self._warm(actor)
             reply(result)
 
-        actor.remote.send(call, plan, self._expect(actor, call.deadline_s(plan), recover_and_reply))
+        allowed_s = call.deadline_s(plan) + plan.allowance_s
+        actor.remote.send(call, plan, self._expect(actor, allowed_s, recover_and_reply))
 
     def release(self, actor: ActorHandle) -> None:
         if not actor.ready:

@@ -9,6 +9,7 @@ from rollout.cluster.fleet import Fleet
 from rollout.cluster.handle import ActorHandle
 from rollout.cluster.requests import Lease, SteppedRequest
 from rollout.cluster.scheduler import Job, Scheduler
+from rollout.cluster.sites import SitePool
 from rollout.errors import Cause, FailureKind
 from rollout.types import EpisodeSpec, Failure
 
@@ -17,9 +18,15 @@ class Leases:
     """Carries a client's calls to the actor that it holds. It runs on the coordinator's thread."""
 
     def __init__(
-        self, fleet: Fleet, scheduler: Scheduler, attempts: Attempts, now: Callable[[], float]
+        self,
+        fleet: Fleet,
+        scheduler: Scheduler,
+        attempts: Attempts,
+        sites: SitePool,
+        now: Callable[[], float],
     ) -> None:
         self._fleet, self._scheduler, self._attempts, self._now = fleet, scheduler, attempts, now
+        self._sites = sites
         self.held: set[Lease[Any]] = set()
         #: When each request that waits for an actor gives up.
         self._waiting: dict[SteppedRequest[Any], float] = {}
@@ -29,9 +36,12 @@ class Leases:
     ) -> None:
         """Begin an episode on `lease` if that still holds, else on the next actor to come free."""
         backend = request.plan.backend_of(spec.task_id).name
+        if lease and request.plan.needs_of(spec.task_id):
+            self.release(lease)  # it must not keep an actor from others while it waits for sites
         if lease and not lease.returned:
             self._drop_job(lease)
-            self._reset(lease, self._scheduler.start(request, spec, backend))
+            job = self._scheduler.start(request, spec, backend)
+            self._reset(lease, job, request.plan.filled_in(spec))
         else:
             self.note_waiting(request, True)
             self._scheduler.add(self._scheduler.urgent_queue(backend), request, [spec], 1)
@@ -42,18 +52,21 @@ class Leases:
         else:
             self._waiting.pop(request, None)
 
-    def grant(self, request: SteppedRequest[Seen], job: Job, actor: ActorHandle) -> None:
+    def grant(
+        self, request: SteppedRequest[Seen], job: Job, spec: EpisodeSpec, actor: ActorHandle
+    ) -> None:
         self.note_waiting(request, False)
         lease, actor.leased = Lease(request, actor), True
         self.held.add(lease)
         request.on_lease(lease)
-        self._reset(lease, job)
+        self._reset(lease, job, spec)
 
     def step(self, lease: Lease[Seen], call: Call[Stepped[Seen]]) -> None:
         def stepped(value: Stepped[Seen]) -> None:
             lease.shown = True
             if value.episode and (job := lease.job):
                 lease.job = None
+                self._sites.release(lease.actor)
                 self._attempts.scored(job, lease.actor, value.episode)
             lease.request.on_step(lease, value)
             lease.returned |= bool(value.episode) and not lease.request.keeps_actor
@@ -66,6 +79,7 @@ class Leases:
         def answered(result: CallResult[Value]) -> None:
             lease.last_used = self._now()
             if not result.ok:
+                self._sites.release(lease.actor, result.failure)
                 self._break(lease, result)
                 self._end(lease)
                 return
@@ -101,7 +115,8 @@ class Leases:
             del self._waiting[request]
             for job in self._scheduler.cancel(request):
                 self._attempts.give_up(job)
-            request.on_error(TimeoutError(f"no actor came free in {request.wait_s:g} s."))
+            lacking = "actor or site" if request.plan.sites else "actor"
+            request.on_error(TimeoutError(f"no {lacking} came free in {request.wait_s:g} s."))
         for lease in [each for each in self.held if not each.actor.pending]:
             if now - lease.last_used > (lease_s := lease.request.lease_s):
                 text = f"the session was left alone for {lease_s:g} s, and its lease expired"
@@ -110,9 +125,9 @@ class Leases:
                 lease.returned = True
                 self._tear_down(lease)
 
-    def _reset(self, lease: Lease[Seen], job: Job) -> None:
+    def _reset(self, lease: Lease[Seen], job: Job, spec: EpisodeSpec) -> None:
         lease.job, lease.shown, job.lease = job, False, lease
-        self.step(lease, lease.request.reset(job.spec))
+        self.step(lease, lease.request.reset(spec))
 
     def _break(self, lease: Lease[Any], result: CallResult[Any]) -> None:
         job, lease.job = lease.job, None
@@ -137,4 +152,5 @@ class Leases:
 
     def _end(self, lease: Lease[Any]) -> None:
         self.held.remove(lease)
+        self._sites.release(lease.actor)
         lease.returned, lease.actor.leased = True, False

@@ -4,11 +4,13 @@ import itertools
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from rollout.cluster.handle import ActorHandle
 from rollout.cluster.requests import Lease, Request
 from rollout.errors import FailureKind
+from rollout.tasks.sites import SiteNeeds
 from rollout.types import BrokenAttempt, EpisodeSpec, Failure
 
 #: Failed episodes in a row that stop a run: before any success, and after one.
@@ -16,29 +18,61 @@ HOPELESS_FROM_START = 10
 HOPELESS_LATER = 50
 #: The count of a source of episodes that never runs out.
 ENDLESS = 2**60
+#: The lookahead of a queue whose jobs need different sites or hosts.
+MIXED_LOOKAHEAD = 10_000
+#: How many failures of a host that has failed before count as one, since the next host may work.
+_REPEATS_OF_A_HOST = 50
 
 
 @dataclass(eq=False)
 class TaskQueue:
-    """The waiting jobs of one task. It draws them lazily, so a long run takes no memory."""
+    """The waiting jobs of one task or data set. It draws them lazily, so a long run takes no
+    memory."""
 
     backend: str
+    #: How many jobs it may draw past those that wait for a site or a host.
+    lookahead: int = 1
     waiting: int = 0
     sources: deque[Iterator["Job"]] = field(default_factory=deque)
-    #: Jobs that have been drawn and wait again, as for a retry.
-    drawn: deque["Job"] = field(default_factory=deque)
+    #: Jobs that have been drawn and wait again, as for a retry or a site, by what they need.
+    drawn: dict[SiteNeeds | None, deque["Job"]] = field(default_factory=dict)
     has_succeeded: bool = False
 
-    def draw(self, accepts: Callable[["Job"], bool]) -> "Job | None":
-        for job in self.drawn:
-            if not job.failures or accepts(job):
-                self.drawn.remove(job)
+    def draw(
+        self, accepts: Callable[["Job"], bool], admits: Callable[["Job"], bool]
+    ) -> "Job | None":
+        """`admits` gives one answer for all the jobs with the same needs."""
+        blocked = 0
+        for needs, jobs in self.drawn.items():
+            if not admits(jobs[0]):
+                blocked += len(jobs)
+            elif job := next((each for each in jobs if not each.failures or accepts(each)), None):
+                jobs.remove(job)
+                if not jobs:
+                    del self.drawn[needs]
                 return job
-        while self.sources:
-            if fresh := next(self.sources[0], None):
+        while self.sources and blocked < self.lookahead:
+            if (fresh := next(self.sources[0], None)) is None:
+                self.sources.popleft()
+            elif admits(fresh):
                 return fresh
-            self.sources.popleft()
+            else:
+                self.put_back(fresh)
+                blocked += 1
         return None
+
+    def put_back(self, job: "Job") -> None:
+        jobs = self.drawn.setdefault(job.needs, deque())
+        jobs.insert(0 if job.undiagnosed else len(jobs), job)
+
+    def remove(self, request: Request) -> list["Job"]:
+        """Returns the jobs of `request`, which it no longer holds."""
+        jobs = list(itertools.chain(*self.drawn.values(), *self.sources))
+        self.drawn, self.sources = {}, deque()
+        for job in jobs:
+            if job.request is not request:
+                self.put_back(job)
+        return [job for job in jobs if job.request is request]
 
 
 @dataclass(eq=False)
@@ -48,6 +82,7 @@ class Job:
     spec: EpisodeSpec
     request: Request
     queue: TaskQueue
+    needs: SiteNeeds | None = None
     failures: list[Failure] = field(default_factory=list)
     #: The actor of each of those.
     failed_on: list[ActorHandle] = field(default_factory=list)
@@ -75,6 +110,7 @@ class Scheduler:
         #: Each actor's queue, and how many jobs in a row it has had from there.
         self._staying: dict[Hashable, tuple[TaskQueue, int]] = {}
         self._failed_in_a_row: Counter[TaskQueue] = Counter()
+        self._failed_hosts: Counter[str] = Counter()
         self.has_succeeded = has_succeeded
         self.waiting: Counter[str] = Counter()
         self.running: Counter[str] = Counter()
@@ -83,12 +119,17 @@ class Scheduler:
     def unfinished(self) -> int:
         return self.waiting.total() + self.running.total()
 
-    def queue(self, key: Hashable, backend: str, has_succeeded: bool = False) -> TaskQueue:
-        return self._queues.setdefault(key, TaskQueue(backend, has_succeeded=has_succeeded))
+    def queue(
+        self, key: Hashable, backend: str, has_succeeded: bool = False, is_mixed: bool = False
+    ) -> TaskQueue:
+        lookahead = MIXED_LOOKAHEAD if is_mixed else 1
+        return self._queues.setdefault(
+            key, TaskQueue(backend, lookahead, has_succeeded=has_succeeded)
+        )
 
     def urgent_queue(self, backend: str) -> TaskQueue:
         """For episodes that a caller is waiting to step. They go before all others."""
-        return self._urgent.setdefault(backend, TaskQueue(backend))
+        return self._urgent.setdefault(backend, TaskQueue(backend, MIXED_LOOKAHEAD))
 
     def urgent_waiting(self, backend: str) -> int:
         return self._urgent[backend].waiting if backend in self._urgent else 0
@@ -98,7 +139,7 @@ class Scheduler:
     ) -> None:
         """`specs` must yield exactly `count` episodes."""
         if count:
-            queue.sources.append(Job(spec, request, queue) for spec in specs)
+            queue.sources.append(_job(spec, request, queue) for spec in specs)
             self._change_waiting(queue, count)
 
     def take(
@@ -107,11 +148,14 @@ class Scheduler:
         backend: str,
         accepts: Callable[[Job], bool] = lambda job: True,
         urgent_only: bool = False,
+        admits: Callable[[Job], bool] = lambda job: True,
     ) -> Job | None:
-        """`accepts` tells whether the actor should have a job that has failed before."""
-        job = self._urgent[backend].draw(accepts) if self.urgent_waiting(backend) else None
+        """`accepts` tells whether the actor should have a job that has failed before, and `admits`
+        whether a job can have its sites now."""
+        draw = partial(TaskQueue.draw, accepts=accepts, admits=admits)
+        job = draw(self._urgent[backend]) if self.urgent_waiting(backend) else None
         if job is None and not urgent_only:
-            job = self._next_in_turn(actor, backend, accepts)
+            job = self._next_in_turn(actor, backend, draw)
         if job:
             self._change_waiting(self._waits_in(job), -1)
             self.running[backend] += 1
@@ -120,12 +164,11 @@ class Scheduler:
     def start(self, request: Request, spec: EpisodeSpec, backend: str) -> Job:
         """An urgent job that has its actor already."""
         self.running[backend] += 1
-        return Job(spec, request, self.urgent_queue(backend))
+        return _job(spec, request, self.urgent_queue(backend))
 
     def retry(self, job: Job) -> None:
         self.abandon(job)
-        drawn = self._waits_in(job).drawn
-        drawn.insert(0 if job.undiagnosed else len(drawn), job)
+        self._waits_in(job).put_back(job)
         self._change_waiting(self._waits_in(job), 1)
 
     def finish(self, job: Job, scored: bool) -> None:
@@ -133,6 +176,12 @@ class Scheduler:
         if scored:
             self.has_succeeded = job.queue.has_succeeded = True
             self._failed_in_a_row.clear()
+            self._failed_hosts.clear()
+        elif job.failures[-1].kind is FailureKind.SITE and job.needs and job.needs.host:
+            self._failed_in_a_row[job.queue] += (
+                not self._failed_hosts[job.needs.host] % _REPEATS_OF_A_HOST
+            )
+            self._failed_hosts[job.needs.host] += 1
         # One lost node breaks many episodes, and says nothing of the rest.
         elif job.failures[-1].kind is not FailureKind.NODE:
             self._failed_in_a_row[job.queue] += 1
@@ -143,14 +192,16 @@ class Scheduler:
 
     def cancel(self, request: Request) -> list[Job]:
         """Drop the waiting jobs of `request`. Returns those that were waiting for a diagnosis."""
-        urgent = (job for queue in self._urgent.values() for job in queue.drawn)
-        undiagnosed = [job for job in urgent if job.request is request and job.undiagnosed]
+        undiagnosed = []
         for queue in [queue for turns in self._turns.values() for queue in turns]:
-            jobs = itertools.chain(queue.drawn, *queue.sources)
-            queue.drawn = deque([job for job in jobs if job.request is not request])
-            queue.sources.clear()
-            self._change_waiting(queue, len(queue.drawn) - queue.waiting)
+            removed = queue.remove(request)
+            undiagnosed += [job for job in removed if job.undiagnosed]
+            self._change_waiting(queue, -len(removed))
         return undiagnosed
+
+    def resume(self, job: Job) -> None:
+        """A job that `cancel` has returned counts as running, so that it can be finished."""
+        self.running[job.queue.backend] += 1
 
     def forget(self, actor: Hashable) -> None:
         """End the actor's stay with its task."""
@@ -173,16 +224,16 @@ class Scheduler:
         return self.urgent_queue(job.queue.backend) if job.undiagnosed else job.queue
 
     def _next_in_turn(
-        self, actor: Hashable, backend: str, accepts: Callable[[Job], bool]
+        self, actor: Hashable, backend: str, draw: Callable[[TaskQueue], Job | None]
     ) -> Job | None:
         queue, count = self._staying.get(actor, (None, 0))
-        job = queue.draw(accepts) if queue and count < self._episodes_per_turn else None
+        job = draw(queue) if queue and count < self._episodes_per_turn else None
         if job is None:
             turns = self._turns[backend]
-            job, count = next(filter(None, (each.draw(accepts) for each in turns)), None), 0
+            job, count = next(filter(None, map(draw, turns)), None), 0
             if job is None:
                 return None
-            turns.move_to_end(job.queue)
+            turns.move_to_end(self._waits_in(job))
         self._staying[actor] = job.queue, count + 1
         return job
 
@@ -193,3 +244,7 @@ class Scheduler:
             self._turns[queue.backend].setdefault(queue)
         else:
             self._turns[queue.backend].pop(queue, None)
+
+
+def _job(spec: EpisodeSpec, request: Request, queue: TaskQueue) -> Job:
+    return Job(spec, request, queue, request.plan.needs_of(spec.task_id))

@@ -1,57 +1,29 @@
 """Every configuration key, with its default."""
 
-import os
-import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    BeforeValidator,
     Field,
-    JsonValue,
     field_validator,
     model_validator,
 )
 
+from rollout.config.choices import AnyChoice, TaskChoice
 from rollout.config.validation import StrictModel
+from rollout.config.values import (
+    BaseUrl,
+    Count,
+    KeyVariable,
+    Names,
+    Numeric,
+    OneOrMany,
+    Seconds,
+    Seed,
+    Version,
+)
 
-
-def _as_list(value: Any) -> Any:
-    if isinstance(value, str) and "," in value and not os.path.exists(value):
-        raise ValueError(f"a list has brackets, as in [{value:.80}].")
-    return [value] if isinstance(value, str) else value
-
-
-def _not_a_bool(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError(f"expected a number, not {value}.")
-    return value
-
-
-def _web_address(value: str) -> str:
-    if not re.fullmatch(r"https?://[^\s/]+\S*", value):
-        raise ValueError("expected an address such as http://localhost:8000/v1.")
-    return value
-
-
-def _variable_name(value: str) -> str:
-    # The value is not repeated, since it may be the key itself.
-    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", value):
-        raise ValueError("expected the name of a variable that holds the key, in capitals.")
-    return value
-
-
-OneOrMany = BeforeValidator(_as_list)
-Numeric = BeforeValidator(_not_a_bool)
-Count = Annotated[int, Field(ge=1), Numeric]
-Seconds = Annotated[float, Field(gt=0, le=1e6), Numeric]
-Seed = Annotated[int, Field(ge=0, lt=2**32), Numeric]
-Version = Annotated[int, Field(ge=0, lt=2**63), Numeric]
-BaseUrl = Annotated[str, AfterValidator(_web_address)]
-KeyVariable = Annotated[str, AfterValidator(_variable_name)]
-Names = Annotated[list[str], OneOrMany]
 ActorCount = Count | Literal["auto"]
 ObservationKind = Literal["axtree", "screenshot", "dom", "set_of_marks"]
 Observations = Annotated[list[ObservationKind], OneOrMany]
@@ -59,16 +31,6 @@ Observations = Annotated[list[ObservationKind], OneOrMany]
 
 FORMAT_VERSION = 2
 _CPUS_WHILE_WAITING = 0.08
-
-
-class TaskChoice(StrictModel):
-    id: str
-    kwargs: dict[str, JsonValue] = {}
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_id(cls, data: Any) -> Any:
-        return {"id": data} if isinstance(data, str) else data
 
 
 #: The keys of each type of policy. The first one implies the type.
@@ -173,6 +135,7 @@ class BrowserConfig(BackendConfig):
     dialogs: Literal["dismiss", "accept"] = "dismiss"
     settle_s: Seconds = 3.0
     reuse_pages: bool = True
+    retry_with_force: bool = False
     recycle_episodes: Count = 500
     max_downloads: Annotated[int, Field(ge=0), Numeric] = 100
     max_download_mb: Annotated[float, Field(ge=0), Numeric] = 500.0
@@ -228,6 +191,7 @@ class Limits(StrictModel):
     episode_s: Seconds = 600.0
     retries: Annotated[int, Field(ge=0), Numeric] = 2
     commit_s: Seconds = 10.0
+    per_host: Count | None = None
     broken_reward: Annotated[float, Field(allow_inf_nan=False), Numeric] | None = None
 
     @property
@@ -309,7 +273,7 @@ class EnvConfig(StrictModel):
     limits: Limits = Field(default_factory=Limits)
 
 
-def _starter_tasks() -> list[TaskChoice]:
+def _starter_tasks() -> list[AnyChoice]:
     return [
         TaskChoice(id=f"miniwob.{each}") for each in ("click-button", "enter-text", "login-user")
     ]
@@ -318,7 +282,7 @@ def _starter_tasks() -> list[TaskChoice]:
 class RunConfig(EnvConfig):
     format_version: Annotated[int, Field(ge=1, le=FORMAT_VERSION)] = FORMAT_VERSION
     imports: Names = []
-    tasks: Annotated[list[TaskChoice], OneOrMany, Field(min_length=1)] = Field(
+    tasks: Annotated[list[AnyChoice], OneOrMany, Field(min_length=1)] = Field(
         default_factory=_starter_tasks
     )
     seeds: Annotated[Count, Field(le=2**32)] | Annotated[list[Seed], Field(min_length=1)] = 3

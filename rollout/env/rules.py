@@ -14,7 +14,6 @@ from rollout.config.schema import EnvConfig
 from rollout.errors import ActionError, ConfigError, EpisodeFailure, FailureKind
 from rollout.rewards.base import ActionResponse, AgentHistoryItem
 from rollout.rewards.function import RewardFunction, finite_reward
-from rollout.rewards.judge import ModelJudge
 from rollout.types import StopReason, Transition
 
 COMMON_KEYS = (
@@ -60,11 +59,8 @@ class Rules:
         self.chat = Chat()
         self.rewards = RewardFunction.from_config(config.reward_function)
         self.actions = backend.actions(self.chat)
-        # A judge's time comes on top, or a server that hangs would look like the agent's doing.
-        judges = (
-            each for each, _ in self.rewards.reward_components if isinstance(each, ModelJudge)
-        )
-        self.step_s = config.limits.step_s + sum(each.config.timeout_s for each in judges)
+        components = (each for each, _ in self.rewards.reward_components)
+        self.step_s = config.limits.step_s + sum(each.allowance_s for each in components)
         self.steps = 0
         #: The step that ends after this monotonic time is the last.
         self.deadline = math.inf
@@ -125,6 +121,7 @@ class Rules:
             "task_reward": task_reward,
             "done": bool(done or gave_up or said_done or limit),
             "info": task_info,
+            "judging": getattr(self.task, "judging", {}),
             "chat_messages": self.chat.messages,
             "observation": observation,
             **facts,

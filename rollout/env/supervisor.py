@@ -43,14 +43,20 @@ class Supervisor:
         return self._backend is not None
 
     def reset(
-        self, entry: TaskEntry, seed: int, task_kwargs: Mapping[str, Any], config: EnvConfig
+        self,
+        entry: TaskEntry,
+        seed: int,
+        task_kwargs: Mapping[str, Any],
+        config: EnvConfig,
+        sites: Mapping[str, str] | None = None,
     ) -> Transition:
+        """`sites` has the address that the episode is leased of each site."""
         self.finish()
         self.launch()
         backend = self.backend
 
         def begin() -> Transition:
-            task = entry.build(seed, task_kwargs)
+            task = entry.build(seed, task_kwargs, sites)
             with _blaming(backend):
                 backend.prepare(entry.id, seed, task, config.observation)
             rules = Rules(entry.id, task, backend, config)

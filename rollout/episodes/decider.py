@@ -31,7 +31,7 @@ class Decider:
     def start(self, action_set: ActionSet) -> None:
         assert self._plan.policy, "the plan has no policy"
         backend = self._plan.backend_of(self._spec.task_id)
-        config = self._plan.tasks[self._spec.task_id].config
+        config = self._plan.task(self._spec.task_id).config
         context = PolicyContext(
             self._spec,
             backend,

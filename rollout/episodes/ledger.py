@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from rollout.config.schema import TaskChoice
-from rollout.episodes.plan import Plan
+from rollout.episodes.plan import Plan, Source
 from rollout.episodes.tally import Tally
 from rollout.errors import ConfigError
 from rollout.store.outbox import Outbox
 from rollout.store.schema import episode_row
+from rollout.text import storable
 from rollout.types import Episode, EpisodeSpec
 
 
@@ -21,6 +21,8 @@ class Backlog:
     count: int
     #: One like them was scored before this run resumed.
     proven: bool = False
+    #: They are of many tasks.
+    is_mixed: bool = False
 
 
 class Ledger:
@@ -61,8 +63,9 @@ class Ledger:
 
     def _read_stored(self) -> set[str]:
         stored = set()
-        rows = self.writer.reader.episodes(["episode_id", *Tally.COLUMNS]) if self.writer else ()
-        for row in rows:
+        columns = ["episode_id", "goal", *Tally.COLUMNS]
+        for row in self.writer.reader.episodes(columns) if self.writer else ():
+            self._check_same_row(row["task_id"], row["goal"])
             stored.add(row["episode_id"])
             self.tally.add(row)
             if row["total_reward"] is not None:
@@ -74,15 +77,24 @@ class Ledger:
         plan = self.plan
         each = len(plan.config.seed_list) * plan.config.group_size
 
-        def missing(choice: TaskChoice) -> Iterator[EpisodeSpec]:
-            return (x for x in plan.specs(choice) if not stored or x.episode_id not in stored)
+        def missing(source: Source) -> Iterator[EpisodeSpec]:
+            return (x for x in plan.specs(source) if not stored or x.episode_id not in stored)
 
-        return each * len(plan.choices), [
+        return each * sum(len(source.ids) for source in plan.sources), [
             Backlog(
-                plan.backend_of(choice.id).name,
-                missing(choice),
-                sum(1 for _ in missing(choice)) if stored else each,
-                choice.id in self._scored_tasks,
+                plan.backend_of(source.ids[0]).name,
+                missing(source),
+                sum(1 for _ in missing(source)) if stored else each * len(source.ids),
+                not self._scored_tasks.isdisjoint(source.ids),
+                len(source.ids) > 1,
             )
-            for choice in plan.choices
+            for source in plan.sources
         ]
+
+    def _check_same_row(self, task_id: str, goal: str | None) -> None:
+        dataset = self.plan.dataset_of(task_id)
+        if dataset and goal is not None and storable(dataset[task_id].goal) != goal:
+            raise ConfigError(
+                f"output: the run has played '{task_id}' with another goal than {dataset.label} "
+                "now gives it. Choose another output, or undo the change."
+            )

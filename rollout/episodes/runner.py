@@ -19,7 +19,7 @@ from rollout.episodes.failures import failure_of
 from rollout.episodes.log import EpisodeLog
 from rollout.episodes.plan import Plan
 from rollout.episodes.weights import Weights
-from rollout.errors import ConfigError, EpisodeFailure, FailureKind, locate
+from rollout.errors import Cause, ConfigError, EpisodeFailure, FailureKind, locate
 from rollout.records.decisions import plain_decision
 from rollout.records.messages import OWN_SCREENSHOT, address_of, data_url, map_pictures, pictures_in
 from rollout.records.secrets import without_secrets
@@ -90,22 +90,24 @@ class Runner:
 
     def begin(self, plan: Plan, spec: EpisodeSpec, max_steps: int | None = None) -> Transition:
         """Reset, and follow the episode's script if it has one."""
-        task = plan.tasks[spec.task_id]
+        task, spec = plan.task(spec.task_id), plan.filled_in(spec)
         adopt(plan.reward_classes)
         self._episode, self._actions, self._first_url = Episode.of(spec), [], ""
         self._row, self._under_way = Step(0), True
         self._deadline, self._broke_in_policy = math.inf, False
         self._pictures: dict[str, str] = {}
         self._episode.backend = task.entry.backend.name
-        kwargs = {**task.kwargs, **spec.task_kwargs}
+        kwargs = {**task.kwargs, **spec.task_kwargs, **({"row": spec.row} if spec.row else {})}
         config = (
             task.config.model_copy(update={"max_steps": max_steps}) if max_steps else task.config
         )
         supervisor = self._supervisor_for(task.entry.backend, config)
         supervisor.finish()
+        if spec.site_fault:
+            raise EpisodeFailure(FailureKind.SITE, spec.site_fault, Cause.MACHINE)
         supervisor.launch()  # a boot is not the episode's time
         self._episode.started_at, self._started = time.time(), time.monotonic()
-        first = supervisor.reset(task.entry, spec.seed, kwargs, config)
+        first = supervisor.reset(task.entry, spec.seed, kwargs, config, spec.sites)
         self._episode.goal = storable(first.observation["goal"])
         self._episode.reset_s = time.monotonic() - self._started
         self._note(first)

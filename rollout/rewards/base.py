@@ -1,7 +1,7 @@
 """The contract that reward authors subclass."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -74,6 +74,22 @@ class AbstractReward(BaseModel):
     def ends_episode(self) -> bool:
         """True once this component has seen the goal reached: the episode ends as a success."""
         return False
+
+    @property
+    def allowance_s(self) -> float:
+        """The longest that `calculate` waits for something else. It is added to a step's deadline,
+        or a server that hangs would look like the agent's doing."""
+        return 0.0
+
+    @property
+    def observations(self) -> Collection[str]:
+        """The kinds of observation that it reads."""
+        return ()
+
+    @property
+    def scores_goal(self) -> bool:
+        """Whether it can tell by itself that a goal is reached, as a penalty cannot."""
+        return True
 
 
 def reward_class(name: str) -> type[AbstractReward]:

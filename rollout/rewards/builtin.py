@@ -25,14 +25,22 @@ def _compiles(pattern: str) -> str:
 Regex = Annotated[str, AfterValidator(_compiles)]
 
 
-class TaskReward(AbstractReward, discriminator="task"):
+class _NoVerdict(AbstractReward):
+    """It passes on what the task decides, or is a cost. So it cannot score a task by itself."""
+
+    @property
+    def scores_goal(self) -> bool:
+        return False
+
+
+class TaskReward(_NoVerdict, discriminator="task"):
     """What the task's `validate` paid."""
 
     def calculate(self, state: State, last_action_response: AgentHistoryItem) -> float:
         return float(state["task_reward"])
 
 
-class ActionPenalty(AbstractReward, discriminator="action-penalty"):
+class ActionPenalty(_NoVerdict, discriminator="action-penalty"):
     """A cost for each step."""
 
     class ConfigSchema(AbstractReward.ConfigSchema):
@@ -48,7 +56,7 @@ class ActionPenalty(AbstractReward, discriminator="action-penalty"):
         return self.config.do_nothing_penalty if idle else self.config.action_penalty
 
 
-class InvalidActionPenalty(AbstractReward, discriminator="invalid-action-penalty"):
+class InvalidActionPenalty(_NoVerdict, discriminator="invalid-action-penalty"):
     """A cost for each step that ends with an action error."""
 
     class ConfigSchema(AbstractReward.ConfigSchema):
@@ -193,7 +201,7 @@ class LogEvent(AbstractReward, discriminator="log-event"):
         return self.reached and self.config.terminal
 
 
-class ElapsedTime(AbstractReward, discriminator="elapsed-time"):
+class ElapsedTime(_NoVerdict, discriminator="elapsed-time"):
     """A rate for each second of the episode past a free allowance."""
 
     class ConfigSchema(AbstractReward.ConfigSchema):

@@ -18,10 +18,9 @@ from rollout.cluster.coordinator import Client, Coordinator
 from rollout.cluster.ray_cluster import coordinating
 from rollout.cluster.requests import Lease, SteppedRequest
 from rollout.cluster.scheduler import ENDLESS
-from rollout.config.schema import TaskChoice
 from rollout.episodes.failures import WorstReturn
 from rollout.episodes.numeric import NumericStep
-from rollout.episodes.plan import Plan
+from rollout.episodes.plan import Plan, Source
 from rollout.episodes.recorder import Recorder
 from rollout.numeric import make_codec
 from rollout.rllib.envs import draw_spec
@@ -43,7 +42,7 @@ class SamplerClient(Client, SteppedRequest[NumericStep]):
 
     def __init__(self, plan: Plan, recorder: Recorder, random: np.random.Generator) -> None:
         self.plan, self._recorder = plan, recorder
-        self._unsubmitted = list(zip(plan.choices, random.spawn(len(plan.choices)), strict=True))
+        self._unsubmitted = list(zip(plan.sources, random.spawn(len(plan.sources)), strict=True))
         #: How many more episodes may begin.
         self.allowed: float = 0
         self.arrivals: queue.SimpleQueue[Arrival] = queue.SimpleQueue()
@@ -52,9 +51,9 @@ class SamplerClient(Client, SteppedRequest[NumericStep]):
         self._worst = WorstReturn()
 
     def tend(self, coordinator: Coordinator) -> None:
-        for index, (choice, random) in enumerate(self._unsubmitted):
-            backend = self.plan.backend_of(choice.id).name
-            coordinator.submit(self, index, backend, self._specs(choice, random), ENDLESS)
+        for index, (source, random) in enumerate(self._unsubmitted):
+            backend, specs = self.plan.backend_of(source.ids[0]).name, self._specs(source, random)
+            coordinator.submit(self, index, backend, specs, ENDLESS, is_mixed=len(source.ids) > 1)
         self._unsubmitted = []
         self._recorder.outbox.take_stored()
         coordinator.stop_if_hopeless()
@@ -93,9 +92,9 @@ class SamplerClient(Client, SteppedRequest[NumericStep]):
         self._worst.note(episode)
         self._recorder.add(episode)
 
-    def _specs(self, choice: TaskChoice, random: np.random.Generator) -> Iterator[EpisodeSpec]:
+    def _specs(self, source: Source, random: np.random.Generator) -> Iterator[EpisodeSpec]:
         while True:
-            spec = draw_spec(self.plan, choice, random)
+            spec = draw_spec(self.plan, source, random)
             yield from self._recorder.numbered(spec, 1) if self._recorder.outbox.writer else [spec]
 
 

@@ -16,6 +16,7 @@ from rollout.rllib.envs import register_envs
 from rollout.rllib.module import ElementScorer
 from rollout.rllib.sampler import Sampler
 from rollout.store.location import Location
+from rollout.tasks import registry
 
 # RLlib's own defaults suit simulators that give millions of cheap steps.
 _SHARED = {
@@ -64,7 +65,7 @@ def algorithm_config(plan: Plan) -> AlgorithmConfig:
         one_worker = {"concurrency": 1, "num_cpus": 0.5}
         built.offline_data(input_=[train.data], map_batches_kwargs=one_worker)
     else:
-        built.environment(f"rollout/{plan.choices[0].id}", env_config=literal(_env_config(plan)))
+        built.environment(f"rollout/{_env_name(plan)}", env_config=literal(_env_config(plan)))
         built.env_runners(env_runner_cls=Sampler, num_envs_per_env_runner=train.envs)
     if config.numeric.form == "elements":
         built.rl_module(rl_module_spec=RLModuleSpec(ElementScorer))
@@ -93,7 +94,13 @@ def _check_data(data: str) -> None:
         )
 
 
+def _env_name(plan: Plan) -> str:
+    """Any registered task will do for a suite or a data set, since `env_config` lists the tasks."""
+    return plan.choices[0].id if plan.is_registered else registry.entries()[0].id
+
+
 def _env_config(plan: Plan) -> dict[str, Any]:
     config: RunConfig = plan.config
     keys = {*EnvConfig.model_fields, "imports", "numeric", "ray"}
-    return config.model_dump(include=keys) | {"tasks": [each.model_dump() for each in plan.choices]}
+    tasks = plan.choices if plan.is_registered else config.tasks
+    return config.model_dump(include=keys) | {"tasks": [each.model_dump() for each in tasks]}

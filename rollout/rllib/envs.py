@@ -12,10 +12,10 @@ from ray import tune
 
 from rollout.cluster.retries import RetryPolicy
 from rollout.config.load import Merged, merge
-from rollout.config.schema import RunConfig, TaskChoice
+from rollout.config.schema import RunConfig
 from rollout.episodes.failures import WorstReturn, as_broken, failure_of
 from rollout.episodes.numeric import NumericPlay, NumericStep
-from rollout.episodes.plan import Plan, make_plan
+from rollout.episodes.plan import Plan, Source, make_plan
 from rollout.episodes.runner import Runner
 from rollout.errors import Cause, EpisodeFailure
 from rollout.numeric import make_codec
@@ -74,12 +74,13 @@ class EnvCreator:
         return planned(merged.with_values(counts)) if actors else plan
 
 
-def draw_spec(plan: Plan, choice: TaskChoice, random: np.random.Generator) -> EpisodeSpec:
+def draw_spec(plan: Plan, source: Source, random: np.random.Generator) -> EpisodeSpec:
     if "seeds" in plan.config.model_fields_set:
         seed = plan.config.seed_list[int(random.integers(len(plan.config.seed_list)))]
     else:
         seed = int(random.integers(FIRST_TRAINING_SEED, 2**31))
-    return EpisodeSpec(choice.id, seed, choice.kwargs)
+    task_id = source.ids[int(random.integers(len(source.ids))) if len(source.ids) > 1 else 0]
+    return EpisodeSpec(task_id, seed, source.kwargs)
 
 
 class NumericEnv(gym.Env[NDArray[np.float32], np.int64]):
@@ -101,7 +102,7 @@ class NumericEnv(gym.Env[NDArray[np.float32], np.int64]):
         super().reset(seed=seed)
         plan = self._plan
         spec = draw_spec(
-            plan, plan.choices[self.np_random.integers(len(plan.choices))], self.np_random
+            plan, plan.sources[self.np_random.integers(len(plan.sources))], self.np_random
         )
         self._runner = self._runners[plan.backend_of(spec.task_id).name]
         self._play = NumericPlay(self._runner, plan, spec)

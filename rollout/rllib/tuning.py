@@ -11,7 +11,7 @@ from ray import tune
 from rollout.cluster.ray_cluster import RayCluster
 from rollout.cluster.ray_compat import environment
 from rollout.cluster.shipping import PackedPlan
-from rollout.episodes.plan import Plan
+from rollout.episodes.plan import Plan, make_plan
 from rollout.errors import RunAborted
 from rollout.rewards.base import adopt
 from rollout.rllib.algorithms import algorithm_config
@@ -66,6 +66,8 @@ def _trial(point: dict[str, Any], packed: Mapping[str, PackedPlan]) -> None:
     adopt(plan.reward_classes)
     for task in plan.tasks.values():
         registry.add(task.entry)
+    if not plan.is_registered:  # rows and sites do not travel with a plan
+        plan = make_plan(plan.config, with_policy=False)
     train(plan, Path(point["folder"]), lambda row: tune.report({"progress": row}))
 
 

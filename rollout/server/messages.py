@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, JsonValue
 
-from rollout.config.schema import BaseUrl, Count, Seconds, Seed, Version
 from rollout.config.validation import StrictModel
+from rollout.config.values import BaseUrl, Count, Seconds, Seed, Version
 
 MAX_GROUP_SIZE = 1024
 TaskId = Annotated[str, Field(max_length=1000)]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from rollout.api.future import GroupFuture
@@ -11,6 +11,7 @@ from rollout.api.pool import Pool
 from rollout.api.session import Session
 from rollout.config.load import ConfigSource
 from rollout.config.schema import ServeConfig
+from rollout.episodes.chosen import ROWS
 from rollout.errors import ConfigError, suggest
 from rollout.server.messages import Submission
 from rollout.types import Observation, Platform, Transition
@@ -59,18 +60,19 @@ class ServedPool(Pool):
 
     @cached_property
     def platforms(self) -> dict[str, Platform]:
-        return {
-            name: task.entry.backend.platform(task.config)
-            for name, task in self._plan.tasks.items()
-        }
+        """By task. Those with the same settings share one."""
+        describe = cache(
+            lambda name: self._plan.backend_of(name).platform(self._plan.task(name).config)
+        )
+        return {name: describe(name if name in self._plan.tasks else ROWS) for name in self.tasks}
 
     def served_session(
         self, task: str | None, given: Mapping[str, Any], wait_s: float | None
     ) -> ServedSession:
-        if task is None and len(self._plan.tasks) > 1:
-            raise ConfigError(f"reset needs a `task`. {suggest('', self._plan.tasks)}")
-        task = task or self.tasks[0]
-        if task not in self._plan.tasks and f"miniwob.{task}" in self._plan.tasks:
+        if task is None and len(self.platforms) > 1:
+            raise ConfigError(f"reset needs a `task`. {suggest('', self.platforms)}")
+        task = task or next(iter(self.platforms))
+        if task not in self.platforms and f"miniwob.{task}" in self.platforms:
             task = f"miniwob.{task}"  # as OpenEnv's BrowserGym names them
         kwargs = self._task_kwargs(task, self._configured(task, given))
         wait_s = min(wait_s or self.settings.wait_s, self.settings.wait_s)

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import os
 import time
 import uuid
@@ -166,6 +167,8 @@ def _template_of(config: RunConfig) -> bytes | None:
 def _check_same_run(earlier: RunReader, asked: RunConfig, template: bytes | None) -> None:
     stored, label = earlier.config, earlier.location.label
     before, now = (without_secrets(config.model_dump()) for config in (stored, asked))
+    for old, new in zip(before["tasks"], now["tasks"], strict=False):
+        _allow_growth(old, new)
     changes = list(differences(before, now))
     if template and earlier.location.read(_TEMPLATE) not in (None, template):
         changes.append(f"policy.template no longer reads as its {_TEMPLATE} does")
@@ -187,6 +190,14 @@ def _check_same_run(earlier: RunReader, asked: RunConfig, template: bytes | None
             f"output: {label} holds a run with another config: {'; '.join(changes[:5])}. "
             "Choose another output, or undo the change."
         )
+
+
+def _allow_growth(old: dict[str, Any], new: dict[str, Any]) -> None:
+    """A larger sample holds the smaller one, and a suite's sites may move."""
+    if old.get("sample") and (new.get("sample") or math.inf) > old["sample"]:
+        old["sample"] = new.get("sample")
+    for entry in (old, new):
+        entry.get("options", {}).pop("sites", None)
 
 
 def differences(before: Any, now: Any, key: str = "") -> Iterator[str]:

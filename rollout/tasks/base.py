@@ -20,6 +20,8 @@ class _Task:
 
     #: Promises that the same seed and actions lead to the same state, and that episodes share none.
     forkable: bool = False
+    #: For a task of a `Suite`: the address of each site that it needs. Set before `setup`.
+    sites: Mapping[str, str]
 
     def __init__(self, seed: int | None) -> None:
         self.random = np.random.RandomState(seed)

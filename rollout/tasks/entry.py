@@ -9,6 +9,7 @@ from rollout.backends.registry import BackendType
 from rollout.config.imports import check_arguments
 from rollout.config.schema import EnvConfig
 from rollout.errors import ConfigError
+from rollout.tasks.sites import SiteNeeds
 
 if TYPE_CHECKING:
     from rollout.tasks.textproto.taskfile import TaskFile
@@ -28,6 +29,8 @@ class TaskEntry:
     max_steps: int | None = None
     #: The file that defines it, if one does.
     file: "TaskFile | None" = None
+    needs: SiteNeeds | None = None
+    tags: dict[str, str] = field(default_factory=dict)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "TaskEntry":
         # Gymnasium copies a spec's arguments; a task must get the objects it was registered with.
@@ -61,8 +64,18 @@ class TaskEntry:
     def missing_files(self) -> list[str]:
         return self.file.missing_files() if self.file else []
 
-    def build(self, seed: int | None, task_kwargs: Mapping[str, Any]) -> Any:
-        return self.task_class(seed=seed, **self.arguments(task_kwargs))
+    def build(
+        self, seed: int | None, task_kwargs: Mapping[str, Any], sites: Mapping[str, str] | None
+    ) -> Any:
+        if self.needs and sites is None:
+            raise ConfigError(
+                f"task '{self.id}' needs a lease on its sites. Play it in a run, a pool or "
+                "the sampler of `rollout train`."
+            )
+        task = self.task_class(seed=seed, **self.arguments(task_kwargs))
+        if self.needs:
+            task.sites = dict(sites or {})
+        return task
 
     @property
     def can_cheat(self) -> bool:

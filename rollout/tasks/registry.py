@@ -5,6 +5,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -39,15 +40,8 @@ def register_task(
     registered back end; by default the task's base class decides. Other arguments are those of
     `gymnasium.register`. Registering an id again replaces it, as re-running a notebook cell does.
     """
-    if inspect.isclass(task_class):
-        for hook in ("setup", "validate"):
-            if not callable(getattr(task_class, hook, None)):
-                raise ConfigError(f"task '{id}': {task_class.__name__} has no {hook}() method.")
-    entry = TaskEntry(
-        id=id,
-        task_class=task_class,
-        backend=find_backend(backend or getattr(task_class, "_backend", "browser")),
-        frozen_kwargs=dict(task_kwargs or {}),
+    entry = replace(
+        make_entry(id, task_class, task_kwargs, backend),
         default_kwargs=dict(default_task_kwargs or {}),
         nondeterministic=nondeterministic,
         env_kwargs=dict(gym_arguments.pop("kwargs", None) or {}),
@@ -55,6 +49,26 @@ def register_task(
     )
     entry.arguments(entry.default_kwargs)
     add(entry, **gym_arguments)
+
+
+def make_entry(
+    id: str,
+    task_class: Callable[..., Any],
+    task_kwargs: Mapping[str, Any] | None = None,
+    backend: str | None = None,
+) -> TaskEntry:
+    _check_id(id)
+    if inspect.isclass(task_class):
+        for hook in ("setup", "validate"):
+            if not callable(getattr(task_class, hook, None)):
+                raise ConfigError(f"task '{id}': {task_class.__name__} has no {hook}() method.")
+    backend_type = find_backend(backend or getattr(task_class, "_backend", "browser"))
+    return TaskEntry(id, task_class, backend_type, dict(task_kwargs or {}))
+
+
+def _check_id(task_id: object) -> None:
+    if not isinstance(task_id, str) or not _TASK_ID.fullmatch(task_id):
+        raise ConfigError(f"task id {task_id!r} may hold only letters, digits, '.', '_' and '-'.")
 
 
 def register_android_task(path: str | os.PathLike[str], id: str | None = None) -> str:
@@ -72,8 +86,7 @@ def register_android_task(path: str | os.PathLike[str], id: str | None = None) -
 
 
 def add(entry: TaskEntry, **gym_arguments: Any) -> None:
-    if not isinstance(entry.id, str) or not _TASK_ID.fullmatch(entry.id):
-        raise ConfigError(f"task id {entry.id!r} may hold only letters, digits, '.', '_' and '-'.")
+    _check_id(entry.id)
     _entries[entry.id] = entry
     adopt_backend(entry.backend)
     for namespace in entry.backend.gym_namespaces:

@@ -8,12 +8,16 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from rollout.api.stream import RunClient
 from rollout.cluster.base import Cluster
 from rollout.cluster.calls import ActorState, CallResult, Play
 from rollout.cluster.coordinator import Coordinator
 from rollout.cluster.placement import Node
+from rollout.episodes.ledger import Ledger
+from rollout.episodes.plan import load_plan
 from rollout.errors import FailureKind
 from rollout.types import Episode, Failure, Status
+from tests.support.simulated import SETTINGS
 
 GIB = 2**30
 LOST_NODE = CallResult(failure=Failure(FailureKind.NODE, "gone"), tainted=True)
@@ -81,6 +85,8 @@ class ScriptedCluster(FakeCluster):
     """Time is virtual. `script(actor, call)` gives a call's seconds and its result, or None for a
     sound one."""
 
+    background_s = 0.5
+
     def __init__(self, script=lambda actor, call: None, **cpus):
         super().__init__(**cpus)
         self.script, self.time = script, 0.0
@@ -91,6 +97,9 @@ class ScriptedCluster(FakeCluster):
 
     def after(self, seconds, event):
         heapq.heappush(self._due, (self.time + seconds, next(self._order), event))
+
+    def in_background(self, work, then):
+        self.after(self.background_s, lambda: then(work()))
 
     def events(self, timeout_s):
         assert self.time < 36_000, "it never ends"
@@ -126,6 +135,18 @@ class ThreadCluster(FakeCluster):
             actor = self.actors.pop()
             actor.thread.submit(actor.state.runner.close)
             actor.thread.shutdown(wait=False)
+
+
+def episodes_of(cluster, *overrides):
+    config = {**SETTINGS, "policy": "random", "output": None}
+    plan = load_plan([config, "backends.simulated.cpus_per_actor=1", *overrides])
+    with contextlib.closing(Ledger(plan)) as ledger:
+        client = RunClient([ledger])
+        coordinator = cluster.coordinator = Coordinator(cluster, [plan], client)
+        coordinator.turn(0)
+        while coordinator.scheduler.unfinished:
+            coordinator.turn()
+            yield from (client.unread.get() for _ in range(client.unread.qsize()))
 
 
 def solved(spec):

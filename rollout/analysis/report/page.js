@@ -21,6 +21,8 @@ const row = (tag, cells) => el('tr', null, cells.map((cell) => el(tag, null, cel
 const outcomeOf = ({ status, success }) =>
   (status === 'failed' ? 'failed' : success ? 'solved' : 'unsolved');
 
+const tagsOf = ({ tags }) => (tags ?? []).map(([name, value]) => `${name}=${value}`).join(' · ');
+
 const successOf = ({ success, ofAll }) =>
   percent(success) + (success === null || success === ofAll ? '' : ` (${percent(ofAll)} of all)`);
 
@@ -158,6 +160,7 @@ function startViewer({ episodes, overall }) {
     byId('episode').replaceChildren(
       el('p.goal', null, goal ?? current.task),
       el('p.quiet', null, `${current.episode_id} · ${current.stop_reason ?? current.status} · ${reward}`),
+      el('p.quiet tags', null, tagsOf(current)),
       ...(failure ? [el('pre.failed', null, current.traceback ? `${failure}\n\n${current.traceback}` : failure)] : []),
       ...(!steps.length ? [] : [
         el('div.stepper', null, button('Previous', -1), button('Next', 1),
@@ -176,7 +179,8 @@ function startViewer({ episodes, overall }) {
   function showList() {
     const [words, outcome] = [byId('filter').value.toLowerCase(), byId('outcome').value];
     episodes.forEach((episode, at) => {
-      const fits = `${episode.task} ${episode.goal} ${episode.episode_id}`.toLowerCase().includes(words);
+      const fits = `${episode.task} ${episode.goal} ${episode.episode_id} ${tagsOf(episode)}`
+        .toLowerCase().includes(words);
       entries[at].style.display = fits && (!outcome || outcome === outcomeOf(episode)) ? '' : 'none';
       entries[at].ariaCurrent = episode === current;
     });

@@ -19,7 +19,7 @@ _OF_A_STEP = (
     "reward_info response prompt_shortened unrecorded task_info policy_info model_calls"
 ).split()
 _OF_A_CALL = ("messages", "reasoning", "response", "usage")
-_OF_AN_EPISODE = "episode_id seed goal status success total_reward failure stop_reason".split()
+_OF_AN_EPISODE = "episode_id seed goal status success total_reward failure stop_reason tags".split()
 
 
 def sample_episodes(reader: RunReader, wanted: Collection[str]) -> list[dict[str, Any]]:

@@ -1,6 +1,5 @@
 """The real coordinator over scripted actors, on nodes that come, go and misbehave."""
 
-import contextlib
 import math
 from collections import Counter
 
@@ -8,30 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rollout.api.stream import RunClient
 from rollout.cluster.calls import CallResult, Play, Warm
-from rollout.cluster.coordinator import Coordinator
 from rollout.cluster.scheduler import HOPELESS_FROM_START
-from rollout.episodes.ledger import Ledger
-from rollout.episodes.plan import load_plan
 from rollout.errors import ConfigError, FailureKind, RunAborted
 from rollout.types import Failure
-from tests.support.fake_cluster import ScriptedCluster
-from tests.support.simulated import SETTINGS
+from tests.support.fake_cluster import ScriptedCluster, episodes_of
 
 CRASH = CallResult(failure=Failure(FailureKind.DEVICE, "crash"))
-
-
-def episodes_of(cluster, *overrides):
-    config = {**SETTINGS, "policy": "random", "output": None}
-    plan = load_plan([config, "backends.simulated.cpus_per_actor=1", *overrides])
-    with contextlib.closing(Ledger(plan)) as ledger:
-        client = RunClient([ledger])
-        coordinator = Coordinator(cluster, [plan], client)
-        coordinator.turn(0)
-        while coordinator.scheduler.unfinished:
-            coordinator.turn()
-            yield from (client.unread.get() for _ in range(client.unread.qsize()))
 
 
 def play(cluster, seeds):

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -5,13 +7,21 @@ from rollout.cluster.scheduler import Scheduler
 from rollout.types import EpisodeSpec
 
 
+class Request(str):
+    """A task's name stands for its request too."""
+
+    plan = SimpleNamespace(needs_of=lambda task_id: None)
+
+
 def queued(sizes, episodes_per_turn=64):
-    """Each task's name stands for its request too."""
     scheduler = Scheduler(episodes_per_turn)
     for task, size in sizes.items():
         specs = [EpisodeSpec(task, seed) for seed in range(size)]
-        scheduler.add(scheduler.queue(task, "browser"), task, specs, size)
+        scheduler.add(scheduler.queue(task, "browser"), REQUESTS[task], specs, size)
     return scheduler
+
+
+REQUESTS = {name: Request(name) for name in "abc"}
 
 
 def drain(scheduler):
@@ -50,5 +60,5 @@ def test_tasks_take_turns():
 
 def test_cancel_drops_only_its_own_request():
     scheduler = queued({"a": 3, "b": 3})
-    scheduler.cancel("a")
+    scheduler.cancel(REQUESTS["a"])
     assert drain(scheduler) == ["b"] * 3

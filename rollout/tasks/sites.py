@@ -1,0 +1,47 @@
+"""A site that episodes share, and what an episode needs of it."""
+
+import urllib.error
+import urllib.request
+from collections.abc import Callable
+from dataclasses import dataclass
+
+Hook = Callable[[str], object]
+CHECK_S = 15.0
+
+
+def answers(url: str) -> None:
+    """The default health check: raises unless `url` answers with a status below 500."""
+    try:
+        urllib.request.urlopen(url, timeout=CHECK_S).close()
+    except urllib.error.HTTPError as error:
+        error.close()
+        if error.code >= 500:
+            raise
+
+
+@dataclass(frozen=True)
+class Site:
+    """Copies of one application. `Suite.add_site` says what the fields mean."""
+
+    name: str
+    instances: tuple[str, ...]
+    reset: Hook | None = None
+    check: Hook = answers
+    reset_s: float = 900.0
+    down_s: float = 60.0
+    shared: bool = True
+    starts_clean: bool = False
+
+
+@dataclass(frozen=True)
+class SiteNeeds:
+    """What has to be leased to an episode before it starts."""
+
+    reads: tuple[str, ...] = ()
+    changes: tuple[str, ...] = ()
+    #: For a row of a data set, the host of its start page.
+    host: str | None = None
+
+    @property
+    def sites(self) -> tuple[str, ...]:
+        return self.reads + self.changes
