@@ -11,10 +11,14 @@ INSTALL := $(INSTALLER) install --quiet --constraint constraints.txt
 # The peers' venvs are made by uv, which shares its files between them.
 install_in = VIRTUAL_ENV=$(1) $(BIN)/uv pip install --quiet $(2)
 
-.PHONY: demo quick test lint bench setup setup-dev
+.PHONY: demo shop quick test lint bench setup setup-dev
 
 demo: setup
 	$(SANDBOX) $(BIN)/rollout run conf/demo.yaml
+
+shop: setup
+	$(INSTALL) --editable '.[shop]'
+	$(SANDBOX) $(BIN)/rollout run conf/oscar.yaml
 
 quick: lint
 	$(BIN)/pytest --quiet tests/unit $(ARGS)
@@ -40,6 +44,7 @@ setup-dev: setup .venv/dev .venv-openenv/ready .venv-verl/ready
 	$(BIN)/hf download --quiet HuggingFaceTB/SmolVLM-256M-Instruct --exclude 'onnx/*' --exclude '*.safetensors'
 	$(call install_in,.venv-verl,--reinstall-package gui-rollout-client ./client)
 	scripts/fetch_adbd.sh
+	scripts/fetch_browsergym.sh
 	scripts/fetch_seaweedfs.sh
 
 .venv/base: pyproject.toml constraints.txt
@@ -47,8 +52,10 @@ setup-dev: setup .venv/dev .venv-openenv/ready .venv-verl/ready
 	$(INSTALL) --editable .
 	touch $@
 
+# The `webarena` extra pins an older pydantic and python-dateutil than ours, but works on ours.
 .venv/dev: .venv/base
 	$(INSTALL) --editable '.[android,dev,llm,rllib,serve,shop]'
+	$(call install_in,.venv,--overrides constraints.txt webarena-verified)
 	touch $@
 
 .venv-openenv/ready:

@@ -6,9 +6,11 @@ from rollout.errors import ConfigError
 
 MODULES = {
     "android": ("adb_shell", "android_env"),
+    "browsergym": ("bs4", "lxml"),
     "llm": ("openai",),
     "serve": ("fastapi", "uvicorn", "websockets"),
     "rllib": ("torch", "tree", "msgpack_numpy", "matplotlib"),
+    "webarena": ("webarena_verified",),
 }
 
 
