@@ -1,0 +1,158 @@
+"""The tasks on django-oscar."""
+
+import re
+import subprocess
+import sys
+import venv
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from urllib.error import HTTPError
+from urllib.parse import urlencode
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
+
+import gymnasium as gym
+import pytest
+
+import rollout
+from rollout.actions.sets import CHEAT
+from rollout.config.choices import SuiteChoice
+from rollout.errors import ConfigError
+from rollout.tasks.miniwob import pages
+from rollout.tasks.suite import load_suite
+from tasks.oscar import browse, shop
+from tasks.oscar.changes import Start
+from tasks.oscar.shop import SHOP, Shop
+from tasks.oscar.tasks import SPLITS
+from tests.support import ROOT
+
+TEMPLATES = SPLITS["train"] | SPLITS["test"]
+NAMES = list(TEMPLATES)
+
+
+@pytest.fixture(scope="module")
+def start(chromium):
+    """Resets to a template. They share one environment, and so one Chromium."""
+    rollout.register_task("any-oscar", lambda seed: TEMPLATES[NAMES[seed]](seed))
+    with gym.make("rollout/any-oscar", observation="axtree") as env:
+        yield lambda name: (env, env.reset(seed=NAMES.index(name))[0])
+
+
+class Visitor:
+    """A client with cookies, which has entered a copy."""
+
+    def __init__(self, copy):
+        self.url, cookies = copy.url, HTTPCookieProcessor()
+        self.cookies, self.opener = cookies.cookiejar, build_opener(cookies, ProxyHandler({}))
+        self.opener.open(copy.entrance).close()
+
+    def get(self, path, data=None):
+        with self.opener.open(self.url + path, data) as reply:
+            self.headers = reply.headers
+            return reply.read().decode()
+
+    def post(self, path, **fields):
+        token = re.search(r'csrfmiddlewaretoken" value="(\w+)', self.get(path))[1]
+        return self.get(path, urlencode({**fields, "csrfmiddlewaretoken": token}).encode())
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_oracle_solves_it_and_nothing_is_paid_before(start, name):
+    env, _ = start(name)
+    assert env.step("noop(0)")[1:3] == (0, False)
+    _, reward, terminated, _, info = env.step(CHEAT)
+    assert (reward, terminated) == (1, True), info["task_info"]
+
+
+def test_an_extra_change_voids_success_until_it_is_undone(start):
+    env, _ = start("change-name")
+    task, page = env.unwrapped.task, env.unwrapped.page
+    browse.press(page, "Add to basket")
+    task.cheat(page, [])
+    _, reward, terminated, _, info = env.step("noop(0)")
+    assert (reward, terminated) == (0, False)
+    assert info["task_info"] == {"missing": [], "extra": ["added basket_line"]}
+    browse.visit(page, "/basket/")
+    page.get_by_role("link", name="Remove").click()
+    page.get_by_text("Your basket is empty").wait_for()
+    assert env.step("noop(0)")[1] == 1
+
+
+def test_only_a_right_first_answer_with_nothing_changed_is_paid(start):
+    env, first = start("find-stock")
+    right = f"send_msg_to_user('{env.unwrapped.task.answer}')"
+    assert env.step(f"send_msg_to_user('Done.')\n{right}")[1:3] == (0, True)
+    env, again = start("find-stock")
+    assert [again[x] for x in ("goal", "url", "axtree_txt")] == [
+        first[x] for x in ("goal", "url", "axtree_txt")
+    ]
+    browse.press(env.unwrapped.page, "Add to basket")
+    assert env.step(right)[1:3] == (0, True)
+
+
+def test_copies_are_private_while_they_are_used_at_once():
+    def rename(name):
+        with closing(SHOP.copy(2)) as copy:
+            before, visitor = Start(copy), Visitor(copy)
+            visitor.post("/accounts/profile/edit/", last_name=name, email="a@example.com")
+            shown = re.findall(r"Surname\d", visitor.get("/accounts/profile/"))
+            return set(shown), [x.row["last_name"] for x in before.changes() if x.kind == "added"]
+
+    names = [f"Surname{index}" for index in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(rename, names)) == [({name}, [name]) for name in names]
+
+
+def test_the_cookie_decides_the_copy_and_the_user_even_after_logging_out():
+    with closing(SHOP.copy(2)) as copy:
+        before, visitor = Start(copy), Visitor(copy)
+        visitor.get("/accounts/logout/")
+        assert "Amara" in visitor.get("/accounts/profile/") and before.changes() == []
+        assert visitor.headers["Cache-Control"] == "no-store"
+        with pytest.raises(HTTPError, match="403"):
+            visitor.get("/dashboard/")
+        (cookie,) = (each for each in visitor.cookies if each.name == "shop_copy")
+        assert cookie.has_nonstandard_attr("HttpOnly")
+        cookie.value = cookie.value.replace("2-", "1-")  # the manager's number
+        with pytest.raises(HTTPError, match="403"):
+            visitor.get("/catalogue/")
+        for path in ("/static/oscar/css/styles.css", "/pictures/155/mug-red.svg"):
+            assert visitor.get(path) and "immutable" in visitor.headers["Cache-Control"]
+
+
+def test_a_dead_server_is_restarted_and_a_live_one_ends_with_its_pipe():
+    with closing(Shop()) as own, closing(own.copy(2)) as first:
+        visitor = Visitor(first)
+        own.process.kill()
+        own.process.wait()
+        with closing(own.copy(2)) as second:
+            assert second.url == first.url and "Amara" in visitor.get("/accounts/profile/")
+        own.process.stdin.close()
+        assert own.process.wait(10) == 0 and not first.path.parent.exists()
+
+
+def test_a_missing_extra_is_named(tmp_path):
+    venv.create(tmp_path)
+    with pytest.raises(ConfigError, match=r"pip install '.\[shop\]'"):
+        Shop(str(tmp_path / "bin/python")).copy(2)
+
+
+def test_listing_needs_no_django_and_serving_no_rollout():
+    code = """import sys, tasks.oscar.changes
+assert "rollout" not in sys.modules
+from rollout.config.imports import import_tree
+import_tree("tasks.oscar")
+assert "django" not in sys.modules"""
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
+    assert shop.cache_folder() == pages.cache_folder()
+
+
+def test_each_split_has_each_difficulty_and_the_docs_list_each_template():
+    docs = (ROOT / "docs/shop.md").read_text()
+    for split in SPLITS:
+        entries, sites = load_suite(SuiteChoice(suite="oscar", split=split))
+        assert {x.tags["difficulty"] for x in entries} == {"easy", "medium", "hard"} and not sites
+        for each in entries:
+            assert (
+                f"| `{each.id}` | {each.tags['difficulty']} | {each.tags['kind']} | {split} |"
+                in docs
+            )
