@@ -11,6 +11,7 @@ from rollout.models.formats.base import ReplyFormat
 from rollout.policies.conversation import Conversation
 from rollout.rewards.base import AbstractReward, AgentHistoryItem
 from rollout.rewards.function import RewardFunction
+from rollout.tasks import browsergym as _browsergym  # noqa: F401
 from rollout.tasks import miniwob as _miniwob  # noqa: F401
 from rollout.tasks.base import AbstractAndroidTask, AbstractBrowserTask
 from rollout.tasks.registry import register_android_task, register_task
@@ -20,6 +21,11 @@ from rollout.types import Decision, Episode, Group, ModelCall, Step
 if _TYPE_CHECKING:
     from rollout.api.pool import Pool
     from rollout.api.session import Session
+    from rollout.backends.browser.flatten import (
+        flatten_axtree_to_str,
+        flatten_dom_to_str,
+        prune_html,
+    )
     from rollout.client.pool import RemotePool
 
 # Episodes and groups that users have pickled name these modules.
@@ -32,6 +38,8 @@ def __getattr__(name: str) -> object:
         return getattr(_import_module("rollout.api.pool"), name)
     if name == "RemotePool":
         return _import_module("rollout.client.pool").RemotePool
+    if name in ("flatten_axtree_to_str", "flatten_dom_to_str", "prune_html"):
+        return getattr(_import_module("rollout.backends.browser.flatten"), name)
     if name == "rllib":
         return _import_module("rollout.rllib")
     raise AttributeError(f"module 'rollout' has no attribute '{name}'")
@@ -58,6 +66,9 @@ __all__ = [
     "Session",
     "Step",
     "Suite",
+    "flatten_axtree_to_str",
+    "flatten_dom_to_str",
+    "prune_html",
     "register_android_task",
     "register_backend",
     "register_task",

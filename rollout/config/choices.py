@@ -3,6 +3,7 @@
 import codecs
 import hashlib
 import heapq
+import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, TypeVar
@@ -52,10 +53,10 @@ class Selection(StrictModel):
 
     @cached_property
     def conditions(self) -> dict[str, set[str]]:
-        return {folded(key): set(map(folded, values)) for key, values in self.where.items()}
+        return {column_key(key): set(map(folded, values)) for key, values in self.where.items()}
 
     def selects(self, tags: Mapping[str, str]) -> bool:
-        held = {folded(key): folded(value) for key, value in tags.items()}
+        held = {column_key(key): folded(value) for key, value in tags.items()}
         return all(held.get(key, "") in values for key, values in self.conditions.items())
 
     def sampled(self, items: Iterable[_Item], id_of: Callable[[_Item], str]) -> list[_Item]:
@@ -106,6 +107,11 @@ class SuiteChoice(Selection):
 
 def folded(text: str) -> str:
     return text.strip().casefold()
+
+
+def column_key(name: str) -> str:
+    """`Start URL` and `startUrl` name the column `start_url`."""
+    return re.sub(r"[\s_-]", "", name).casefold()
 
 
 def _kind(data: Any) -> str:

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
 
-from rollout.config.choices import Columns, DatasetChoice, folded
+from rollout.config.choices import Columns, DatasetChoice, column_key, folded
 from rollout.errors import ConfigError, suggest
 from rollout.tasks.tables import Row, Table
 from rollout.text import as_text, storable
@@ -26,7 +26,7 @@ class Dataset:
         """Without a judge, or another reward that scores, every row needs an answer."""
         self._choice, self._has_judge = choice, has_judge
         named = choice.columns.model_dump()
-        self._wanted = {part: folded(name or part) for part, name in named.items()}
+        self._wanted = {part: name or part for part, name in named.items()}
         self._table = Table(choice.dataset, choice.encoding, self._wanted.values())
         self._stem = PurePosixPath(urlsplit(self._table.label).path).name.partition(".")[0]
         self._names_by_keys: dict[tuple[str, ...], _Names] = {}
@@ -72,9 +72,10 @@ class Dataset:
             raise ConfigError(f"where: none of the {count} rows of {self.label} matches.")
 
     def _learn(self, keys: tuple[str, ...]) -> _Names:
-        present = {folded(key): key for key in keys}
+        present = {column_key(key): key for key in keys}
         self._columns |= present
-        wanted = self._wanted | {f"where {key}": key for key in self._choice.conditions}
+        wanted = {part: column_key(name) for part, name in self._wanted.items()}
+        wanted |= {f"where {key}": key for key in self._choice.conditions}
         names = {part: present[name] for part, name in wanted.items() if name in present}
         self._names_by_keys[keys] = names
         return names
@@ -83,8 +84,8 @@ class Dataset:
         named = self._choice.columns.model_dump(exclude_none=True)
         needed = ["goal", *["start_url"] * (not self._choice.start_url), *named]
         asked = {f"columns.{part}": self._wanted[part] for part in needed}
-        for key, name in (asked | {f"where.{x}": x for x in self._choice.conditions}).items():
-            if name not in self._columns:
+        for key, name in (asked | {f"where.{x}": x for x in self._choice.where}).items():
+            if column_key(name) not in self._columns:
                 columns = ", ".join(filter(None, self._columns.values()))
                 hint = suggest(name, self._columns.values())
                 hint = hint if hint.startswith("Did") else f"It has: {columns:.500}."
@@ -96,11 +97,10 @@ class Dataset:
         part = {name: cells.get(names[name]) for name in Columns.model_fields if name in names}
 
         def refuse(problem: str) -> ConfigError:
-            if not {"goal", "start_url"} <= names.keys():
-                self._check_columns()
+            self._check_columns()
             return ConfigError(f"{self._table.place(number)}: {problem}")
 
-        goal, criteria = as_text(part.get("goal")), as_text(part.get("criteria")).strip()
+        goal, criteria = as_text(part.get("goal")), as_text(part.get("criteria") or "").strip()
         address = as_text(part.get("start_url")).strip() or self._choice.start_url or ""
         answers = _answers(part.get("answer"))
         if not goal.strip():

@@ -13,7 +13,7 @@ from typing import Any, TextIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rollout.config.choices import folded
+from rollout.config.choices import column_key
 from rollout.errors import ConfigError
 from rollout.records.secrets import without_secrets
 from rollout.store.location import Location
@@ -36,7 +36,7 @@ class Table:
     def __init__(self, address: str, encoding: str | None, known_columns: Collection[str]) -> None:
         """A CSV's header is the first line that has one of `known_columns`."""
         self._location, self._encoding = Location(address), encoding
-        self._known = set(map(folded, known_columns))
+        self._known = set(map(column_key, known_columns))
         self.label = self._location.label
         self._suffix = _COMPRESSED.sub("", self._location.path.lower()).rpartition(".")[2]
         self._unit = "line"
@@ -129,7 +129,7 @@ class Table:
         return value if isinstance(value, list) else [value]
 
     def _is_row(self, value: Any) -> bool:
-        return isinstance(value, dict) and not self._known.isdisjoint(map(folded, value))
+        return isinstance(value, dict) and not self._known.isdisjoint(map(column_key, value))
 
     def _object(self, number: int, row: Any) -> Row:
         if not isinstance(row, dict):
@@ -146,7 +146,9 @@ class Table:
             top = list(itertools.islice(file, _TITLE_LINES))
             skipped, separator = self._find_header(top)
             lines = itertools.chain(top[skipped:], file)
-            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+            # Only a file that was typed has spaces after its separators.
+            is_spaced = f"{separator} " in "".join(top[skipped : skipped + 1])
+            reader = csv.reader(lines, delimiter=separator, skipinitialspace=is_spaced, strict=True)
             number = skipped + 1
             try:
                 names = self._names(number, next(reader, []))
@@ -175,12 +177,12 @@ class Table:
         best = (0, 0, ",")
         for (index, line), separator in itertools.product(enumerate(lines), _SEPARATORS):
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if (known := len(self._known.intersection(map(folded, cells)))) > best[0]:
+            if (known := len(self._known.intersection(map(column_key, cells)))) > best[0]:
                 best = known, index, separator
         return best[1:]
 
     def _names(self, number: int, header: list[str]) -> list[str]:
-        named = [folded(each) for each in header if each.strip()]
+        named = [column_key(each) for each in header if each.strip()]
         for name in named:
             if named.count(name) > 1:
                 raise ConfigError(f"{self.place(number)}: two columns are named '{name}'.")

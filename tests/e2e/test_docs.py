@@ -58,7 +58,7 @@ def test_the_commands_of_a_shell_example_are_valid(text):
             assert command in typer.main.get_command(app).commands
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("conf/*")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(ROOT.glob("conf/*.yaml")), ids=lambda path: path.name)
 def test_a_config_loads(path):
     is_sweep = "sweep" in yaml.safe_load(path.read_text())
     assert (load_sweep([str(path)])[0].plan if is_sweep else load_plan([path])).tasks

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from playwright.sync_api import FrameLocator, Keyboard, Locator, Page
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 
 from rollout.actions.sets import Actions, Chat, Number, action
 from rollout.backends.browser import uploads
@@ -32,13 +33,20 @@ _LONGEST_VIRTUAL_WAIT_S = 366 * 24 * 3600
 
 class BrowserActions(Actions):
     def __init__(
-        self, chat: Chat, context: Context, task: Any, fast: bool, clock: VirtualClock | None
+        self,
+        chat: Chat,
+        context: Context,
+        task: Any,
+        fast: bool,
+        clock: VirtualClock | None,
+        forces: bool,
     ) -> None:
         super().__init__(chat)
         self._context = context
         self._task = task
         self._fast = fast
         self._clock = clock
+        self._forces = forces
         self.scale = 1.0
         #: Playwright was used, so the page may have scrolled and should be painted.
         self.needs_paint = False
@@ -75,24 +83,24 @@ class BrowserActions(Actions):
     def fill(self, bid: str, value: str, enable_autocomplete_menu: bool = False) -> None:
         """Replace the text of a field. With the menu enabled, the last letter is a key press."""
         if enable_autocomplete_menu and value:
-            patiently(self.deadline, self._element(bid).fill, value[:-1])
+            self._insist(self._element(bid).fill, value[:-1])
             self._page.keyboard.type(value[-1])
         elif value and self._ready("selectField", bid):
             self._context.tab.call("Input.insertText", {"text": value})
         else:
-            patiently(self.deadline, self._element(bid).fill, value)
+            self._insist(self._element(bid).fill, value)
 
     @action("bid", "select_option('5', 'blue')")
     def select_option(self, bid: str, options: str | list[str]) -> None:
         """Choose one or more options of a list, by label or value."""
         wanted = [options] if isinstance(options, str) else options
         if len(wanted) != 1 or not self._ready("chooseOption", bid, wanted[0]):
-            patiently(self.deadline, self._element(bid).select_option, options)
+            self._insist(self._element(bid).select_option, options)
 
     @action("bid", "hover('12')")
     def hover(self, bid: str) -> None:
         """Move the mouse over an element."""
-        patiently(self.deadline, self._pointed(bid).hover)
+        self._insist(self._pointed(bid).hover)
 
     @action("bid", "focus('7')")
     def focus(self, bid: str) -> None:
@@ -102,7 +110,7 @@ class BrowserActions(Actions):
     @action("bid", "clear('7')")
     def clear(self, bid: str) -> None:
         """Empty a field."""
-        patiently(self.deadline, self._element(bid).clear)
+        self._insist(self._element(bid).clear)
 
     @action("bid", "press('7', 'Enter')")
     def press(self, bid: str, key_comb: str) -> None:
@@ -273,10 +281,29 @@ class BrowserActions(Actions):
         """A click cannot be repeated, so it is a hover that finds out whether it can be made."""
         element = self._pointed(bid)
         timeout: float = ELEMENT_TIMEOUT_MS
-        if element.is_enabled(timeout=patience_ms(self.deadline)):
-            patiently(self.deadline, element.hover)
-            timeout = patience_ms(self.deadline)
-        how(element, timeout=timeout, no_wait_after=True, **options)
+        try:
+            if element.is_enabled(timeout=patience_ms(self.deadline)):
+                patiently(self.deadline, element.hover)
+                timeout = patience_ms(self.deadline)
+            how(element, timeout=timeout, no_wait_after=True, **options)
+        except PlaywrightTimeout:
+            if not self._forces:
+                raise
+            how(
+                element,
+                force=True,
+                timeout=patience_ms(self.deadline),
+                no_wait_after=True,
+                **options,
+            )
+
+    def _insist(self, repeatable: Callable[..., object], *arguments: object) -> None:
+        try:
+            patiently(self.deadline, repeatable, *arguments)
+        except PlaywrightTimeout:
+            if not self._forces:
+                raise
+            repeatable(*arguments, force=True, timeout=patience_ms(self.deadline))
 
     def _press_mouse(self, x: float, y: float) -> bool:
         """False if the element had moved away by the time of the press."""

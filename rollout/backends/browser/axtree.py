@@ -1,10 +1,13 @@
 """The accessibility tree: frames merged into one, and its text form."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
 from rollout.backends.browser.devtools import Json
+from rollout.backends.browser.listing import Listing
 
-_UNPRINTED_PROPERTIES = frozenset(
+UNPRINTED_ROLES = frozenset(("LineBreak",))
+UNPRINTED_PROPERTIES = frozenset(
     ("editable", "focusable", "invalid", "level", "multiline", "readonly", "settable")
 )
 _DATE_ROLES = frozenset(("Date", "DateTime", "InputTime"))
@@ -43,42 +46,60 @@ def _share_bid(node: Json, bid: str, nodes: Mapping[str, Json]) -> None:
             _share_bid(nodes[child], bid, nodes)
 
 
-def to_text(tree: Json) -> str:
+@dataclass(frozen=True)
+class Style:
+    """What the text form leaves out. The defaults give `axtree_txt`."""
+
+    listing: Listing | None = None
+    skips_generic: bool = True
+    unprinted_roles: Collection[str] = UNPRINTED_ROLES
+    unprinted_properties: Collection[str] = UNPRINTED_PROPERTIES
+    skips_repeated_text: bool = True
+    #: Those of an element that the listing leaves out.
+    skips_children: bool = False
+
+
+def to_text(tree: Json, style: Style = Style()) -> str:
     """Tab-indented lines of `[bid] role 'name' value='v', property=value`, as BrowserGym's."""
     unvisited = {node["nodeId"]: node for node in tree["nodes"]}
-    lines = []
-    stack = [(node["nodeId"], 0, "") for node in tree["nodes"][:1]]
+    lines, listing = [], style.listing
+    stack = [(node["nodeId"], 0, "", False) for node in tree["nodes"][:1]]
     while stack:
-        node_id, depth, parent_name = stack.pop()
+        node_id, depth, parent_name, is_parent_out = stack.pop()
         node = unvisited.pop(node_id, None)
         if node is None:
             continue
-        name = node["name"].get("value", "") if "name" in node else None
-        if name is not None and (line := _line(node, name, parent_name)):
-            lines.append("\t" * depth + line)
-            depth += 1
-        stack += [(child, depth, name or "") for child in reversed(node["childIds"])]
+        name, is_out = "", False
+        if "name" in node and (role := node["role"]["value"]) not in style.unprinted_roles:
+            name = node["name"].get("value", "")
+            if role == "StaticText":
+                is_skipped = is_parent_out or (style.skips_repeated_text and name in parent_name)
+            else:
+                is_out = listing is not None and listing.leaves_out(node.get("browsergym_id"))
+                is_skipped = is_out or (is_parent_out and style.skips_children)
+            if not is_skipped and (line := _line(node, role, name, style)):
+                lines.append("\t" * depth + line)
+                depth += 1
+        stack += [(child, depth, name, is_out) for child in reversed(node["childIds"])]
     return "\n".join(lines)
 
 
-def _line(node: Json, name: str, parent_name: str) -> str | None:
-    role = node["role"]["value"]
-    if role == "LineBreak" or (role == "StaticText" and name in parent_name):
-        return None
+def _line(node: Json, role: str, name: str, style: Style) -> str | None:
     properties = []
     for each in node.get("properties", ()):
         label, holder = each["name"], each.get("value", ())
-        if label in _UNPRINTED_PROPERTIES or "value" not in holder:
+        if label in style.unprinted_properties or "value" not in holder:
             continue
         if label not in _FLAG_PROPERTIES:
             properties.append(f"{label}={holder['value']!r}")
         elif holder["value"]:
             properties.append(label)
-    if role == "generic" and not properties:
+    if role == "generic" and style.skips_generic and not properties:
         return None
     line = role if role == "generic" and not name else f"{role} {name.strip()!r}"
-    if "browsergym_id" in node:
-        line = f"[{node['browsergym_id']}] {line}"
+    bid, listing = node.get("browsergym_id"), style.listing
+    if listing.shows_bid(bid) if listing else bid:
+        line = f"[{bid}] {line}"
     if (value := node.get("value", {}).get("value")) is not None:
         line += f" value={value!r}"
-    return ", ".join([line, *properties])
+    return ", ".join([line, *(listing.notes(bid) if listing else ()), *properties])

@@ -117,7 +117,12 @@ class BrowserBackend(Backend):
 
     def actions(self, chat: Chat) -> Actions:
         self._actions = BrowserActions(
-            chat, self.context, self._task, not self.config.slow_mo, self._clock
+            chat,
+            self.context,
+            self._task,
+            not self.config.slow_mo,
+            self._clock,
+            self.config.retry_with_force,
         )
         return self._actions
 
