@@ -118,12 +118,7 @@ def load_suite(choice: SuiteChoice) -> tuple[list[TaskEntry], list[Site]]:
             raise ConfigError(f"there is no split '{choice.split}'. {suggest(choice.split, known)}")
         tasks = [(entry, splits) for entry, splits in tasks if choice.split in splits]
     entries = [entry for entry, _ in tasks if choice.selects(entry.tags)]
-    if choice.only is not None:
-        for pattern in choice.only:
-            if not any(fnmatchcase(entry.id, pattern) for entry in entries):
-                hint = suggest(pattern, (entry.id for entry in entries))
-                raise ConfigError(f"only: no task matches '{pattern}'. {hint}")
-        entries = [x for x in entries if any(fnmatchcase(x.id, each) for each in choice.only)]
+    entries = _named(entries, choice.only or ())
     if not entries:
         raise ConfigError("no task is left. Check `split` and `where`.")
     entries = choice.sampled(entries, lambda entry: entry.id)
@@ -131,6 +126,18 @@ def load_suite(choice: SuiteChoice) -> tuple[list[TaskEntry], list[Site]]:
         _check_needs(entry, suite._sites)
     needed = {name for entry in entries if entry.needs for name in entry.needs.sites}
     return entries, [site for name, site in suite._sites.items() if name in needed]
+
+
+def _named(entries: list[TaskEntry], patterns: Sequence[str]) -> list[TaskEntry]:
+    """A pattern that begins with `!` leaves its tasks out."""
+    ids, wanted, unwanted = [entry.id for entry in entries], set[str](), set[str]()
+    for given in patterns:
+        pattern = given.removeprefix("!")
+        if not (matches := [each for each in ids if fnmatchcase(each, pattern)]):
+            raise ConfigError(f"only: no task matches '{pattern}'. {suggest(pattern, ids)}")
+        (wanted if pattern == given else unwanted).update(matches)
+    chosen = (wanted or set(ids)) - unwanted
+    return [entry for entry in entries if entry.id in chosen]
 
 
 def _build(choice: SuiteChoice) -> Suite:

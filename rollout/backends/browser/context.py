@@ -162,6 +162,7 @@ class Context:
 
         def bring_to_front() -> None:
             Page.bring_to_front(page)
+            self.sync_tabs(0)  # or a tab that was opened before would become active later
             self.activate(page)
 
         def set_content(html: str, **options: Any) -> None:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import rollout
 from rollout.cluster.admission import PATIENCE_S
 from rollout.cluster.calls import CallResult, Play
+from rollout.episodes.plan import load_plan
 from rollout.errors import Cause, ConfigError, FailureKind, RunAborted
 from rollout.types import Failure
 from tests.support.fake_cluster import ScriptedCluster, episodes_of
@@ -244,3 +245,13 @@ def test_a_bad_entry_is_refused(entry, complaint):
     Sites.world = World()
     with pytest.raises(ConfigError, match=complaint):
         rollout.run({**SETTINGS, "tasks": [{"suite": "test-sites", **entry}]})
+
+
+def test_only_chooses_and_leaves_out():
+    Sites.world = World()
+    (entry,) = suite(["0", "1", "10"], {})["tasks"]
+    chosen = (
+        load_plan([SETTINGS | {"tasks": entry | {"only": x}}]).task_ids
+        for x in ("!1", ["1*", "!10"])
+    )
+    assert list(chosen) == [["0", "10"], ["1"]]

@@ -231,3 +231,11 @@ def test_a_choice_may_set_off_a_navigation_or_a_dialog(browse, site, reaction):
     visit = browse(f'<select aria-label=List onchange="{reaction}"><option>a<option>b</select>')
     visit.do(f"select_option('{visit.bid('List')}', 'b')")
     assert ("arrived" in visit.text) + len(visit.info["dialogs"]) == 1
+
+
+def test_a_task_chooses_among_the_tabs_that_it_opens(browse):
+    def open_another(page):
+        page.context.new_page()
+        page.bring_to_front()
+
+    assert browse("first", before=open_another).obs["active_page_index"][0] == 0
