@@ -1,5 +1,6 @@
 """Compares every table of a copy with its start, and that difference with what a task asks for."""
 
+import re
 import sqlite3
 from collections import Counter
 from collections.abc import Sequence
@@ -26,6 +27,7 @@ _IGNORED_COLUMNS = frozenset(
     "num_basket_additions num_orders num_orders_as_billing_address num_orders_as_shipping_address "
     "total_discount".split()
 )
+_TAG_WITH_ATTRIBUTES = re.compile(r"<(\w+)\s[^<>]*>")
 _IN_A_BASKET = """JOIN basket_basket ON basket_basket.id = basket_id
     WHERE status NOT IN ('Submitted', 'Merged')"""
 # Oscar makes, merges and closes baskets by itself, so only what is in the live ones counts.
@@ -139,7 +141,8 @@ def _queries(database: sqlite3.Connection) -> dict[str, str]:
 
 
 def _plain(value: Any) -> Any:
-    """Saving a form may turn nothing into empty text, and change white space."""
+    """Saving a form may turn nothing into empty text, and change white space. The rich text editor
+    also saves the attributes with which an observation marks its elements."""
     if isinstance(value, str):
-        return " ".join(value.split())
+        return " ".join(_TAG_WITH_ATTRIBUTES.sub(r"<\1>", value).split())
     return "" if value is None else value

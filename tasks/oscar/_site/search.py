@@ -6,6 +6,7 @@ sorting and all words but the last.
 
 import json
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from django.db.models import Min, Q
@@ -13,6 +14,13 @@ from haystack import backends, models  # type: ignore[import-untyped]
 from oscar.apps.catalogue.models import Product
 
 _MOST_WORDS = 20
+
+
+class _Result(models.SearchResult):  # type: ignore[misc]
+    @property
+    def object(self) -> Any:
+        """Loads a page's products together, where Haystack would load them one by one."""
+        return self._object or self.load()[self.pk]
 
 
 class Backend(backends.BaseSearchBackend):  # type: ignore[misc]
@@ -28,7 +36,8 @@ class Backend(backends.BaseSearchBackend):  # type: ignore[misc]
         order = [each.removesuffix("_exact") for each in options.get("sort_by", ())]
         found = list(products.order_by(*order, "pk").values_list("pk", flat=True))
         shown = found[options.get("start_offset") : options.get("end_offset")]
-        results = [models.SearchResult("catalogue", "product", pk, 0) for pk in shown]
+        load = cache(lambda: Product.objects.base_queryset().in_bulk(shown))
+        results = [_Result("catalogue", "product", pk, 0, load=load) for pk in shown]
         return {"results": results, "hits": len(found)}
 
 

@@ -57,8 +57,9 @@ class Visitor:
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_oracle_solves_it_and_nothing_is_paid_before(start, name):
-    env, _ = start(name)
-    assert env.step("noop(0)")[1:3] == (0, False)
+    env, seen = start(name)
+    inner = env.unwrapped
+    assert inner.task.validate(inner.page, list(seen["chat_messages"]))[:2] == (0, False)
     _, reward, terminated, _, info = env.step(CHEAT)
     assert (reward, terminated) == (1, True), info["task_info"]
 
@@ -74,6 +75,18 @@ def test_an_extra_change_voids_success_until_it_is_undone(start):
     browse.visit(page, "/basket/")
     page.get_by_role("link", name="Remove").click()
     page.get_by_text("Your basket is empty").wait_for()
+    assert env.step("noop(0)")[1] == 1
+
+
+def test_saving_a_product_after_its_editor_was_observed_is_no_extra_change(start):
+    env, _ = start("set-price")
+    task, page = env.unwrapped.task, env.unwrapped.page
+    browse.edit_product(page, task.product["title"])
+    page.frame_locator("#id_description_ifr").get_by_text("This").wait_for()
+    env.step("noop(0)")
+    page.get_by_role("link", name="Stock and pricing").click()
+    browse.fill(page, **{"stockrecords-0-price": task.price})
+    browse.press(page, "Save")
     assert env.step("noop(0)")[1] == 1
 
 
