@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 from django.db.models import Min, Q
-from haystack import backends, models  # type: ignore[import-untyped]
+from haystack import backends, models
 from oscar.apps.catalogue.models import Product
 
 _MOST_WORDS = 20
