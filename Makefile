@@ -46,6 +46,7 @@ setup-dev: setup .venv/dev .venv-openenv/ready .venv-verl/ready
 	scripts/fetch_adbd.sh
 	scripts/fetch_browsergym.sh
 	scripts/fetch_seaweedfs.sh
+	scripts/fetch_widgets.sh
 
 .venv/base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -59,10 +59,11 @@ def steps(job):
             seen = env.step(action.format(bid))[0]
             times.append(1000 * (time.perf_counter() - started))
             assert not seen["last_action_error"], seen["last_action_error"]
+        documents = seen["dom_object"]["documents"] if "dom_object" in seen else []
         results[name] = {
             "ms": statistics.median(times),
             "mb": measure.pss_megabytes(),
-            "nodes": sum(len(x["nodes"]["nodeName"]) for x in seen["dom_object"]["documents"]),
+            "nodes": sum(len(x["nodes"]["nodeName"]) for x in documents),
         }
         env.close()
     return results
@@ -70,21 +71,6 @@ def steps(job):
 
 def open_page(job, url):
     job = {**job, "arguments": {**job["arguments"], "task_kwargs": {"start_url": url}}}
-    if job["side"] == "rollout":
-        import rollout
-
-        class Open(rollout.AbstractBrowserTask):
-            def __init__(self, seed, start_url):
-                super().__init__(seed)
-
-            def setup(self, page):
-                page.goto(url)
-                return "", {}
-
-            def validate(self, page, chat_messages):
-                return 0, False, "", {}
-
-        rollout.register_task("openended", Open)
     return make_env(job, "openended")
 
 

@@ -6,6 +6,7 @@ FROM python:3.11-slim-bookworm AS browser
 # KubeRay's probes use wget; the cluster launcher uses rsync and ssh.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends chromium-headless-shell fonts-liberation \
+       fontconfig fonts-noto-cjk fonts-noto-color-emoji fonts-noto-core \
        openssh-client procps rsync wget \
     && rm -rf /var/lib/apt/lists/*
 WORKDIR /opt/gui-rollout

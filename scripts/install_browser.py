@@ -1,4 +1,4 @@
-"""Installs Chromium unless there is one, and fetches MiniWoB++'s pages."""
+"""Installs Chromium and its fonts unless they are there, and fetches MiniWoB++'s pages."""
 
 import os
 import shutil
@@ -7,17 +7,23 @@ import sys
 
 from rollout import ConfigError
 from rollout.backends.browser.executable import find_chromium
+from rollout.backends.browser.fonts import FONT_PACKAGES, missing_scripts
 from rollout.tasks.miniwob.pages import html_folder
 
 PACKAGES = ["chromium-headless-shell", "fonts-liberation"]
 
 
+def apt_install(packages: list[str]) -> bool:
+    if not (shutil.which("apt-get") and os.geteuid() == 0):
+        return False
+    subprocess.run(["apt-get", "update", "-qq"], check=False)
+    command = ["apt-get", "install", "-y", "-qq", "--no-install-recommends", *packages]
+    return subprocess.run(command, check=False).returncode == 0
+
+
 def install_chromium() -> None:
-    if shutil.which("apt-get") and os.geteuid() == 0:
-        subprocess.run(["apt-get", "update", "-qq"], check=False)
-        command = ["apt-get", "install", "-y", "-qq", "--no-install-recommends", *PACKAGES]
-        if subprocess.run(command, check=False).returncode == 0:
-            return
+    if apt_install(PACKAGES):
+        return
     playwright = [sys.executable, "-m", "playwright"]
     subprocess.run([*playwright, "install", "--with-deps", "--only-shell", "chromium"], check=True)
 
@@ -26,6 +32,8 @@ try:
     find_chromium()
 except ConfigError:
     install_chromium()
+if missing_scripts() and not apt_install(FONT_PACKAGES):
+    print(f"Some scripts will be drawn as boxes. Install {' '.join(FONT_PACKAGES)}.")
 try:
     if not os.environ.get("MINIWOB_URL"):
         html_folder()

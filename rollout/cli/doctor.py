@@ -9,6 +9,7 @@ from importlib import metadata
 from typing import Any
 
 from rollout.backends.browser.executable import find_chromium
+from rollout.backends.browser.fonts import FONT_PACKAGES, missing_scripts
 from rollout.cli import doctor_android
 from rollout.cli.display import check
 from rollout.config import extras
@@ -36,6 +37,7 @@ def doctor_command(settings: Sequence[str]) -> int:
         and check("MiniWoB++ pages", lambda: os.environ.get("MINIWOB_URL") or str(html_folder()))
         and check("browser episode", lambda: _try_browser(config))
     )
+    check("fonts", _check_fonts, optional=True)
     for extra in extras.MODULES:
         check(f"extra '{extra}'", partial(_find_extra, extra), optional=True)
     doctor_android.check_host(config)
@@ -53,6 +55,15 @@ def _try_browser(config: RunConfig) -> str:
         return (
             f"Chromium {env.context.browser.version}, {time.monotonic() - started:.1f} s from cold"
         )
+
+
+def _check_fonts() -> str:
+    if missing := missing_scripts():
+        raise ConfigError(
+            f"warning: screenshots will show boxes for {', '.join(missing)}. "
+            f"Run apt-get install {' '.join(FONT_PACKAGES)}."
+        )
+    return "CJK, emoji and other scripts can be drawn"
 
 
 def _find_extra(extra: str) -> str:

@@ -30,6 +30,8 @@ Observations = Annotated[list[ObservationKind], OneOrMany]
 
 
 FORMAT_VERSION = 2
+#: How the release that wrote format 1 saw pages and moved the mouse.
+FORMAT_1_BROWSER = {"marking": "basic", "pointer": "simple"}
 _CPUS_WHILE_WAITING = 0.08
 
 
@@ -136,6 +138,9 @@ class BrowserConfig(BackendConfig):
     settle_s: Seconds = 3.0
     reuse_pages: bool = True
     retry_with_force: bool = False
+    marking: Literal["auto", "basic", "full"] = "auto"
+    tree: Literal["whole", "viewport"] = "whole"
+    pointer: Literal["natural", "simple"] = "natural"
     recycle_episodes: Count = 500
     max_downloads: Annotated[int, Field(ge=0), Numeric] = 100
     max_download_mb: Annotated[float, Field(ge=0), Numeric] = 500.0
@@ -150,6 +155,15 @@ class BrowserConfig(BackendConfig):
     record_trace_dir: str | None = None
     pw_chromium_kwargs: dict[str, Any] = {}
     pw_context_kwargs: dict[str, Any] = {}
+
+    def for_checkpoints(self) -> Self:
+        """A checkpoint does not record its marking, so all have the first one unless told."""
+        return self.model_copy(update={"marking": "basic"}) if self.marking == "auto" else self
+
+    def default_to(self, **values: object) -> None:
+        """Set those of these keys that were not given."""
+        for key in values.keys() - self.model_fields_set:
+            setattr(self, key, values[key])
 
 
 class AndroidConfig(BackendConfig):
@@ -309,6 +323,12 @@ class RunConfig(EnvConfig):
     def _room_for_waiting_actors(self) -> Self:
         if self.policy.type == "openai" and "cpus_per_actor" not in self.browser.model_fields_set:
             self.browser.cpus_per_actor = _CPUS_WHILE_WAITING
+        return self
+
+    @model_validator(mode="after")
+    def _as_format_1_was_played(self) -> Self:
+        if self.format_version == 1:
+            self.browser.default_to(**FORMAT_1_BROWSER)
         return self
 
     @property

@@ -67,6 +67,7 @@ class EnvCreator:
         def planned(source: Merged) -> Plan:
             config = source.resolve(RunConfig)
             config.observation = [make_codec(config.numeric).needs]
+            config.browser = config.browser.for_checkpoints()
             return make_plan(config, lambda x: f"env_config: {source.place(x)}", with_policy=False)
 
         plan = planned(merged)

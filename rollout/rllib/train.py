@@ -139,7 +139,8 @@ def _opened(folder: Path, config: RunConfig) -> Iterator[list[Progress]]:
         settings = without_secrets(config.model_dump())
         rows = location.read("checkpoint/progress.csv")
         if rows:
-            before = RunConfig.model_validate(yaml.safe_load(location.read(_SETTINGS) or ""))
+            stored = yaml.safe_load(location.read(_SETTINGS) or "")
+            before = RunConfig.model_validate(stored | {"format_version": config.format_version})
             if changes := list(differences(without_secrets(before.model_dump()), settings)):
                 raise ConfigError(
                     f"output: {folder} was trained otherwise: {'; '.join(changes[:5])}. "

@@ -129,3 +129,11 @@ class RunReader:
             raise ConfigError(
                 f"{self.location.label}/{data_set}/{part} cannot be read: {error}. {mend}"
             ) from None
+
+
+def stored_config(address: str) -> RunConfig | None:
+    """None unless a run that can be read is there. Whatever opens the folder says what is wrong."""
+    try:
+        return RunReader(Location(address)).config
+    except ConfigError:
+        return None

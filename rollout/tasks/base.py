@@ -44,6 +44,8 @@ class AbstractBrowserTask(_Task, ABC):
     reusable_page: bool = False
     #: False promises that `setup` never waits for the page's timers, so a virtual clock stands.
     setup_needs_time: bool = True
+    #: "basic" keeps to the bids and lines that BrowserGym gives, unless the config says otherwise.
+    marking: str = "full"
     #: Private hosts that the agent may open although `setup` does not, as `host` or `host:port`.
     allowed_hosts: Sequence[str] = ()
     #: The only files that the agent may upload.

@@ -1,31 +1,27 @@
-"""BrowserGym's 33 actions, and a triple click.
+"""BrowserGym's 33 actions, and a triple click."""
 
-Playwright carries them out. A plain click, fill or choice, on an element that is ready for it, goes
-straight to DevTools instead, at a fraction of the cost.
-"""
-
-import contextlib
 import re
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal
 
-from playwright.sync_api import FrameLocator, Keyboard, Locator, Page
-from playwright.sync_api import TimeoutError as PlaywrightTimeout
+from playwright.sync_api import Keyboard, Page
 
 from rollout.actions.sets import Actions, Chat, Number, action
 from rollout.backends.browser import uploads
 from rollout.backends.browser.clock import VirtualClock
 from rollout.backends.browser.context import Context
-from rollout.backends.browser.devtools import ProtocolError
+from rollout.backends.browser.devtools import Json
+from rollout.backends.browser.elements import Elements
 from rollout.backends.browser.keys import pressing
-from rollout.backends.browser.patience import ELEMENT_TIMEOUT_MS, patience_ms, patiently
+from rollout.backends.browser.pointer import Point, Pointer
+from rollout.config.schema import BrowserConfig
 from rollout.errors import ActionError
 
 Button = Literal["left", "middle", "right"]
 Modifiers = list[Literal["Alt", "Control", "ControlOrMeta", "Meta", "Shift"]]
 MAX_TABS = 32
-_BID = re.compile(r"((?:[a-z][A-Z]*)*)([0-9]*)")
 _SECONDS_A_KEY = 0.01
 _COPYING = re.compile(r"(\+|\+Key)[cx]\b|Insert|Delete|Numpad|Copy|Cut", re.IGNORECASE)
 _LONGEST_VIRTUAL_WAIT_S = 366 * 24 * 3600
@@ -37,21 +33,22 @@ class BrowserActions(Actions):
         chat: Chat,
         context: Context,
         task: Any,
-        fast: bool,
+        config: BrowserConfig,
         clock: VirtualClock | None,
-        forces: bool,
     ) -> None:
         super().__init__(chat)
-        self._context = context
-        self._task = task
-        self._fast = fast
-        self._clock = clock
-        self._forces = forces
+        self._context, self._task, self._clock = context, task, clock
+        self._elements = Elements(context, config.retry_with_force, self._note_target)
+        self._pointer = Pointer(context, config.pointer == "natural", self.wait)
+        self._pointer.is_plain = not config.slow_mo
         self.scale = 1.0
-        #: Playwright was used, so the page may have scrolled and should be painted.
+        #: The page may have scrolled, and should be painted.
         self.needs_paint = False
-        # Playwright does not know where a click of ours, or an earlier episode, left the mouse.
-        self._unshared_pointer: tuple[float, float] | None = (0, 0)
+
+    @property
+    def _mouse(self) -> Pointer:
+        self.needs_paint = True
+        return self._pointer
 
     @property
     def _page(self) -> Page:
@@ -70,77 +67,68 @@ class BrowserActions(Actions):
     @action("bid", "click('12')")
     def click(self, bid: str, button: Button = "left", modifiers: Modifiers = []) -> None:  # noqa: B006
         """Click an element."""
-        point = button == "left" and not modifiers and self._ready("clickPoint", bid)
-        if not (point and self._press_mouse(*point)):
-            self._click(bid, Locator.click, button=button, modifiers=modifiers)
+        self.needs_paint |= button != "left" or bool(modifiers) or not self._pointer.is_plain
+        self._elements.press(bid, partial(self._pointer.click, button=button, keys=modifiers))
 
     @action("bid", "dblclick('12')")
     def dblclick(self, bid: str, button: Button = "left", modifiers: Modifiers = []) -> None:  # noqa: B006
         """Double-click an element."""
-        self._click(bid, Locator.dblclick, button=button, modifiers=modifiers)
+        self._elements.press(
+            bid, partial(self._mouse.click, button=button, count=2, keys=modifiers)
+        )
 
     @action("bid", "fill('7', 'Paris')")
     def fill(self, bid: str, value: str, enable_autocomplete_menu: bool = False) -> None:
         """Replace the text of a field. With the menu enabled, the last letter is a key press."""
         if enable_autocomplete_menu and value:
-            self._insist(self._element(bid).fill, value[:-1])
+            self._elements.fill(bid, value[:-1])
             self._page.keyboard.type(value[-1])
-        elif value and self._ready("selectField", bid):
-            self._context.tab.call("Input.insertText", {"text": value})
         else:
-            self._insist(self._element(bid).fill, value)
+            self._elements.fill(bid, value)
 
     @action("bid", "select_option('5', 'blue')")
     def select_option(self, bid: str, options: str | list[str]) -> None:
         """Choose one or more options of a list, by label or value."""
-        wanted = [options] if isinstance(options, str) else options
-        if len(wanted) != 1 or not self._ready("chooseOption", bid, wanted[0]):
-            self._insist(self._element(bid).select_option, options)
+        self._elements.choose(bid, [options] if isinstance(options, str) else options)
 
     @action("bid", "hover('12')")
     def hover(self, bid: str) -> None:
         """Move the mouse over an element."""
-        self._insist(self._pointed(bid).hover)
+        self._mouse.move(self._elements.point(bid))
 
     @action("bid", "focus('7')")
     def focus(self, bid: str) -> None:
         """Give an element the keyboard's focus."""
-        self._element(bid).focus(timeout=patience_ms(self.deadline))
+        self._elements.focus(bid)
 
     @action("bid", "clear('7')")
     def clear(self, bid: str) -> None:
         """Empty a field."""
-        self._insist(self._element(bid).clear)
+        self._elements.fill(bid, "")
 
     @action("bid", "press('7', 'Enter')")
     def press(self, bid: str, key_comb: str) -> None:
         """Focus an element and press a key or a combination, such as 'Control+a'."""
-        element = self._element(bid)
-        with pressing(self._keyboard(key_comb), key_comb):
-            element.press(key_comb, timeout=patience_ms(self.deadline), no_wait_after=True)
+        self._elements.focus(bid)
+        self.keyboard_press(key_comb)
 
     @action("bid", "drag_and_drop('3', '9')")
     def drag_and_drop(self, from_bid: str, to_bid: str) -> None:
         """Drag one element onto another."""
-        target = self._element(to_bid)
+        self._elements.check_exists(to_bid)
         self.hover(from_bid)
-        self._page.mouse.down()
-        try:
-            patiently(self.deadline, target.hover)
-        finally:
-            self._page.mouse.up()
+        with self._mouse.pressed():
+            self._mouse.move(self._elements.point(to_bid, is_blind=True))
 
     @action("bid", "upload_file('4', 'receipt.pdf')")
     def upload_file(self, bid: str, file: str | list[str]) -> None:
         """Click an element that asks for files, and choose among those that the task offers."""
-        self._upload(file, lambda: self._click(bid, Locator.click))
+        self._upload(file, lambda: self.click(bid))
 
     @action("bid coord", "scroll(0, 300)")
     def scroll(self, delta_x: Number, delta_y: Number) -> None:
         """Turn the mouse wheel where the mouse is. Positive is right and down, in pixels."""
-        if self._unshared_pointer:
-            self.mouse_move(*(self.scale * each for each in self._unshared_pointer))
-        self._page.mouse.wheel(delta_x / self.scale, delta_y / self.scale)
+        self._mouse.wheel(delta_x / self.scale, delta_y / self.scale)
 
     @action("coord", "scroll_at(200, 150, 0, 300)")
     def scroll_at(self, x: Number, y: Number, dx: Number, dy: Number) -> None:
@@ -151,35 +139,35 @@ class BrowserActions(Actions):
     @action("coord", "mouse_move(200, 150)")
     def mouse_move(self, x: Number, y: Number) -> None:
         """Move the mouse to a point of the screenshot."""
-        self._page.mouse.move(*self._point(x, y))
+        self._mouse.move(self._point(x, y))
 
     @action("coord", "mouse_down(200, 150)")
     def mouse_down(self, x: Number, y: Number, button: Button = "left") -> None:
         """Press a mouse button at a point, and hold it."""
         self._hold()
         self.mouse_move(x, y)
-        self._page.mouse.down(button=button)
+        self._mouse.down(button)
 
     @action("coord", "mouse_up(200, 150)")
     def mouse_up(self, x: Number, y: Number, button: Button = "left") -> None:
         """Release a mouse button at a point."""
         self.mouse_move(x, y)
-        self._page.mouse.up(button=button)
+        self._mouse.up(button)
 
     @action("coord", "mouse_click(200, 150)")
     def mouse_click(self, x: Number, y: Number, button: Button = "left") -> None:
         """Click at a point."""
-        self._page.mouse.click(*self._point(x, y), button=button)
+        self._mouse.click(self._point(x, y), button)
 
     @action("coord", "mouse_dblclick(200, 150)")
     def mouse_dblclick(self, x: Number, y: Number, button: Button = "left") -> None:
         """Double-click at a point."""
-        self._page.mouse.dblclick(*self._point(x, y), button=button)
+        self._mouse.click(self._point(x, y), button, count=2)
 
     @action("coord", "mouse_triple_click(200, 150)", listed=False)
     def mouse_triple_click(self, x: Number, y: Number) -> None:
         """Click three times at a point, which selects a line or a field's text."""
-        self._page.mouse.click(*self._point(x, y), click_count=3)
+        self._mouse.click(self._point(x, y), count=3)
 
     @action("coord", "mouse_drag_and_drop(20, 30, 200, 150)")
     def mouse_drag_and_drop(
@@ -187,8 +175,8 @@ class BrowserActions(Actions):
     ) -> None:
         """Drag from one point to another."""
         self.mouse_move(from_x, from_y)
-        self._page.mouse.down()
-        self.mouse_up(to_x, to_y)
+        with self._mouse.pressed():
+            self.mouse_move(to_x, to_y)
 
     @action("coord", "mouse_upload_file(200, 150, 'receipt.pdf')")
     def mouse_upload_file(self, x: Number, y: Number, file: str | list[str]) -> None:
@@ -267,93 +255,18 @@ class BrowserActions(Actions):
             raise ActionError(f"There is no tab {index}. The last is {len(pages) - 1}.")
         pages[index].bring_to_front()
 
-    def _ready(self, check: str, bid: str, *arguments: str) -> list[float] | None:
-        """The centre of an element of the main frame that needs none of Playwright's waiting."""
-        tab = self._context.tab
-        if self._fast and bid.isdecimal() and not tab.navigating:
-            with contextlib.suppress(ProtocolError):
-                if box := tab.answer(tab.ask(check, bid, *arguments)):
-                    self.target_box = [self.scale * each for each in box]
-                    return [box[0] + box[2] / 2, box[1] + box[3] / 2]
-        return None
+    def _note_target(self, found: Json) -> None:
+        self.needs_paint |= found.get("mayHaveScrolled", False)
+        if box := found.get("box"):
+            self.target_box = [self.scale * each for each in box]
 
-    def _click(self, bid: str, how: Callable[..., None], **options: Any) -> None:
-        """A click cannot be repeated, so it is a hover that finds out whether it can be made."""
-        element = self._pointed(bid)
-        timeout: float = ELEMENT_TIMEOUT_MS
-        try:
-            if element.is_enabled(timeout=patience_ms(self.deadline)):
-                patiently(self.deadline, element.hover)
-                timeout = patience_ms(self.deadline)
-            how(element, timeout=timeout, no_wait_after=True, **options)
-        except PlaywrightTimeout:
-            if not self._forces:
-                raise
-            how(
-                element,
-                force=True,
-                timeout=patience_ms(self.deadline),
-                no_wait_after=True,
-                **options,
-            )
-
-    def _insist(self, repeatable: Callable[..., object], *arguments: object) -> None:
-        try:
-            patiently(self.deadline, repeatable, *arguments)
-        except PlaywrightTimeout:
-            if not self._forces:
-                raise
-            repeatable(*arguments, force=True, timeout=patience_ms(self.deadline))
-
-    def _press_mouse(self, x: float, y: float) -> bool:
-        """False if the element had moved away by the time of the press."""
-        tab, at = self._context.tab, {"x": x, "y": y}
-        button = {**at, "button": "left", "clickCount": 1}
-        tab.post("Input.dispatchMouseEvent", {"type": "mouseMoved", **at})
-        pressed = {"type": "mousePressed", "buttons": 1, "force": 0.5}
-        tab.post("Input.dispatchMouseEvent", pressed | button)
-        self._unshared_pointer = (x, y)
-        with contextlib.suppress(ProtocolError):  # the click closed the tab, or left the page
-            tab.call("Input.dispatchMouseEvent", {"type": "mouseReleased", **button})
-            missed = tab.ask("clickMissed")
-            tab.devtools.wait_until(lambda: missed.done or tab.navigating or tab.closed)
-            return not (missed.done and tab.answer(missed))
-        return True
-
-    def _element(self, bid: str) -> Locator:
-        missing = ActionError(f'Could not find element with bid "{bid:.80}".')
-        parts = _BID.fullmatch(bid) if 0 < len(bid) < 80 else None
-        if parts is None:
-            raise missing
-        scope: Page | FrameLocator = self._page
-        for frame in re.finditer("[a-z][A-Z]*", parts[1]):
-            if frame.end() < len(bid):
-                holder = scope.locator(f'[bid="{bid[: frame.end()]}"]')
-                if not holder.count():
-                    raise missing
-                scope = holder.first.content_frame
-        element = scope.locator(f'[bid="{bid}"]').first
-        if not element.count():
-            raise missing
-        if box := element.bounding_box(timeout=patience_ms(self.deadline)):
-            self.target_box = [
-                self.scale * x for x in (box["x"], box["y"], box["width"], box["height"])
-            ]
-        return element
-
-    def _pointed(self, bid: str) -> Locator:
-        element = self._element(bid)
-        self._unshared_pointer = None
-        return element
-
-    def _point(self, x: float, y: float) -> tuple[float, float]:
-        self._unshared_pointer = None
+    def _point(self, x: float, y: float) -> Point:
         self.target_box = [x, y, 0, 0]
         return x / self.scale, y / self.scale
 
     def _hold(self) -> None:
         """Only Playwright knows what is held down, and a reload would not release it."""
-        self._fast = False
+        self._pointer.is_plain = False
         self._context.spoiled = True
 
     def _keyboard(self, combination: str) -> Keyboard:

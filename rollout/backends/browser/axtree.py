@@ -11,29 +11,40 @@ UNPRINTED_PROPERTIES = frozenset(
     ("editable", "focusable", "invalid", "level", "multiline", "readonly", "settable")
 )
 _DATE_ROLES = frozenset(("Date", "DateTime", "InputTime"))
-_FLAG_PROPERTIES = frozenset(("atomic", "focused", "required"))
+_FLAG_PROPERTIES = frozenset(
+    ("atomic", "clickable", "draggable", "focused", "required", "scrollable")
+)
 
 
-def merge_frames(
-    trees: Mapping[str, list[Json]], owners: Mapping[int, str], bids: Mapping[int, str]
-) -> Json:
-    """`trees` by frame, the main one first; `owners` and `bids` by backend node id."""
-    merged = []
-    for nodes in trees.values():
-        for node in nodes:
-            if node.get("role", {}).get("value") == "InlineTextBox":
-                continue
-            backend_id = node.get("backendDOMNodeId", 0)
-            if backend_id in bids and "name" in node:
-                node["browsergym_id"] = bids[backend_id]
-            if not node["ignored"] and (inner := trees.get(owners.get(backend_id, ""))):
-                node.setdefault("childIds", []).append(inner[0]["nodeId"])
-            merged.append(node)
-    kept = {node["nodeId"]: node for node in merged}
-    for node in merged:
+def made_node(node_id: str, role: str, name: str) -> Json:
+    """A node of ours, in the shape of Chromium's."""
+    named = {
+        "role": {"type": "role", "value": role},
+        "name": {"type": "computedString", "value": name},
+    }
+    return {"nodeId": node_id, "ignored": False, **named, "properties": [], "childIds": []}
+
+
+def with_bids(nodes: list[Json], bids: Mapping[int, str]) -> list[Json]:
+    """One frame's nodes, less its boxes of text. `bids` is by backend node id."""
+    kept = {x["nodeId"]: x for x in nodes if x.get("role", {}).get("value") != "InlineTextBox"}
+    for node in kept.values():
         node["childIds"] = [child for child in node.get("childIds", ()) if child in kept]
+        if "name" in node and (bid := bids.get(node.get("backendDOMNodeId", 0))):
+            node["browsergym_id"] = bid
+    for node in kept.values():
         if "browsergym_id" in node and node["role"]["value"] in _DATE_ROLES:
             _share_bid(node, node["browsergym_id"], kept)
+    return list(kept.values())
+
+
+def merge_frames(trees: Mapping[str, list[Json]], holders: Mapping[int, str]) -> Json:
+    """`trees` by frame, the main one first; `holders` has the frame in each backend node."""
+    merged = [node for nodes in trees.values() for node in nodes]
+    for node in merged if holders else ():
+        inner = trees.get(holders.get(node.get("backendDOMNodeId", 0), ""))
+        if inner and not node["ignored"]:
+            node["childIds"].append(inner[0]["nodeId"])
     return {"nodes": merged}
 
 
@@ -102,4 +113,6 @@ def _line(node: Json, role: str, name: str, style: Style) -> str | None:
         line = f"[{bid}] {line}"
     if (value := node.get("value", {}).get("value")) is not None:
         line += f" value={value!r}"
-    return ", ".join([line, *(listing.notes(bid) if listing else ()), *properties])
+    return ", ".join(
+        [line, *dict.fromkeys([*(listing.notes(bid) if listing else ()), *properties])]
+    )

@@ -17,7 +17,7 @@ from rollout.backends.browser.chromium import Chromium
 from rollout.backends.browser.clock import VirtualClock
 from rollout.backends.browser.context import Context
 from rollout.backends.browser.devtools import ProtocolError
-from rollout.backends.browser.observe import Observer
+from rollout.backends.browser.observe import Marking, Observer
 from rollout.backends.browser.outage import OutageWatch
 from rollout.backends.browser.recording import Playback
 from rollout.backends.browser.settle import settle
@@ -116,14 +116,7 @@ class BrowserBackend(Backend):
             self._clock = VirtualClock(self._context, seed, lambda: self._settle(paint=False))
 
     def actions(self, chat: Chat) -> Actions:
-        self._actions = BrowserActions(
-            chat,
-            self.context,
-            self._task,
-            not self.config.slow_mo,
-            self._clock,
-            self.config.retry_with_force,
-        )
+        self._actions = BrowserActions(chat, self.context, self._task, self.config, self._clock)
         return self._actions
 
     def setup(self, task: Any) -> tuple[Goal, dict[str, Any]]:
@@ -151,7 +144,7 @@ class BrowserBackend(Backend):
         # BrowserGym's tasks ask for a scale by setting it on the page.
         scale = vars(page).pop("_bgym_scale_factor", getattr(task, "scale_factor", 1.0))
         self._actions.scale = scale
-        self._observer = Observer(context, self.config.tags_to_mark == "all", scale)
+        self._observer = Observer(context, self._marking(task), scale)
         return outcome  # type: ignore[no-any-return]
 
     def perform(self, actions: Actions, name: str, arguments: dict[str, Any]) -> None:
@@ -174,7 +167,7 @@ class BrowserBackend(Backend):
 
     def cheat(self, task: Any, messages: ChatMessages) -> None:
         tab = self.context.tab
-        for frame in list(tab.contexts):
+        for frame in self.context.marks.frames:
             with contextlib.suppress(ProtocolError):
                 tab.answer(tab.ask("limitText", False, frame=frame))
         with self._time_running(True):
@@ -198,7 +191,8 @@ class BrowserBackend(Backend):
         if not self._reusable or context.page.url != context.tab.url:
             # A round trip brings Playwright's view, and the task's listeners, up to date.
             with contextlib.suppress(PlaywrightError):
-                context.page.evaluate("0")
+                context.page.title()
+        vars(context.page)["downloads"] = context.chromium.downloads.with_files()
         with context.keeping_active_tab():
             return super().validate(task, messages)
 
@@ -249,6 +243,12 @@ class BrowserBackend(Backend):
         chromium, self._chromium, self._context = self._chromium, None, None
         if chromium:
             chromium.close()
+
+    def _marking(self, task: Any) -> Marking:
+        config = self.config
+        marking = getattr(task, "marking", "full") if config.marking == "auto" else config.marking
+        is_viewport, is_natural = config.tree == "viewport", config.pointer == "natural"
+        return Marking(marking != "basic", config.tags_to_mark == "all", is_viewport, is_natural)
 
     def _begin_step(self) -> None:
         self._acted, self._actions.needs_paint = True, False

@@ -75,6 +75,7 @@ class Chromium:
         options["args"].append(marker)
         options["env"] = {**(options.get("env") or os.environ), "TMPDIR": scratch}
         options.setdefault("artifacts_dir", scratch)
+        options.setdefault("downloads_path", f"{scratch}/downloads")
         self._playwright = sync_playwright().start()
         self._playwright.selectors.set_test_id_attribute("bid")
         try:
@@ -87,7 +88,9 @@ class Chromium:
         port, path = _devtools_address(profile)
         self._devtools = DevTools(f"ws://127.0.0.1:{port}{path}", self.pump)
         self.guard = Guard(self.devtools, self.tabs, self._config.allowed_hosts, int(port))
-        self.downloads = Downloads(self.devtools, self.tabs, self._config)
+        self.downloads = Downloads(
+            self.devtools, self.tabs, self._config, Path(options["downloads_path"])
+        )
         self.devtools.listeners[""] = self._on_event
         self.devtools.call("Fetch.enable", {"patterns": [{"urlPattern": "*"}]})
         self.devtools.call(

@@ -9,6 +9,7 @@ from typing import Any
 
 from rollout.backends.browser.context import Context
 from rollout.backends.browser.devtools import ProtocolError
+from rollout.backends.browser.scripts import NAME
 from rollout.backends.browser.tab import Tab
 
 _FIRST_DATE_MS = 1_704_067_200_000  # 2024-01-01
@@ -27,7 +28,7 @@ class VirtualClock:
         self._publish(thawed=False)
         # A new tab's empty document is there already, and `page.set_content` keeps its window.
         with contextlib.suppress(ProtocolError):
-            context.tab.answer(context.tab.ask("startClock", self._settings(thawed=False)))
+            context.tab.answer(context.tab.ask_page("startClock", self._settings(thawed=False)))
 
     @contextlib.contextmanager
     def thawed(self) -> Iterator[None]:
@@ -59,7 +60,7 @@ class VirtualClock:
         """The time that the frame has reached; None if a timer has replaced its document."""
         tab, frame_id = frame
         real_ms = 1000 * (deadline - time.monotonic())
-        reply = tab.ask("runUntil", limit, real_ms, frame=frame_id)
+        reply = tab.ask_page("runUntil", limit, real_ms, frame=frame_id)
         tab.devtools.wait_until(lambda: reply.done or tab.navigating)
         with contextlib.suppress(ProtocolError):
             if reply.done:
@@ -68,7 +69,7 @@ class VirtualClock:
 
     def _ask_all(self, function: str, *arguments: Any) -> dict[_Frame, int]:
         replies = {
-            (tab, frame): tab.ask(function, *arguments, frame=frame)
+            (tab, frame): tab.ask_page(function, *arguments, frame=frame)
             for tab in self._context.tabs
             if not (tab.navigating or tab.closed)
             for frame in list(tab.contexts)
@@ -83,7 +84,7 @@ class VirtualClock:
 
     def _publish(self, thawed: bool) -> None:
         settings = json.dumps(self._settings(thawed))
-        self._context.set_clock_script(f"__rollout.startClock({settings})")
+        self._context.set_clock_script(f"{NAME}.startClock({settings})")
 
     def _settings(self, thawed: bool) -> dict[str, Any]:
         return {"epoch": self._epoch, "seed": self._seed, "time": self.ms, "thawed": thawed}

@@ -3,8 +3,6 @@
 import contextlib
 import time
 from collections.abc import Iterator
-from functools import cache
-from importlib import resources
 from typing import Any
 
 from playwright.sync_api import Error as PlaywrightError
@@ -12,24 +10,9 @@ from playwright.sync_api import Page
 
 from rollout.backends.browser.chromium import Chromium
 from rollout.backends.browser.devtools import ProtocolError
+from rollout.backends.browser.marks import Marks
+from rollout.backends.browser.scripts import page_script
 from rollout.backends.browser.tab import Tab
-
-
-@cache
-def page_script(with_clock: bool = False) -> str:
-    folder = resources.files("rollout.backends.browser") / "js"
-    names = [
-        "base",
-        "activity",
-        "elements",
-        "layout",
-        "traces",
-        "limits",
-        *["readings", "clock"] * with_clock,
-    ]
-    parts = (folder / f"{name}.js" for name in names)
-    body = "\n".join(part.read_text("utf-8") for part in parts)
-    return f"(function install() {{\n'use strict';\nif (window.__rollout) return;\n{body}\n}})();"
 
 
 class Context:
@@ -45,6 +28,7 @@ class Context:
         #: The tabs that Playwright has announced, oldest first.
         self.tabs: list[Tab] = []
         self._recent: list[Page] = []
+        self._marks: dict[Page, Marks] = {}
         #: Something happened that a reload would not undo.
         self.spoiled = False
         #: Something may have been copied. The clipboard is the whole browser's.
@@ -60,6 +44,14 @@ class Context:
     @property
     def tab(self) -> Tab:
         return next(tab for tab in self.tabs if tab.page is self.page)
+
+    @property
+    def marks(self) -> Marks:
+        return self._marks[self.page]
+
+    @property
+    def is_downloading(self) -> bool:
+        return self.chromium.downloads.is_awaited
 
     def set_clock_script(self, script: str) -> None:
         """For the documents to come."""
@@ -129,8 +121,12 @@ class Context:
             )
             tab.post("Input.dispatchMouseEvent", {"type": "mouseMoved", "x": -1, "y": -1})
             self._retired_at = tab, tab.documents
-            retired = tab.answer(tab.ask("retire"))
-            return retired and not tab.traces and not self.devtools.result(cookies)["cookies"]
+            retired = tab.answer(tab.ask_page("retire"))
+            return (
+                retired
+                and not tab.traces - {"closed root"}
+                and not self.devtools.result(cookies)["cookies"]
+            )
         except ProtocolError:
             return False
 
@@ -145,7 +141,7 @@ class Context:
         session.detach()
         self.devtools.wait_until(lambda: target in self.chromium.tabs, time.monotonic() + 5)
         tab = self.chromium.tabs[target]
-        tab.page = page
+        tab.page, self._marks[page] = page, Marks(tab)
         self.spoiled |= bool(self._recent)
         for opener in self.tabs:
             opener.popup_arrived()

@@ -6,14 +6,8 @@ from rollout.backends.browser.devtools import Json
 
 #: What the page script adds to keep an element in the accessibility tree.
 _KEEPER = "aria-rollout"
-
-
-def _marked_nodes(snapshot: Json, document: Json, bid_name: int) -> Iterator[tuple[int, str]]:
-    strings = snapshot["strings"]
-    for node, attributes in enumerate(document["nodes"]["attributes"]):
-        for at in range(0, len(attributes), 2):
-            if attributes[at] == bid_name and strings[attributes[at + 1]].isalnum():
-                yield node, strings[attributes[at + 1]]
+#: By frame and backend node id.
+Bids = Mapping[str, Mapping[int, str]]
 
 
 def _string_index(snapshot: Json, text: str) -> int:
@@ -24,23 +18,31 @@ def _string_index(snapshot: Json, text: str) -> int:
         return len(snapshot["strings"]) - 1
 
 
-def bids_by_backend_id(snapshot: Json) -> dict[int, str]:
-    bid_name = _string_index(snapshot, "bid")
-    return {
-        document["nodes"]["backendNodeId"][node]: bid
-        for document in snapshot["documents"]
-        for node, bid in _marked_nodes(snapshot, document, bid_name)
-    }
+def _bids_of(snapshot: Json, document: Json, bids: Bids) -> Iterator[tuple[int, str]]:
+    own = bids.get(snapshot["strings"][document["frameId"]], {})
+    return ((node, own[x]) for node, x in enumerate(document["nodes"]["backendNodeId"]) if x in own)
 
 
-def tidy(snapshot: Json) -> None:
-    """Drop our helper attribute, and show what fields now hold as `value` and `checked`."""
-    keeper, value, checked = (_string_index(snapshot, x) for x in (_KEEPER, "value", "checked"))
+def tidy(snapshot: Json, bids: Bids) -> None:
+    """Give each element its bid, whatever its attribute says, and drop our helper attribute. Show
+    what fields now hold as `value` and `checked`."""
+    names = (_KEEPER, "bid", "value", "checked")
+    keeper, bid_name, value, checked = (_string_index(snapshot, each) for each in names)
+    strings = snapshot["strings"]
     for document in snapshot["documents"]:
         nodes = document["nodes"]
         attributes = nodes["attributes"]
-        for own in attributes:
+        marked = dict(_bids_of(snapshot, document, bids))
+        for node, own in enumerate(attributes):
+            if not (own or node in marked):
+                continue
             _remove(own, keeper)
+            at = 2 * own[::2].index(bid_name) + 1 if bid_name in own[::2] else None
+            if at is None or own[at] < 0 or strings[own[at]] != marked.get(node):
+                _remove(own, bid_name)
+                if node in marked:
+                    strings.append(marked[node])
+                    own += [bid_name, len(strings) - 1]
         ticked = set(nodes.get("inputChecked", {}).get("index", ()))
         for field in ("inputValue", "textValue"):
             held = nodes.get(field, {"index": (), "value": ()})
@@ -57,11 +59,10 @@ def _remove(attributes: list[int], name: int) -> None:
 
 
 def element_properties(
-    snapshot: Json, seen: Mapping[str, Sequence[float]], scale: float
+    snapshot: Json, bids: Bids, seen: Mapping[str, Sequence[float]], scale: float
 ) -> dict[str, Json]:
     """BrowserGym's `extra_element_properties`. `seen` has (visibility, mark) for those in view."""
     properties = {}
-    bid_name = _string_index(snapshot, "bid")
     documents = snapshot["documents"]
     stack = [(documents[0], 0.0, 0.0)]
     while stack:
@@ -72,7 +73,7 @@ def element_properties(
         drawn = zip(layout["nodeIndex"], layout["bounds"], layout["clientRects"], strict=True)
         bounds = {node: box for node, box, client_rect in drawn if client_rect}
         clickable = set(nodes["isClickable"]["index"])
-        for node, bid in _marked_nodes(snapshot, document, bid_name):
+        for node, bid in _bids_of(snapshot, document, bids):
             box = bounds.get(node)
             visibility, marked = seen.get(bid, (0, 0))
             properties[bid] = {

@@ -1,6 +1,7 @@
 """Follows an episode's downloads, and holds them to a number and a size."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from rollout.backends.browser.devtools import DevTools, Json
@@ -12,7 +13,10 @@ from rollout.records.secrets import without_secrets
 class Downloads:
     """`on_event` runs on the DevTools connection's thread."""
 
-    def __init__(self, devtools: DevTools, tabs: Mapping[str, Tab], config: BrowserConfig) -> None:
+    def __init__(
+        self, devtools: DevTools, tabs: Mapping[str, Tab], config: BrowserConfig, folder: Path
+    ) -> None:
+        self._folder = folder
         self._devtools, self._tabs, self._config = devtools, tabs, config
         self.begin_episode()
         # This brings the events of every context. Playwright says where each one's files go.
@@ -20,15 +24,33 @@ class Downloads:
 
     def begin_episode(self) -> None:
         self._by_id: dict[str, dict[str, Any]] = {}
-        self._reported = 0
+        self._reported: dict[str, str] = {}
         self._refusal = ""
         #: The context has files, or refuses downloads, so it cannot be used again.
         self.any = False
 
+    @property
+    def is_awaited(self) -> bool:
+        """One has begun in this step, and has not ended."""
+        listed = self._by_id.copy().items()
+        return any(x["state"] == "inProgress" and guid not in self._reported for guid, x in listed)
+
+    def new(self) -> dict[str, dict[str, Any]]:
+        """Those that have begun or ended since the last `take_new`."""
+        listed = self._by_id.copy().items()
+        return {guid: dict(x) for guid, x in listed if self._reported.get(guid) != x["state"]}
+
     def take_new(self) -> list[dict[str, Any]]:
-        new = list(self._by_id.values())[self._reported :]
-        self._reported += len(new)
-        return [dict(each) for each in new]
+        new = self.new()
+        self._reported |= {guid: each["state"] for guid, each in new.items()}
+        return list(new.values())
+
+    def with_files(self) -> list[dict[str, Any]]:
+        """All of the episode's. Playwright has Chromium name each file by its id."""
+        return [
+            {**each, "path": self._folder / guid if each["state"] == "completed" else None}
+            for guid, each in self._by_id.copy().items()
+        ]
 
     def take_refusal(self) -> str:
         refusal, self._refusal = self._refusal, ""

@@ -4,28 +4,45 @@ import base64
 import contextlib
 import gc
 import time
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from rollout.backends.browser import axtree, dom
-from rollout.backends.browser.context import Context, page_script
+from rollout.backends.browser import axtree, dom, operable
+from rollout.backends.browser.context import Context
 from rollout.backends.browser.devtools import Json, ProtocolError, Reply
+from rollout.backends.browser.marks import Marks
 from rollout.backends.browser.tab import Tab
+from rollout.backends.browser.viewport import nodes_in_view
 from rollout.backends.screenshot import Screenshot
 
 _FULL_SNAPSHOT = {"computedStyles": [], "includeDOMRects": True, "includePaintOrder": True}
+_DOWNLOAD_STATES = {"completed": "finished", "inProgress": "under way", "canceled": "cancelled"}
 
 
-@dataclass
-class _Marks:
-    """What the page script reported for each frame, the main one first."""
+@dataclass(frozen=True)
+class Marking:
+    """How one episode's pages are marked and listed."""
 
-    frames: dict[str, Json] = field(default_factory=dict)
-    frame_of_bid: dict[str, str] = field(default_factory=dict)
-    frame_of_node: dict[int, str] = field(default_factory=dict)
+    #: Also what BrowserGym's marking leaves out.
+    is_full: bool
+    marks_all_tags: bool
+    is_viewport_only: bool
+    has_lists_in_page: bool
+
+    def settings(self, kinds: Collection[str]) -> Json:
+        return {
+            "full": self.is_full,
+            "markAll": self.marks_all_tags,
+            "listsInPage": self.has_lists_in_page,
+            "viewport": self.is_viewport_only and "axtree" in kinds,
+            "tree": "axtree" in kinds,
+            "layout": "dom" in kinds,
+            "ids": "axtree" in kinds or "dom" in kinds,
+        }
 
 
 @contextlib.contextmanager
@@ -41,42 +58,34 @@ def _without_collecting() -> Iterator[None]:
 
 
 class Observer:
-    def __init__(self, context: Context, mark_all: bool, scale: float) -> None:
-        self._context = context
-        self._mark_all = mark_all
-        self._scale = scale
-        #: For each frame, the backend node id and the bid of the element that holds it.
-        self._owners: dict[str, tuple[int, str]] = {}
-        self._bids: dict[int, str] = {}
-        self._bids_of: tuple[Tab, int] | None = None
+    def __init__(self, context: Context, marking: Marking, scale: float) -> None:
+        self._context, self._marking, self._scale = context, marking, scale
 
     @_without_collecting()
     def observe(self, kinds: Collection[str]) -> dict[str, Any]:
         """Raises ProtocolError if the document is replaced meanwhile."""
-        context, tab = self._context, self._context.tab
+        context, tab, marks = self._context, self._context.tab, self._context.marks
         titles = {other: other.ask("title") for other in context.tabs if other is not tab}
-        marks = self._mark(tab, with_layout="dom" in kinds)
-        main = marks.frames[tab.id]
-        if any(each["changed"] for each in marks.frames.values()):
-            self._bids_of = None
-        stale = "axtree" in kinds and self._bids_of != (tab, tab.documents)
-        snapshot_reply = picture = None
+        url, settings = tab.url, self._marking.settings(kinds)
+        marks.renew(settings)
+        main = marks.frames[tab.id].report
+        picture = snapshot = None
         # First, so that other threads draw and encode it while the page builds its trees.
         if "screenshot" in kinds:
             width, height, ratio = main["view"]
             if self._scale != 1 and ratio != self._scale:
                 tab.scale_screen(width, height, self._scale)
             picture = tab.post("Page.captureScreenshot", {"optimizeForSpeed": True})
-        if "dom" in kinds or stale:
-            detail = _FULL_SNAPSHOT if "dom" in kinds else {"computedStyles": []}
-            snapshot_reply = tab.post("DOMSnapshot.captureSnapshot", detail)
+        listening = self._ask_for_listeners(kinds)
+        if "dom" in kinds:
+            snapshot = tab.post("DOMSnapshot.captureSnapshot", _FULL_SNAPSHOT)
+        is_whole = "axtree" in kinds and not self._marking.is_viewport_only
         trees = {
             frame: tab.post("Accessibility.getFullAXTree", {"frameId": frame})
-            for frame in (marks.frames if "axtree" in kinds else ())
+            for frame in (marks.frames if is_whole else ())
         }
-        snapshot = tab.devtools.result(snapshot_reply) if snapshot_reply else {}
         observation: dict[str, Any] = {
-            "url": tab.url,
+            "url": url,
             "open_pages_urls": tuple(each.url for each in context.tabs),
             "open_pages_titles": tuple(
                 main["title"] if each is tab else _title(each, titles[each])
@@ -85,82 +94,114 @@ class Observer:
             "active_page_index": np.array([context.tabs.index(tab)]),
             "focused_element_bid": _focused(tab.id, marks),
         }
-        if stale:
-            self._bids, self._bids_of = dom.bids_by_backend_id(snapshot), (tab, tab.documents)
-        if "dom" in kinds:
-            dom.tidy(snapshot)
-            observation["dom_object"] = snapshot
-            seen = {bid: x for each in marks.frames.values() for bid, x in each["seen"].items()}
-            properties = dom.element_properties(snapshot, seen, self._scale)
-            observation["extra_element_properties"] = properties
+        if snapshot:
+            observation |= self._dom(snapshot, listening())
         if "axtree" in kinds:
-            nodes = {frame: tree["nodes"] for frame, tree in _results(tab, trees.items())}
-            tree = axtree.merge_frames(nodes, marks.frame_of_node, self._bids)
-            observation.update(axtree_object=tree, axtree_txt=axtree.to_text(tree))
+            observation |= self._tree(trees, listening)
         if picture:
             png = base64.b64decode(tab.devtools.result(picture)["data"])
             observation["screenshot"] = Screenshot(png)
-        if tab.url != observation["url"]:
+        if tab.url != url:
             raise ProtocolError("the page moved on")
         return observation
 
     def screen_text(self) -> str:
         tab = self._context.tab
-        frames = sorted(tab.contexts.copy(), key=lambda frame: frame != tab.id)
+        frames = sorted(
+            self._context.marks.frames | tab.contexts, key=lambda frame: frame != tab.id
+        )
         replies = [(frame, tab.ask("visibleText", frame=frame)) for frame in frames]
         return "\n".join(each["result"].get("value", "") for _, each in _results(tab, replies))
 
-    def _mark(self, tab: Tab, with_layout: bool) -> _Marks:
-        """Level by level, since a frame's bids start with the bid of the element that holds it."""
-        marks = _Marks()
-        level = {tab.id: ""}
-        while level:
-            arguments = {frame: (bid, self._mark_all, with_layout) for frame, bid in level.items()}
-            replies = {frame: tab.ask("mark", *arguments[frame], frame=frame) for frame in level}
-            for frame, reply in replies.items():
-                try:
-                    marks.frames[frame] = _marked(tab, frame, reply, arguments[frame])
-                except ProtocolError:
-                    if frame == tab.id:
-                        raise
-            inner = [child for child, parent in tab.parents.copy().items() if parent in level]
-            self._find_owners(tab, [child for child in inner if child not in self._owners])
-            level = {child: self._owners[child][1] for child in inner if child in self._owners}
-            for child in level:
-                node, bid = self._owners[child]
-                marks.frame_of_node[node] = marks.frame_of_bid[bid] = child
-        return marks
+    def _ask_for_listeners(self, kinds: Collection[str]) -> Callable[[], dict[str, list[str]]]:
+        """Gives what waits for the bids, by frame, of the elements that listen for the pointer."""
+        tab, frames = self._context.tab, self._context.marks.frames
+        if not self._marking.is_full:
+            asked = [
+                (x, tab.ask_page("bidsWithOnclick", frame=x)) for x in frames if "dom" in kinds
+            ]
+            return lambda: {
+                x: y["result"].get("value") or [] for x, y in _results(tab, asked, True)
+            }
+        if not ({"axtree", "dom"} & {*kinds} and tab.id in tab.contexts):
+            return dict
+        main = frames[tab.id]
+        if main.document is None:
+            # Of the page's own world: asked through the reader's, Chromium 156 soon crashes.
+            source = {"expression": "document", "uniqueContextId": tab.contexts.get(tab.id, "")}
+            main.document = tab.result(tab.post("Runtime.evaluate", source))["objectId"]
+        everywhere = {"objectId": main.document, "depth": -1, "pierce": True}
+        reply = tab.post("DOMDebugger.getEventListeners", everywhere)
 
-    def _find_owners(self, tab: Tab, frames: list[str]) -> None:
-        owners = [(frame, tab.post("DOM.getFrameOwner", {"frameId": frame})) for frame in frames]
-        described = [
-            (frame, tab.post("DOM.describeNode", {"backendNodeId": owner["backendNodeId"]}))
-            for frame, owner in _results(tab, owners)
-        ]
-        for frame, result in _results(tab, described):
-            listed = result["node"].get("attributes", [])
-            bid = dict(zip(listed[::2], listed[1::2], strict=True)).get("bid", "")
-            if bid.isalpha():
-                self._owners[frame] = result["node"]["backendNodeId"], bid
+        @cache
+        def bids() -> dict[str, list[str]]:
+            nodes = operable.listening_nodes(tab.devtools.result(reply)["listeners"])
+            return {
+                x: [marks.bids[y] for y in sorted(nodes) if y in marks.bids]
+                for x, marks in frames.items()
+            }
+
+        return bids
+
+    def _dom(self, reply: Reply, listening: Mapping[str, list[str]]) -> Json:
+        tab, frames = self._context.tab, self._context.marks.frames
+        measured = [(x, tab.ask("measureVisible", listening.get(x, []), frame=x)) for x in frames]
+        snapshot = tab.devtools.result(reply)
+        bids = {frame: marks.bids for frame, marks in frames.items()}
+        dom.tidy(snapshot, bids)
+        seen: Json = {}
+        for _, result in _results(tab, measured):
+            seen |= result["result"].get("value") or {}
+        properties = dom.element_properties(snapshot, bids, seen, self._scale)
+        return {"dom_object": snapshot, "extra_element_properties": properties}
+
+    def _tree(
+        self, whole: Mapping[str, Reply], listening: Callable[[], Mapping[str, list[str]]]
+    ) -> Json:
+        tab, frames = self._context.tab, self._context.marks.frames
+        trees = {}
+        for frame, marks in frames.items():
+            try:
+                nodes = (
+                    tab.devtools.result(whole[frame])["nodes"]
+                    if whole
+                    else nodes_in_view(tab, frame, marks)
+                )
+                trees[frame] = axtree.with_bids(nodes, marks.bids)
+                if self._marking.is_full and trees[frame]:
+                    self._add_operable(frame, trees[frame], listening().get(frame, []))
+            except ProtocolError:
+                if frame == tab.id:
+                    raise
+        if self._marking.is_full:
+            for guid, each in self._context.chromium.downloads.new().items():
+                state = _DOWNLOAD_STATES[each["state"]]
+                text = f"Download {state}: {each['name']}, {each['size']} bytes"
+                trees[tab.id].append(axtree.made_node(guid, "note", text))
+                trees[tab.id][0]["childIds"].insert(0, guid)
+        holders = {marks.holder[2]: frame for frame, marks in frames.items() if marks.holder}
+        tree = axtree.merge_frames(trees, holders)
+        return {"axtree_object": tree, "axtree_txt": axtree.to_text(tree)}
+
+    def _add_operable(self, frame: str, nodes: list[Json], listening: list[str]) -> None:
+        tab, report = self._context.tab, self._context.marks.frames[frame].report
+        traits = report["traits"]
+        for bid in (each for each in listening if each not in report["containers"]):
+            traits[bid] = {"clickable": True, **traits.get(bid, {})}
+        if lacking := operable.add_traits(nodes, traits):
+            unlisted = tab.answer(tab.ask("describeUnlisted", lacking, frame=frame))
+            operable.add_unlisted(nodes, unlisted, traits)
 
 
-def _marked(tab: Tab, frame: str, reply: Reply, arguments: tuple[Any, ...]) -> Any:
-    try:
-        return tab.answer(reply)
-    except ProtocolError:
-        # A few documents, such as error pages, start without the page script.
-        context = tab.contexts.get(frame, "0.0")
-        tab.call("Runtime.evaluate", {"expression": page_script(), "uniqueContextId": context})
-        return tab.answer(tab.ask("mark", *arguments, frame=frame))
-
-
-def _results(tab: Tab, replies: Iterable[tuple[str, Reply]]) -> Iterator[tuple[str, Json]]:
+def _results(
+    tab: Tab, replies: Iterable[tuple[str, Reply]], is_optional: bool = False
+) -> Iterator[tuple[str, Json]]:
     """The results by frame, less those of inner frames that have gone meanwhile."""
     for frame, reply in replies:
         try:
             yield frame, tab.devtools.result(reply)
         except ProtocolError:
-            if frame == tab.id:
+            if frame == tab.id and not is_optional:
                 raise
 
 
@@ -172,7 +213,9 @@ def _title(tab: Tab, reply: Reply) -> str:
     return ""
 
 
-def _focused(frame: str, marks: _Marks) -> str:
-    bid: str = marks.frames[frame]["focused"]
-    inner = marks.frame_of_bid.get(bid)
-    return _focused(inner, marks) if inner and inner in marks.frames else bid
+def _focused(frame: str, marks: Marks) -> str:
+    bid: str = marks.frames[frame].report["focused"]
+    inner = (
+        x for x, each in marks.frames.items() if each.holder and each.holder[:2] == (frame, bid)
+    )
+    return _focused(found, marks) if (found := next(inner, None)) else bid

@@ -35,7 +35,7 @@ def settle(context: Context, cap_s: float, navigation_s: float, paint: bool) -> 
         if time.monotonic() >= deadline and not _is_diverted(context, tab):
             tab.ignore_polling()
             for frame in list(tab.contexts):
-                tab.ask("giveUp", frame=frame)
+                tab.ask_page("giveUp", frame=frame)
             return ""
 
 
@@ -62,18 +62,23 @@ def _is_quiet(context: Context, tab: Tab, deadline: float, paint: bool) -> bool:
     """One round: let the network drain, then the scripts. True if that set off nothing more."""
 
     diverted = partial(_is_diverted, context, tab)
-    if not tab.devtools.wait_until(lambda: diverted() or not tab.busy, deadline) or diverted():
+    if (
+        not tab.devtools.wait_until(
+            lambda: diverted() or not (tab.busy or context.is_downloading), deadline
+        )
+        or diverted()
+    ):
         return False
     before = tab.activity
     horizon_ms = 1000 * min(SCRIPT_HORIZON_S, deadline - time.monotonic())
     replies = [
-        tab.ask("settle", horizon_ms, paint and frame == tab.id, frame=frame)
+        tab.ask_page("settle", horizon_ms, paint and frame == tab.id, frame=frame)
         for frame in list(tab.contexts)
     ]
     answered = tab.devtools.wait_until(
         lambda: diverted() or all(reply.done for reply in replies), deadline
     )
-    return answered and not diverted() and tab.activity == before
+    return answered and not diverted() and tab.activity == before and not context.is_downloading
 
 
 def _stop_loading(context: Context, waited_s: float) -> str:

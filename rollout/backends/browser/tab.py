@@ -1,16 +1,18 @@
 """One tab as DevTools reports it: its frames, and what it is still waiting for."""
 
+import json
 import time
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-import orjson
 from playwright.sync_api import Page
 
 from rollout.backends.browser.addresses import origin
 from rollout.backends.browser.devtools import DevTools, Json, ProtocolError, Reply
+from rollout.backends.browser.scripts import BINDING, NAME, reader_script
 
+_NO_CONTEXT = ("0.0", 0)
 # These never finish, or nothing on the page waits for them.
 _UNAWAITED_REQUESTS = {"EventSource", "WebSocket", "Media", "Ping", "Prefetch", "Preflight"}
 # Counted among the requests, since a page can keep making frames as it can keep polling.
@@ -39,8 +41,10 @@ class Tab:
         self.page: Page | None = None
         self.url = "about:blank"
         self.closed = False
-        #: The page script's execution context in each frame, and each frame's parent.
+        #: For each frame: the execution context of the page's own world, the unique and the
+        #: numbered id of the reader's, and its parent.
         self.contexts: dict[str, str] = {}
+        self._readers: dict[str, tuple[str, int]] = {}
         self.parents: dict[str, str] = {}
         #: Grows with each new document in any frame.
         self.documents = 0
@@ -50,7 +54,7 @@ class Tab:
         self.navigating = False
         #: It has come, but its markup or the scripts that hold that up are still on their way.
         self.parsing = False
-        #: What the page script has seen in use: "storage", "clipboard", "overflow".
+        #: What the page script has seen in use: "storage", "clipboard", "overflow", "closed root".
         self.traces: set[str] = set()
         #: For each frame, Chromium's word for what last asked it to navigate, and where to.
         self.navigation_reasons: dict[str, tuple[str, str]] = {}
@@ -67,7 +71,9 @@ class Tab:
         for domain in ("Inspector", "Page", "Runtime"):
             self.post(f"{domain}.enable")
         self.post("Network.enable", {"maxTotalBufferSize": 0, "maxPostDataSize": 1})
-        self.post("Runtime.addBinding", {"name": "__rolloutTrace"})
+        self.post("Runtime.addBinding", {"name": BINDING})
+        reader = {"source": reader_script(), "worldName": NAME}
+        self.post("Page.addScriptToEvaluateOnNewDocument", reader)
         if virtual_time:
             self.post("Animation.enable")
             self.post("Animation.setPlaybackRate", {"playbackRate": 0})
@@ -79,23 +85,45 @@ class Tab:
     def call(self, method: str, params: Json | None = None) -> Json:
         return self.devtools.result(self.post(method, params))
 
-    def ask(self, function: str, *arguments: Any, frame: str | None = None) -> Reply:
-        """Start a function of the page script. Arguments travel as JSON, so text stays text."""
-        listed = orjson.dumps(arguments).decode()[1:-1]
-        params = {
-            "expression": f"__rollout.{function}({listed})",
-            "returnByValue": True,
-            "awaitPromise": True,
-        }
-        if frame is not None:
-            params["uniqueContextId"] = self.contexts.get(frame, "0.0")
-        return self.post("Runtime.evaluate", params)
+    def ask(
+        self, function: str, *arguments: Any, frame: str | None = None, options: Json | None = None
+    ) -> Reply:
+        """Start a function of the reader, which the page can neither see nor disturb."""
+        context, _ = self._readers.get(frame or self.id, _NO_CONTEXT)
+        return self._evaluate(function, arguments, context, options or {"returnByValue": True})
 
-    def answer(self, reply: Reply) -> Any:
+    def ask_page(self, function: str, *arguments: Any, frame: str | None = None) -> Reply:
+        """Start a function of the script in the page's own world."""
+        context = self.contexts.get(frame or self.id, _NO_CONTEXT[0])
+        options = {"returnByValue": True, "awaitPromise": True}
+        return self._evaluate(function, arguments, context, options)
+
+    def _evaluate(self, function: str, arguments: object, context: str, options: Json) -> Reply:
+        # Arguments travel as JSON, so text stays text.
+        expression = f"{NAME}.{function}({json.dumps(arguments)[1:-1]})"
+        return self.post(
+            "Runtime.evaluate", {"expression": expression, "uniqueContextId": context, **options}
+        )
+
+    def result(self, reply: Reply) -> Json:
         result = self.devtools.result(reply)
         if "exceptionDetails" in result:
             raise ProtocolError(result["result"].get("description", "the page script failed"))
-        return result["result"].get("value")
+        return result["result"]  # type: ignore[no-any-return]
+
+    def answer(self, reply: Reply) -> Any:
+        return self.result(reply).get("value")
+
+    def reader_context(self, frame: str) -> str:
+        """Some documents start without the reader, such as a new tab's and error pages."""
+        if frame not in self._readers:
+            made = self.call("Page.createIsolatedWorld", {"frameId": frame, "worldName": NAME})
+            source = {"expression": reader_script(), "contextId": made["executionContextId"]}
+            self.call("Runtime.evaluate", source)
+        return self._readers.get(frame, _NO_CONTEXT)[0]
+
+    def reader_number(self, frame: str) -> int:
+        return self._readers.get(frame, _NO_CONTEXT)[1]
 
     def scale_screen(self, width: int, height: int, scale: float) -> None:
         """For good, which costs far less than scaling each screenshot."""
@@ -144,12 +172,17 @@ class Tab:
             context = params["context"]
             if context.get("auxData", {}).get("isDefault"):
                 self.contexts[context["auxData"]["frameId"]] = context["uniqueId"]
+            elif context["name"] == NAME:
+                self._readers[context["auxData"]["frameId"]] = context["uniqueId"], context["id"]
         elif event == "executionContextDestroyed":
             gone = params["executionContextUniqueId"]
             self.contexts = {frame: each for frame, each in self.contexts.items() if each != gone}
+            self._readers = {
+                frame: each for frame, each in self._readers.items() if each[0] != gone
+            }
         elif event == "executionContextsCleared":
-            self.contexts = {}
-        elif event == "bindingCalled" and params["name"] == "__rolloutTrace":
+            self.contexts, self._readers = {}, {}
+        elif event == "bindingCalled" and params["name"] == BINDING:
             self.traces.add(params["payload"])
         elif event == "targetCrashed":
             self.devtools.fail(TAB_CRASHED)

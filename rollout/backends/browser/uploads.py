@@ -8,8 +8,9 @@ from typing import Any
 from playwright.sync_api import FileChooser, Page
 
 from rollout.backends.browser.devtools import DevTools
-from rollout.backends.browser.patience import patience_ms
 from rollout.errors import ActionError
+
+_CHOOSER_S = 5.0
 
 
 def offered(task: Any, names: str | Sequence[str]) -> list[Path]:
@@ -34,10 +35,11 @@ def choose(
     page.on("filechooser", note)
     try:
         # Input can overtake the request to report choosers, unless a round trip comes between.
-        page.evaluate("0")
+        page.title()
         click()
         if not devtools.wait_until(
-            lambda: choosers, time.monotonic() + patience_ms(deadline) / 1000
+            lambda: choosers,
+            min(max(deadline, time.monotonic() + 0.5), time.monotonic() + _CHOOSER_S),
         ):
             raise ActionError("The click did not ask for files.")
     finally:

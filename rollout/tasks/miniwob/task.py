@@ -32,6 +32,7 @@ class MiniwobTask(AbstractBrowserTask):
     scale_factor = 1.5
     reusable_page = True
     forkable = True
+    marking = "basic"
     setup_needs_time = False
 
     def __init__(

@@ -67,14 +67,16 @@ def test_a_click_on_the_holder_of_a_frame_is_made_once(browse):
 
 
 @pytest.mark.parametrize(
-    "change", ["this.outerHTML = '<button>New</button>'", "veil.hidden = false"]
+    ("change", "error"),
+    [("this.outerHTML = '<button>New</button>'", ""), ("veil.hidden = false", "went to [5] <div>")],
 )
-def test_a_click_goes_to_what_hovering_puts_in_its_elements_place(browse, change):
+def test_a_click_goes_to_what_hovering_puts_in_its_elements_place(browse, change, error):
     visit = browse(
         f"""{LOG}<button onmouseover="{change}">Go</button>
         <div id=veil hidden style="position: fixed; inset: 0"></div>"""
     )
-    visit.click("Go")
+    said = visit.step(f"click({visit.bid('Go')!r})")
+    assert error in said and bool(said) == bool(error)
     assert sum(each.startswith("click") for each in visit.js("log")) == 1
 
 
@@ -179,7 +181,7 @@ def test_the_agents_mistakes_show_and_the_episode_goes_on(browse):
         f"click({once!r})": "Could not find",
         "click('\"], button, [x=\"')": "Could not find",
         "click('zz9')": "Could not find",
-        f"click({visit.bid('Off')!r})": "Timeout 500ms",
+        f"click({visit.bid('Off')!r})": "is disabled",
         f"click({visit.bid('Under')!r})": "intercepts pointer events",
         f"fill({visit.bid('Under')!r}, 'x')": "not an <input>",
         "keyboard_press('NoSuchKey')": "Unknown key",

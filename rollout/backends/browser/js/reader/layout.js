@@ -31,64 +31,69 @@ function viewOf(frame) {
   });
 }
 
-function measureVisible() {
-  const seen = {};
-  if (!document.documentElement) return seen;
-  const view = viewOf(window);
+// Gives a function for the area left to an element by the ancestors that cut off their overflow.
+function clipper() {
+  const view = document.documentElement && viewOf(window);
   const clips = new Map();
-
-  // The area left to an element by the ancestors that cut off their overflow.
-  const clipAround = (element) => {
+  return function clipAround(element) {
     const { position } = getComputedStyle(element);
     const outOfFlow = position === 'absolute' || position === 'fixed';
-    const holder = outOfFlow && 'offsetParent' in element ? element.offsetParent :
-      element.assignedSlot ?? element.parentElement ?? element.parentNode.host;
+    const holder = outOfFlow && isHtml(element) ? dom.offsetParent(element) : parentOf(element);
     if (!holder || holder === document.body || holder === document.documentElement) return view;
     if (!clips.has(holder)) {
       const { overflow, display } = getComputedStyle(holder);
       let clip = clipAround(holder);
       if (overflow !== 'visible' && display !== 'inline' && display !== 'contents') {
-        const box = holder.getBoundingClientRect();
-        const left = box.left + holder.clientLeft;
-        const top = box.top + holder.clientTop;
-        const [right, bottom] = [left + holder.clientWidth, top + holder.clientHeight];
+        const box = dom.getBoundingClientRect(holder);
+        const left = box.left + dom.clientLeft(holder);
+        const top = box.top + dom.clientTop(holder);
+        const [right, bottom] = [left + dom.clientWidth(holder), top + dom.clientHeight(holder)];
         clip = overlap(clip, { left, top, right, bottom });
       }
       clips.set(holder, clip);
     }
     return clips.get(holder);
   };
+}
 
+// `handlers` has the bids of the elements that listen for clicks, which cannot be seen from here.
+api.measureVisible = (handlers) => {
+  const listening = new Set(handlers);
+  const seen = {};
+  if (!document.documentElement) return seen;
+  const [view, clipAround] = [viewOf(window), clipper()];
   const labelled = new Map();
   const labelledButtons = new Set();
   const deservesLabel = (element, box) => {
-    const invites = LABELLED_TAGS.has(element.localName) || element.onclick ||
-      getComputedStyle(element).cursor === 'pointer';
+    const { cursor } = getComputedStyle(element);
+    const invites = LABELLED_TAGS.has(dom.localName(element)) || listening.has(bids.get(element))
+      || (cursor === 'pointer' && (isHtml(element) || isStandard(element)))
+      || (settings.full && dom.matches(element, EDITORS));
     if (!invites || areaOf(box) < MIN_LABELLED_AREA) return false;
-    const parent = element.parentElement;
-    if (labelled.has(parent) && parent.matches('span[role]') && parent.children.length === 1) {
+    const parent = dom.parentElement(element);
+    if (labelled.has(parent) && dom.matches(parent, 'span[role]') && parent.children.length === 1) {
       return false;
     }
-    for (let above = parent; above; above = above.parentElement) {
+    for (let above = parent; above; above = dom.parentElement(above)) {
       if (labelledButtons.has(above)) return false;
     }
-    return element.contains(elementAt(box.x + box.width / 2, box.y + box.height / 2));
+    return holds(element, elementAt(box.x + box.width / 2, box.y + box.height / 2));
   };
 
   elements.forEach((element, bid) => {
-    const box = element.getBoundingClientRect();
-    if (isEmpty(overlap(box, view)) || !element.getClientRects().length) return;
+    const box = dom.getBoundingClientRect(element);
+    if (isEmpty(overlap(box, view)) || !dom.getClientRects(element).length) return;
     const shown = overlap(box, clipAround(element));
     if (isEmpty(shown)) return;
     seen[bid] = [areaOf(box) ? Math.round(100 * areaOf(shown) / areaOf(box)) / 100 : 1, 0];
     if (!deservesLabel(element, box)) return;
     // The innermost element takes the label.
-    for (let above = element.parentElement; above; above = above.parentElement) {
+    for (let above = dom.parentElement(element); above; above = dom.parentElement(above)) {
       labelled.delete(above);
     }
     labelled.set(element, bid);
-    if (element.matches(BUTTONS)) labelledButtons.add(element);
+    if (dom.matches(element, BUTTONS)) labelledButtons.add(element);
   });
   labelled.forEach((bid) => { seen[bid][1] = 1; });
   return seen;
-}
+};

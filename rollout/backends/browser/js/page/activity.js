@@ -1,8 +1,9 @@
 // Follows timers, frames and animations, to tell when the page has finished reacting.
 
-const native = {};
-for (const name of ['setTimeout', 'setInterval', 'clearTimeout', 'requestAnimationFrame',
-  'cancelAnimationFrame', 'queueMicrotask']) native[name] = window[name].bind(window);
+const native = Object.create(null);
+for (const name of ['setTimeout', 'clearTimeout', 'requestAnimationFrame', 'queueMicrotask']) {
+  native[name] = window[name].bind(window);
+}
 const postToPort = MessagePort.prototype.postMessage;
 const sourceOf = Function.prototype.toString;
 
@@ -11,9 +12,12 @@ const ANIMATION_INTERVAL_MS = 50;
 // A frame that is hidden or off screen is never painted.
 const PAINT_TIMEOUT_MS = 100;
 
-const awaited = new Map();  // timer id, or negated frame request id -> { due, callback, delay }
-const endless = new Set();  // signatures of callbacks that have outlasted a wait
-let fired = [];
+const FRAME = -1;
+const IDLE = -2;
+
+const awaited = newMap();  // key -> { due, callback, delay }. The delay may be FRAME or IDLE
+const endless = newSet();  // signatures of callbacks that have outlasted a wait
+const fired = newSet();
 let inBackground = false;
 let messages = 0;
 let needsPaint = false;
@@ -34,7 +38,7 @@ function untrack(id) {
 // What a callback schedules is awaited only if the callback itself was.
 function run(id, job, repeats, self, args) {
   if (awaited.has(id)) {
-    if (fired.length < 500) fired.push(job);
+    if (fired.size < 500) fired.add({ callback: job.callback, delay: job.delay });
     if (!repeats) untrack(id);
     return apply(job.callback, self, args);
   }
@@ -46,33 +50,44 @@ function run(id, job, repeats, self, args) {
   }
 }
 
-for (const [name, repeats] of [['setTimeout', false], ['setInterval', true]]) {
-  window[name] = (callback, delay, ...args) => {
-    if (typeof callback !== 'function') return native[name](callback, delay);
-    const job = { callback, delay: +delay || 0 };
+// Follows a function that takes a callback and gives an id, and the function that cancels it.
+function follow(schedule, cancel, kind, delayOf, repeats = false) {
+  replace(window, schedule, (target, self, args) => {
+    if (typeof args[0] !== 'function') return apply(target, window, args);
+    const job = { callback: args[0], delay: delayOf(args[1]) };
     job.due = now() + job.delay;
-    const id = native[name](() => run(id, job, repeats, window, args), delay);
-    if (!repeats || job.delay <= ANIMATION_INTERVAL_MS) track(id, job);
+    args[0] = (...given) => run(kind + id, job, repeats, window, given);
+    const id = apply(target, window, args);
+    if (!repeats || job.delay <= ANIMATION_INTERVAL_MS) track(kind + id, job);
     return id;
-  };
+  });
+  replace(window, cancel, (target, self, args) => {
+    apply(target, window, args);
+    untrack(kind + +args[0]);
+  });
 }
-window.clearTimeout = window.clearInterval = (id) => {
-  native.clearTimeout(id);
-  untrack(+id);
-};
-window.requestAnimationFrame = (callback) => {
-  const job = { callback, delay: -1, due: 0 };
-  const id = native.requestAnimationFrame((time) => run(-id, job, false, window, [time]));
-  track(-id, job);
-  return id;
-};
-window.cancelAnimationFrame = (id) => {
-  native.cancelAnimationFrame(id);
-  untrack(-id);
-};
+const asDelay = (ms) => (+ms > 0 ? +ms : 0);
+follow('setTimeout', 'clearTimeout', 'timer', asDelay);
+follow('setInterval', 'clearInterval', 'timer', asDelay, true);
+follow('requestAnimationFrame', 'cancelAnimationFrame', 'frame', () => FRAME);
+follow('requestIdleCallback', 'cancelIdleCallback', 'idle', () => IDLE);
+
+let postedTasks = 0;
+replace(window.Scheduler?.prototype, 'postTask', (target, self, args) => {
+  if (typeof args[0] === 'function') {
+    const id = `task${++postedTasks}`;
+    const job = { callback: args[0], delay: asDelay(args[1]?.delay) };
+    job.due = now() + job.delay;
+    args[0] = () => run(id, job, false, undefined, []);
+    args[1]?.signal?.addEventListener('abort', () => untrack(id));
+    if (!args[1]?.signal?.aborted) track(id, job);
+  }
+  return apply(target, self, args);
+});
 
 // Schedulers such as React's yield through a message port.
 watch(MessagePort.prototype, 'postMessage', () => { messages++; });
+watch(window.Scheduler?.prototype, 'yield', () => { messages++; });
 for (const name of ['IntersectionObserver', 'ResizeObserver']) {
   watch(window, name, () => { observesLayout = true; });
 }
@@ -86,8 +101,7 @@ for (const name of ['scroll', 'hashchange']) listen(name, expectPaint);
 let channel = null;
 const nextTask = () => new Promise((resolve) => {
   channel ??= new MessageChannel();
-  channel.port1.addEventListener('message', resolve, { once: true });
-  channel.port1.start();
+  channel.port1.onmessage = () => resolve();
   apply(postToPort, channel.port2, [0]);
 });
 
@@ -97,32 +111,28 @@ const within = (ms, start) => new Promise((resolve) => {
   start(() => { native.clearTimeout(timer); resolve(true); });
 });
 
-function endingAnimation(end) {
-  for (const root of roots) {
-    for (const animation of root.getAnimations()) {
-      if (animation.playState !== 'running' || animation.timeline !== document.timeline) continue;
-      const { endTime, localTime } = animation.effect.getComputedTiming();
-      if (now() + (endTime - localTime) / animation.playbackRate < end) return animation;
-    }
-  }
-  return null;
+function hasEndingAnimation(end) {
+  let found = false;
+  eachAnimation((animation) => {
+    const { endTime, localTime } = animation.effect.getComputedTiming();
+    found ||= now() + (endTime - localTime) / animation.playbackRate < end;
+  });
+  return found;
 }
 
 // The page never settles. Stop waiting for what it keeps doing, in later steps too.
 api.giveUp = () => {
-  const seen = new Set();
-  for (const job of fired) {
+  const seen = newSet();
+  fired.forEach((job) => {
     const key = signature(job);
     (seen.has(key) ? endless : seen).add(key);
-  }
+  });
   awaited.clear();
+  fired.clear();
 };
 
-api.beginStep = () => { fired = []; };
-
 api.settle = async (horizonMs, paint) => {
-  // A frame that is sandboxed without scripts would never call back.
-  if (window !== top && matchMedia('(scripting: none)').matches) return undefined;
+  if (window !== top && !runsScripts()) return undefined;
   const end = now() + horizonMs;
   // A wheel turn reaches the page a frame after the compositor has taken it.
   let paints = paint ? 2 : +observesLayout;
@@ -133,19 +143,31 @@ api.settle = async (horizonMs, paint) => {
     let timers = false;
     awaited.forEach((job, id) => {
       if (job.delay >= horizonMs || job.due >= end) awaited.delete(id);
-      else if (id > 0) timers = true;
+      // Without a display, an idle period comes only after a painted frame.
+      else if (job.delay >= 0) timers = true;
     });
-    const animation = timers || virtual ? null : endingAnimation(end);
+    const animation = !timers && !virtual && hasEndingAnimation(end);
     if (timers) {
       await within(end - now(), (done) => { wake = done; });
     } else if (awaited.size || animation || needsPaint || paints > 0) {
-      paints = Math.max(paints - 1, +needsPaint);
+      paints = paints > 1 ? paints - 1 : +needsPaint;
       needsPaint = false;
       if (!await within(PAINT_TIMEOUT_MS, native.requestAnimationFrame) && window !== top) {
         return awaited.clear();
       }
     } else if (messages === messagesBefore) {
-      return undefined;
+      return fired.clear();
     }
   }
+};
+
+// `onclick` is another property in each world.
+const allOf = unbound(Document.prototype.querySelectorAll);
+const attributeOf = unbound(Element.prototype.getAttribute);
+api.bidsWithOnclick = () => {
+  const [marked, found] = [allOf(document, '[bid]'), []];
+  for (let index = 0; index < marked.length; index++) {
+    if (marked[index].onclick) found[found.length] = attributeOf(marked[index], 'bid');
+  }
+  return found;
 };

@@ -6,7 +6,7 @@ let reported = false;
 
 function touchStorage() {
   if (retired) throw new DOMException('The episode is over.', 'SecurityError');
-  if (!reported) window.__rolloutTrace?.('storage');
+  if (!reported) trace('storage');
   reported = true;
 }
 
@@ -34,17 +34,6 @@ api.retire = () => {
   return true;
 };
 
-// The clipboard belongs to the browser, so even a new context would find it filled.
-const touchClipboard = () => window.__rolloutTrace?.('clipboard');
-for (const name of ['copy', 'cut']) listen(name, touchClipboard);
-for (const name of ['write', 'writeText']) watch(window.Clipboard?.prototype ?? {}, name, touchClipboard);
-
-// So does the selection that a middle click pastes. Any selecting fills that, so it is not pasted.
-let middleClicked = false;
-listen('mouseup', (event) => { middleClicked = event.button === 1; });
-for (const name of ['keydown', 'mousedown']) listen(name, () => { middleClicked = false; });
-listen('paste', (event) => {
-  if (!middleClicked || !event.isTrusted) return;
-  event.preventDefault();
-  event.stopImmediatePropagation();
-});
+for (const name of ['write', 'writeText']) {
+  watch(window.Clipboard?.prototype, name, () => trace('clipboard'));
+}

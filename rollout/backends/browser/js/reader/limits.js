@@ -10,30 +10,29 @@ const sizeOf = (text) => [encoder.encode(text).length, text.split('\n').length];
 
 // Only from the first observation on, so that a task's `setup` may fill in whatever it likes.
 let limited = false;
-api.limitText = (on) => { limited = on; };
-watch(api, 'mark', () => api.limitText(true));
+const limitText = api.limitText = (on) => { limited = on; };
 
-function limitText(event) {
+function refuseLongText(event) {
   if (!limited) return;
   const source = event.clipboardData ?? event.dataTransfer;
-  const field = event.composedPath()[0];
-  const isPlain = typeof field.value === 'string';
+  // The target of an event is hidden outside a closed shadow root.
+  const target = innermost(event.composedPath()[0], (root) => root.activeElement);
+  const field = (isEditable(target) && closest(target, EDITORS)) || target;
+  const isPlain = field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement;
   const text = event.data ?? source?.getData('text/plain') ?? '';
   const markup = (!isPlain && source?.getData('text/html')) || '';
   if (!event.isTrusted || text.length + markup.length < 2) return;
-  let host = field;
-  while (host.parentElement?.isContentEditable) host = host.parentElement;
-  if (!isPlain && !host.isContentEditable) return;
+  if (!isPlain && !isEditable(field)) return;
   const [bytes, lines] = sizeOf(text);
-  const [held, heldLines] = sizeOf(isPlain ? field.value : host.innerText);
+  const [held, heldLines] = sizeOf(isPlain ? field.value : dom.innerText(field));
   const [replaced, replacedLines] = sizeOf(getSelection().toString());
   const added = Math.max(bytes, markup.length);
   const tooLong = added > SMALL_EDIT_BYTES && held - replaced + added > MAX_FIELD_BYTES;
   const tooManyLines = lines * (heldLines - replacedLines + lines) > MAX_LINES_SQUARED;
-  if (tooLong || (tooManyLines && field.localName !== 'input')) {
+  if (tooLong || (tooManyLines && !(field instanceof HTMLInputElement))) {
     event.preventDefault();
     event.stopImmediatePropagation();
-    window.__rolloutTrace?.('overflow');
+    trace('overflow');
   }
 }
-for (const name of ['beforeinput', 'paste']) listen(name, limitText);
+for (const name of ['beforeinput', 'paste']) listen(name, refuseLongText);

@@ -6,7 +6,7 @@ const THAW_AFTER_MS = 1000;
 api.startClock = ({ epoch, seed, time, thawed }) => {
   if (virtual) return;
   virtual = true;
-  const timers = new Map();
+  const timers = newMap();
   let lastId = 0;
   let depth = 0;
   let synced = false;
@@ -49,8 +49,8 @@ api.startClock = ({ epoch, seed, time, thawed }) => {
     const made = apply(open, window, args);
     try {
       if (made && ['', 'about:blank'].includes(args[0] ?? '')) {
-        made.eval(`(${install})()`);
-        made.__rollout.startClock({ epoch, seed, time, thawed: false });
+        made.eval(`(${install})(${JSON.stringify(NAME)})`);
+        made[NAME].startClock({ epoch, seed, time, thawed: false });
       }
     } catch {
       // The name belongs to another origin's window, or the page's policy forbids `eval`.
@@ -59,27 +59,31 @@ api.startClock = ({ epoch, seed, time, thawed }) => {
   };
 
   // Their timeline is stopped through DevTools, and they are moved on by hand.
-  const animations = () => roots.flatMap((root) => root.getAnimations()).filter((each) =>
-    each.playState === 'running' && each.timeline === document.timeline && each.playbackRate);
+  function eachMoving(visit) {
+    eachAnimation((each) => each.playbackRate && visit(each));
+  }
 
   function next() {
     let first = { due: Infinity };
     timers.forEach((timer, id) => { if (timer.due < first.due) first = { due: timer.due, id }; });
-    for (const each of animations()) {
+    eachMoving((each) => {
       const end = each.playbackRate > 0 ? each.effect?.getComputedTiming().endTime : 0;
       const due = time + Math.max(1, Math.ceil((end - each.currentTime) / each.playbackRate));
       if (due < first.due) first = { due };
-    }
+    });
     return first;
   }
 
   // True if that ended an animation.
   function moveTo(later) {
     if (later <= time) return false;
-    const moved = animations();
-    for (const each of moved) each.currentTime += (later - time) * each.playbackRate;
+    let hasEnded = false;
+    eachMoving((each) => {
+      each.currentTime += (later - time) * each.playbackRate;
+      hasEnded ||= each.playState === 'finished';
+    });
     time = later;
-    return moved.some((each) => each.playState === 'finished');
+    return hasEnded;
   }
 
   function fire(id) {
@@ -118,8 +122,7 @@ api.startClock = ({ epoch, seed, time, thawed }) => {
     }
     synced = true;
     moveTo(shared);
-    // A frame that is sandboxed without scripts would never call back.
-    const { due } = matchMedia('(scripting: none)').matches ? { due: Infinity } : next();
+    const due = runsScripts() ? next().due : Infinity;
     return due === Infinity ? null : due;
   };
 

@@ -1,0 +1,31 @@
+"""The two scripts that run in every frame: one in the page's own world, and one apart from it."""
+
+import json
+import secrets
+from functools import cache
+from importlib import resources
+
+#: Of the scripts' global, their world and their binding. It is random, so that no page has it.
+NAME = f"_r{secrets.token_hex(6)}"
+BINDING = f"{NAME}_trace"
+_READER = "marking layout operable viewport refusing aiming fields lists text limits clipboard"
+
+
+@cache
+def page_script(with_clock: bool = False) -> str:
+    """Hooks on timers and storage, and the virtual clock."""
+    return _joined("page", ["activity", "traces", *["readings", "clock"] * with_clock])
+
+
+@cache
+def reader_script() -> str:
+    """Everything that reads the page or readies an action."""
+    return _joined("reader", _READER.split())
+
+
+def _joined(world: str, names: list[str]) -> str:
+    folder = resources.files("rollout.backends.browser") / "js"
+    paths = ["listen", *(f"{world}/{name}" for name in ["base", *names])]
+    body = "\n".join((folder / f"{path}.js").read_text("utf-8") for path in paths)
+    start = "'use strict';\nif (Object.hasOwn(window, NAME)) return;"
+    return f"(function install(NAME) {{\n{start}\n{body}\n}})({json.dumps(NAME)});"
