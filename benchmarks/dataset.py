@@ -59,12 +59,9 @@ def main():
                 subprocess.check_output([sys.executable, "-c", DRIVER, entry])
                 for _ in range(ROUNDS)
             ]
-            seconds, megabytes = sorted(tuple(map(float, each.split()[-2:])) for each in runs)[
-                ROUNDS // 2
-            ]
-            print(
-                f"{file}, sample {sample}: first episode after {seconds:.1f} s, peak {megabytes:.0f} MB"
-            )
+            figures = sorted(tuple(map(float, each.split()[-2:])) for each in runs)
+            seconds, megabytes = figures[ROUNDS // 2]
+            print(f"{file}, sample {sample}: first episode at {seconds:.1f} s, {megabytes:.0f} MB")
 
 
 if __name__ == "__main__":
