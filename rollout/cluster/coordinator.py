@@ -21,6 +21,7 @@ from rollout.cluster.scheduler import ENDLESS, Job, Scheduler
 from rollout.cluster.sites import SitePool
 from rollout.episodes.plan import Plan
 from rollout.errors import Cause, RunAborted
+from rollout.tasks.sites import Site, gather
 from rollout.types import Episode, EpisodeSpec
 
 _TICK_S = 0.1
@@ -60,7 +61,8 @@ class Coordinator:
         self.scheduler = Scheduler(client.episodes_per_turn, client.has_succeeded)
         self.fleet = Fleet(cluster, self.scaler, self.scheduler.forget)
         self._attempts = Attempts(cluster, self.scheduler)
-        sites = {name: site for plan in plans for name, site in plan.sites.items()}
+        sites: dict[str, Site] = {}
+        gather(sites, (site for plan in plans for site in plan.sites.values()))
         per_host = min(filter(None, (plan.config.limits.per_host for plan in plans)), default=None)
         self.sites = SitePool(cluster, sites, per_host)
         self._admission = Admission(self.sites, cluster.now)

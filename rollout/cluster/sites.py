@@ -46,6 +46,11 @@ class Instance:
     def is_in_use(self) -> bool:
         return self.has_writer or self.readers > 0
 
+    def is_given_up(self, now: float) -> bool:
+        # A reset may take longer than `down_s`, and the first may have failed by chance.
+        is_retrying = self.failures == 1 and self.is_dirty and self.preparing_until != math.inf
+        return now - self.down_since >= self.site.down_s and not is_retrying
+
 
 @dataclass
 class SiteLease:
@@ -150,7 +155,7 @@ class SitePool:
         now = self._cluster.now()
         for name in needs.sites:
             instances = self.instances[name]
-            if all(now - each.down_since >= each.site.down_s for each in instances):
+            if all(each.is_given_up(now) for each in instances):
                 return f"no instance of the site '{name}' works. {instances[0].fault}"
         return None
 

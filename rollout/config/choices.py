@@ -5,6 +5,7 @@ import hashlib
 import heapq
 import re
 from collections.abc import Callable, Iterable, Mapping
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Annotated, Any, TypeVar
 
@@ -116,8 +117,14 @@ def column_key(name: str) -> str:
 
 def _kind(data: Any) -> str:
     keys = data if isinstance(data, dict) else getattr(data, "__dict__", ())
-    # With a suffix, since an error's place leaves out only what is not a key of the entry.
-    return next((kind for kind in ("dataset", "suite") if kind in keys), "task") + " entry"
+    # The suffix keeps the tag out of an error's place, which lists what is a key of the entry.
+    # A misspelt key counts too, so that the error can name the right one.
+    near = (
+        kind
+        for kind in ("dataset", "suite")
+        if get_close_matches(kind, map(str, keys), cutoff=0.75)
+    )
+    return next(near, "task") + " entry"
 
 
 AnyChoice = Annotated[

@@ -11,7 +11,7 @@ from rollout.errors import ConfigError
 from rollout.tasks import registry
 from rollout.tasks.entry import TaskEntry
 from rollout.tasks.row import RowTask
-from rollout.tasks.sites import Site
+from rollout.tasks.sites import Site, gather
 from rollout.tasks.suite import load_suite
 
 if TYPE_CHECKING:
@@ -52,7 +52,8 @@ class ChosenTasks:
                 self._add_task(entry, choice.kwargs)
 
     def _add_task(self, entry: TaskEntry, kwargs: dict[str, Any]) -> None:
-        if entry.id not in self.tasks:
+        known = self.tasks.get(entry.id)
+        if known is None or _recipe(known.entry) != _recipe(entry):
             self._check_unused(entry.id)
         self._plan(entry, kwargs)
         key = json.dumps([entry.id, kwargs], sort_keys=True)
@@ -60,17 +61,7 @@ class ChosenTasks:
 
     def _add_suite(self, choice: SuiteChoice) -> None:
         entries, sites = load_suite(choice)
-        for site in sites:
-            if self.sites.setdefault(site.name, site).instances != site.instances:
-                raise ConfigError(
-                    f"an earlier suite has other addresses for the site '{site.name}'."
-                )
-            for other in self.sites.values():
-                if other.name != site.name and (both := {*other.instances} & {*site.instances}):
-                    raise ConfigError(
-                        f"the sites '{other.name}' and '{site.name}' are both at {min(both)}. "
-                        "Make them one site, so that one lease covers it."
-                    )
+        gather(self.sites, sites)
         for entry in entries:
             self._add_task(entry, {})
 
@@ -96,5 +87,10 @@ class ChosenTasks:
         if task_id in self.tasks or any(task_id in each for each in self.datasets):
             raise ConfigError(
                 f"two entries have a task with the id '{task_id}'. Give a data set a `prefix`, "
-                "or a `where` that leaves that row out."
+                "or leave one of them out with `where` or `only`."
             )
+
+
+def _recipe(entry: TaskEntry) -> object:
+    # A task file is read anew each time that it is named.
+    return entry.file.path if entry.file else (entry.task_class, entry.frozen_kwargs, entry.needs)

@@ -5,6 +5,7 @@ import unicodedata
 from decimal import Decimal
 
 _PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
+_RAISED = re.compile(r"(?<=\d)[⁰¹²³⁴-⁹]+")
 _WRAPPING = "\"'`* "
 _CURRENCY = "[$€£¥₹]"
 # A point is a decimal point unless it cannot be, and a comma before three digits groups them.
@@ -20,8 +21,9 @@ _AMOUNT = re.compile(rf"(-?)({_CURRENCY})?(-?[\d.]+)({_CURRENCY}|%)?")
 
 
 def is_same_answer(given: str, expected: str) -> bool:
-    one, other = _normal(given), _normal(expected)
-    if one == other:
+    texts = _normal(given), _normal(expected)
+    one, other = (_compact(_NUMBER.sub(_plain_number, each)) for each in texts)
+    if one == other or _compact(texts[0]) == _compact(texts[1]):
         return True
     amounts = [_AMOUNT.fullmatch(each) for each in (one, other)]
     if not (amounts[0] and amounts[1]):
@@ -32,10 +34,16 @@ def is_same_answer(given: str, expected: str) -> bool:
 
 
 def _normal(text: str) -> str:
-    text = unicodedata.normalize("NFKC", text).translate(_PLAIN_MARKS).casefold()
+    text = (
+        unicodedata.normalize("NFKC", _RAISED.sub(r"^\g<0>", text))
+        .translate(_PLAIN_MARKS)
+        .casefold()
+    )
     text = " ".join("".join(x for x in text if unicodedata.category(x) != "Cf").split())
-    text = text.strip(_WRAPPING).removesuffix(".").strip(_WRAPPING) or text
-    text = _NUMBER.sub(_plain_number, text)
+    return text.strip(_WRAPPING).removesuffix(".").strip(_WRAPPING) or text
+
+
+def _compact(text: str) -> str:
     return re.sub(r" ?([^\w ]) ?", r"\1", text)
 
 
@@ -45,4 +53,6 @@ def _plain_number(match: re.Match[str]) -> str:
     else:
         digits = re.sub("[, ']", "", match[0])
     text = format(Decimal(digits), "f")
-    return text.rstrip("0").rstrip(".") if "." in text else text
+    # After a word it may be a version, and Python 3.10 is not Python 3.1.
+    is_amount = not any(map(str.isalpha, match.string[: match.start()]))
+    return text.rstrip("0").rstrip(".") if "." in text and is_amount else re.sub(r"\.0+$", "", text)

@@ -1,5 +1,6 @@
 """A file of tasks, as the driver holds it. An actor gets only the rows that it plays."""
 
+import logging
 import pickle
 import re
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from rollout.tasks.tables import Row, Table
 from rollout.text import as_text, storable
 from rollout.types import TaskRow
 
+logger = logging.getLogger("rollout")
 #: The column that holds each part of a task, or with other columns, each key of `where`.
 _Names = dict[str, str]
 _HOST = re.compile(r"[\w.-]+(:\d+)?([/?#].*)?", re.DOTALL)
@@ -52,6 +54,7 @@ class Dataset:
     def _selected(self) -> Iterator[tuple[str, Row]]:
         """It does as little as it can for each row, since a sample drops most of them."""
         conditions, count, selected = self._choice.conditions.items(), 0, 0
+        matched: dict[str, set[str]] = {key: set() for key, _ in conditions}
         for row in self._table.rows():
             cells = row[1]
             names = self._names_by_keys.get(keys := tuple(cells)) or self._learn(keys)
@@ -59,21 +62,34 @@ class Dataset:
             if not task_id and not any(as_text(each).strip() for each in cells.values()):
                 continue
             count += 1
-            if not conditions or all(
-                folded(as_text(cells.get(names.get(f"where {key}", "\0")))) in values
-                for key, values in conditions
-            ):
-                selected += 1
-                yield self._choice.prefix + (task_id or f"{self._stem}.{count}"), row
+            if conditions:
+                held = {
+                    x: folded(as_text(cells.get(names.get(f"where {x}", "\0")))) for x in matched
+                }
+                if not all(held[key] in values for key, values in conditions):
+                    continue
+                for key, value in held.items():
+                    matched[key].add(value)
+            selected += 1
+            yield self._choice.prefix + (task_id or f"{self._stem}.{count}"), row
         if not count:
             raise ConfigError(f"{self.label} has no rows.")
         self._check_columns()
         if not selected:
-            raise ConfigError(f"where: none of the {count} rows of {self.label} matches.")
+            raise ConfigError(
+                f"where: none of the {count} rows of {self.label} matches {self._choice.where}. "
+                "In YAML, a value such as '007' needs its quotes."
+            )
+        for key, values in conditions:
+            for value in sorted(values - matched[key]):
+                logger.warning("where: no row of %s is chosen by %s=%r", self.label, key, value)
 
     def _learn(self, keys: tuple[str, ...]) -> _Names:
         present = {column_key(key): key for key in keys}
         self._columns |= present
+        for key in keys:
+            if column_key(key) and (other := present[column_key(key)]) != key:
+                raise ConfigError(f"{self.label} has both '{key}' and '{other}'. Rename one.")
         wanted = {part: column_key(name) for part, name in self._wanted.items()}
         wanted |= {f"where {key}": key for key in self._choice.conditions}
         names = {part: present[name] for part, name in wanted.items() if name in present}
@@ -89,7 +105,7 @@ class Dataset:
                 columns = ", ".join(filter(None, self._columns.values()))
                 hint = suggest(name, self._columns.values())
                 hint = hint if hint.startswith("Did") else f"It has: {columns:.500}."
-                raise ConfigError(f"{self.label} has no column '{name}'. {hint} Set {key}.")
+                raise ConfigError(f"{self.label} has no column '{name}'. {hint} Check {key}.")
 
     def _add(self, task_id: str, row: Row) -> None:
         number, cells = row

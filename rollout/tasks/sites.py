@@ -2,8 +2,10 @@
 
 import urllib.error
 import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+
+from rollout.errors import ConfigError
 
 Hook = Callable[[str], object]
 CHECK_S = 15.0
@@ -31,6 +33,23 @@ class Site:
     down_s: float = 60.0
     shared: bool = True
     starts_clean: bool = False
+
+
+def gather(known: dict[str, Site], sites: Iterable[Site]) -> None:
+    """Add `sites` to `known`, unless two declarations would disagree about one address."""
+    for site in sites:
+        first = known.setdefault(site.name, site)
+        if len({(each.instances, each.shared, not each.reset) for each in (first, site)}) > 1:
+            raise ConfigError(
+                f"the site '{site.name}' is declared twice, with other addresses, `shared` or "
+                "`reset`. Declare it alike, or give each its own name and addresses."
+            )
+        for other in known.values():
+            if other.name != site.name and (both := {*other.instances} & {*site.instances}):
+                raise ConfigError(
+                    f"the sites '{other.name}' and '{site.name}' are both at {min(both)}. "
+                    "Make them one site, so that one lease covers it."
+                )
 
 
 @dataclass(frozen=True)

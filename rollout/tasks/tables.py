@@ -21,6 +21,7 @@ from rollout.store.location import Location
 #: Where it stands, as a line or a row of the file, and its cells by column.
 Row = tuple[int, dict[str, Any]]
 MAX_CELL = 2**23
+_BYTES = (pa.binary(), pa.large_binary())
 _SEPARATORS = ",;\t|"
 #: How many lines above a header may hold a title.
 _TITLE_LINES = 20
@@ -72,9 +73,12 @@ class Table:
         self._unit = "row"
         with pq.ParquetFile(self._location.path, filesystem=self._location.filesystem) as file:
             # Bytes, such as pictures, would make no sense as tags.
-            binary = (pa.binary(), pa.large_binary())
-            names = [each.name for each in file.schema_arrow if each.type not in binary]
-            batches = file.iter_batches(4096, columns=names)
+            names = [
+                x.name
+                for x in file.schema_arrow
+                if x.type not in _BYTES or column_key(x.name) in self._known
+            ]
+            batches = map(_with_text, file.iter_batches(4096, columns=names))
             yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
 
     @contextlib.contextmanager
@@ -187,3 +191,10 @@ class Table:
             if named.count(name) > 1:
                 raise ConfigError(f"{self.place(number)}: two columns are named '{name}'.")
         return header
+
+
+def _with_text(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Python would widen a short float, and make 19.989999771118164 of 19.99."""
+    kinds = (*_BYTES, pa.float32())
+    columns = [x.cast(pa.string()) if x.type in kinds else x for x in batch.columns]
+    return pa.RecordBatch.from_arrays(columns, batch.schema.names)

@@ -12,7 +12,7 @@ UNPRINTED_PROPERTIES = frozenset(
 )
 _DATE_ROLES = frozenset(("Date", "DateTime", "InputTime"))
 _FLAG_PROPERTIES = frozenset(
-    ("atomic", "clickable", "draggable", "focused", "required", "scrollable")
+    ("atomic", "clickable", "draggable", "focused", "hoverable", "required", "scrollable")
 )
 
 

@@ -16,6 +16,8 @@ _WITH_NODE_IDS = {"serializationOptions": {"serialization": "deep", "maxDepth": 
 _SHADOW_HOST = re.compile(
     r".+-.*|article|aside|blockquote|body|div|footer|h[1-6]|header|main|nav|p|section|span"
 )
+#: Each finds one more level of closed roots. A page may make them without end.
+_PASSES = 10
 _PREFIX = re.compile(r"(?:[a-z][A-Z]*)*(?=\d|[a-z][A-Z]*\Z)")
 
 
@@ -84,7 +86,7 @@ class Marks:
 
     def _take(self, frame: str, marks: FrameMarks, reply: Reply, settings: Json) -> dict[str, Any]:
         """Returns the frames inside it, each with its prefix and its holder."""
-        while True:
+        for passes_left in reversed(range(_PASSES)):
             text, *nodes = (
                 x["value"] for x in self._tab.result(reply)["deepSerializedValue"]["value"]
             )
@@ -96,9 +98,11 @@ class Marks:
                     marks.bids[node["backendNodeId"]] = bid
                 if bid in holders and "frameId" in node:
                     inner[node["frameId"]] = holders[bid], (frame, bid, node["backendNodeId"])
-            if not (settings["full"] and self._open_closed_roots(frame, marks, nodes)):
-                return inner
+            has_more = settings["full"] and self._open_closed_roots(frame, marks, nodes)
+            if not (has_more and passes_left):
+                break
             reply = self._ask(frame, marks, settings)
+        return inner
 
     def _open_closed_roots(self, frame: str, marks: FrameMarks, nodes: list[Json]) -> bool:
         """Hand the reader those that it does not have. True if there were any."""

@@ -20,6 +20,7 @@ from rollout.backends.browser.viewport import nodes_in_view
 from rollout.backends.screenshot import Screenshot
 
 _FULL_SNAPSHOT = {"computedStyles": [], "includeDOMRects": True, "includePaintOrder": True}
+_MOST_DIALOGS = 5
 _DOWNLOAD_STATES = {"completed": "finished", "inProgress": "under way", "canceled": "cancelled"}
 
 
@@ -173,15 +174,20 @@ class Observer:
             except ProtocolError:
                 if frame == tab.id:
                     raise
-        if self._marking.is_full:
-            for guid, each in self._context.chromium.downloads.new().items():
-                state = _DOWNLOAD_STATES[each["state"]]
-                text = f"Download {state}: {each['name']}, {each['size']} bytes"
-                trees[tab.id].append(axtree.made_node(guid, "note", text))
-                trees[tab.id][0]["childIds"].insert(0, guid)
+        for index, text in enumerate(self._notes() if self._marking.is_full else ()):
+            trees[tab.id].append(axtree.made_node(f"note-{index}", "note", text))
+            trees[tab.id][0]["childIds"].insert(index, f"note-{index}")
         holders = {marks.holder[2]: frame for frame, marks in frames.items() if marks.holder}
         tree = axtree.merge_frames(trees, holders)
         return {"axtree_object": tree, "axtree_txt": axtree.to_text(tree)}
+
+    def _notes(self) -> Iterator[str]:
+        """What a person would have seen outside the page during this step."""
+        for dialog in self._context.tab.dialogs[:_MOST_DIALOGS]:
+            yield f"Dialog ({dialog['type']}): {dialog['message']:.500}"
+        for each in self._context.chromium.downloads.new().values():
+            state = _DOWNLOAD_STATES[each["state"]]
+            yield f"Download {state}: {each['name']}, {each['size']} bytes"
 
     def _add_operable(self, frame: str, nodes: list[Json], listening: list[str]) -> None:
         tab, report = self._context.tab, self._context.marks.frames[frame].report

@@ -43,7 +43,7 @@ def add_traits(nodes: list[Json], traits: Mapping[str, Json]) -> list[str]:
             node["role"] = {"type": "role", "value": "textbox"}
         elif role in _PASSIVE_ROLES:
             _add_properties(node, own)
-            if own.keys() & {"clickable", "draggable"}:
+            if own.keys() & {"clickable", "draggable", "hoverable"}:
                 _name_by_text(node, by_id)
         elif own.get("scrollable"):
             _add_properties(node, {"scrollable": True})
@@ -75,6 +75,9 @@ def _name_by_text(node: Json, by_id: Mapping[str, Json]) -> None:
     """One text becomes the element's name. Of several, each holder gets a line, since a listener
     on a container often serves its rows."""
     texts = list(_texts(node, by_id))
+    tooltip = node.get("description", {}).get("value")
+    if tooltip and not any(letter.isalnum() for _, text in texts for letter in text):
+        texts = [(node, tooltip)]  # an icon
     if len(texts) == 1:
         texts = [(node, texts[0][1])]
     for holder, text in texts:

@@ -8,6 +8,7 @@ from playwright.sync_api import Mouse
 
 from rollout.backends.browser.context import Context
 from rollout.backends.browser.devtools import ProtocolError
+from rollout.errors import ActionError
 
 Point = Sequence[float]
 #: Libraries begin a drag only once the pointer has come this far.
@@ -66,6 +67,10 @@ class Pointer:
         self.down()
         try:
             yield
+        except ActionError:
+            self._mouse.move(-1, -1)  # released where it was pressed, it would be a click
+            self._is_shared = False
+            raise
         finally:
             self.up()
 

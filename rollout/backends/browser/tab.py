@@ -58,7 +58,7 @@ class Tab:
         self.traces: set[str] = set()
         #: For each frame, Chromium's word for what last asked it to navigate, and where to.
         self.navigation_reasons: dict[str, tuple[str, str]] = {}
-        self._dialogs: list[Json] = []
+        self.dialogs: list[Json] = []
         #: The origins that have answered, and the requests that got no answer: url, kind, cause.
         self.answered: set[str] = set()
         self.unserved: list[tuple[str, str, str]] = []
@@ -149,7 +149,7 @@ class Tab:
         self.unserved.clear()
 
     def take_dialogs(self) -> list[Json]:
-        dialogs, self._dialogs = self._dialogs, []
+        dialogs, self.dialogs = self.dialogs, []
         return dialogs
 
     def note_stall(self) -> None:
@@ -226,7 +226,7 @@ class Tab:
                 self._request_counts[_NEW_FRAME] += 1
                 return
             case "javascriptDialogOpening":
-                self._dialogs.append({"type": params["type"], "message": params["message"]})
+                self.dialogs.append({"type": params["type"], "message": params["message"]})
                 return
             case "frameRequestedNavigation" | "windowOpen":
                 here = params.get("disposition") == "currentTab"

@@ -5,6 +5,8 @@ from rollout.backends.browser.devtools import Json, ProtocolError
 from rollout.backends.browser.marks import FrameMarks
 from rollout.backends.browser.tab import Tab
 
+_SIDES = {"above": "above", "aside": "to the side or in a scrolling area", "below": "below"}
+
 
 def nodes_in_view(tab: Tab, frame: str, marks: FrameMarks) -> list[Json]:
     """Level by level, the root first. Chromium builds its tree once, and then keeps it current."""
@@ -39,9 +41,9 @@ def nodes_in_view(tab: Tab, frame: str, marks: FrameMarks) -> list[Json]:
                         waiting += filter(None, map(by_id.get, node.get("childIds", ())))
                     else:
                         level.append(node)
-    notes = {side: _note(frame, side, *part[side]) for side in ("above", "below")}
-    above, below = ([note["nodeId"]] if note else [] for note in notes.values())
-    root["childIds"] = [*above, *root.get("childIds", ()), *below]
+    notes = {side: _note(frame, side, *part[side]) for side in _SIDES}
+    above, aside, below = ([note["nodeId"]] if note else [] for note in notes.values())
+    root["childIds"] = [*above, *root.get("childIds", ()), *aside, *below]
     return [*kept.values(), *filter(None, notes.values())]
 
 
@@ -49,5 +51,5 @@ def _note(frame: str, side: str, pixels: int, controls: int) -> Json | None:
     amounts = [f"{pixels} pixels"] * (pixels > 0) + [f"{controls} links and controls"] * (
         controls > 0
     )
-    text = f"Not shown, {side}: {' and '.join(amounts)}. Scroll to see them."
+    text = f"Not shown, {_SIDES[side]}: {' and '.join(amounts)}. Scroll to see them."
     return made_node(f"{frame}-{side}", "note", text) if amounts else None

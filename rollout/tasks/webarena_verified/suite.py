@@ -24,6 +24,7 @@ class _SiteOptions(StrictModel):
     reset: str | list[Text] | None = None
     reset_s: Seconds = 900.0
     down_s: Seconds = 60.0
+    shared: bool = True
     starts_clean: bool = False
     username: Text | None = None
     password: Text | None = None
@@ -96,6 +97,7 @@ class WebArenaVerified(Suite, name="webarena-verified"):
                 reset,
                 reset_s=site.reset_s,
                 down_s=site.down_s,
+                shared=site.shared,
                 starts_clean=site.starts_clean,
             )
         return accounts

@@ -60,6 +60,8 @@ def test_a_judge_sees_the_trajectory_and_has_a_deadline_of_its_own(site, tmp_pat
         return "noop(0)" if obs["step"] < 3 else "send_msg_to_user('Blue')"
 
     def grade(request):
+        if "that line alone" not in request["messages"][0]["content"]:
+            return "SCORE: 1. I hope that this helps!"
         return f"SCORE: {0.9 if 'be kind' in request['messages'][0]['content'] else 0.6}"
 
     site.pages["/"] = "<h1>Sky</h1>"
@@ -67,7 +69,7 @@ def test_a_judge_sees_the_trajectory_and_has_a_deadline_of_its_own(site, tmp_pat
         {"id": x, "goal": "Which colour?", "start_url": site.url(), "criteria": f"be {x}"}
         for x in ("kind", "strict")
     ]
-    with ModelServer(grade, delay=5) as judge:
+    with ModelServer(grade, delay=2.5) as judge:
         options = {**judge.policy, "screenshots": 2, "threshold": 0.8}
         reward = {"reward_components": [{"type": "trajectory-judge", "options": options}]}
         config = dataset(tmp_path, rows) | {"reward_function": reward, "policy": {"target": act}}

@@ -255,3 +255,31 @@ def test_only_chooses_and_leaves_out():
         for x in ("!1", ["1*", "!10"])
     )
     assert list(chosen) == [["0", "10"], ["1"]]
+
+
+def test_a_slow_reset_that_follows_a_failed_one_is_waited_for():
+    cluster = cluster_on(world := World())
+    cluster.background_s = 300
+    world.unresettable.add("http://a0")
+    cluster.after(400, world.unresettable.clear)
+    (episode,) = episodes_of(cluster, suite(["A"], {"a": 1}), "seeds=1")
+    assert (episode.attempts, episode.total_reward) == (1, 1)
+
+
+def test_entries_that_disagree_are_refused():
+    Sites.world = World()
+    both = [*suite(["a"], {"a": 1})["tasks"], *suite(["A"], {"a": 1}, shared=False)["tasks"]]
+    with pytest.raises(ConfigError, match="declared twice"):
+        load_plan([SETTINGS | {"tasks": both}])
+    with pytest.raises(ConfigError, match="two entries have a task with the id"):
+        load_plan(
+            [
+                SETTINGS
+                | {
+                    "tasks": [
+                        "test.simulated",
+                        *suite(["test.simulated"], dict.fromkeys("tesimulad", 1))["tasks"],
+                    ]
+                }
+            ]
+        )

@@ -162,7 +162,7 @@ GOOD = '{"id": 1, "goal": "Go.", "start_url": "a.example", "answer": 1}\n'
         ("a.jsonl", GOOD.replace(', "answer": 1', ""), {}, "line 1: this task cannot be scored"),
         ("a.jsonl", GOOD.replace("Go.", " "), {}, "line 1: 'goal' is empty"),
         ("a.jsonl", GOOD.replace("a.example", "file:///etc"), {}, "Give it an address"),
-        ("a.jsonl", GOOD.replace("goal", "goals"), {}, "Did you mean 'goals'. Set columns.goal"),
+        ("a.jsonl", GOOD.replace("goal", "goals"), {}, "Did you mean 'goals'. Check columns.goal"),
         ("a.jsonl", GOOD, {"columns": {"answer": "reply"}}, "no column 'reply'"),
         ("a.jsonl", GOOD, {"where": {"level": 1}}, "no column 'level'"),
         ("a.jsonl", GOOD, {"where": {"id": 2}}, "none of the 1 rows"),
@@ -171,6 +171,7 @@ GOOD = '{"id": 1, "goal": "Go.", "start_url": "a.example", "answer": 1}\n'
         ("a.csv", 'goal,start_url,answer\n"Go.,a.example,1\n', {}, "line 2: unexpected end"),
         ("a.csv", "goal,start_url,Goal\nGo.,a.example,1\n", {}, "two columns are named 'goal'"),
         ("a.csv", "x;y\n1;2\n", {}, "no column 'goal'"),
+        ("a.jsonl", GOOD.replace("{", '{"Answer": 2, '), {}, "both 'Answer' and 'answer'"),
         ("a.xlsx", "PK", {}, "Save a spreadsheet as CSV"),
         ("a.parquet", "PAR", {}, "a.parquet cannot be read"),
     ],
@@ -202,6 +203,7 @@ def test_two_files_with_one_id_need_a_prefix(tmp_path):
         ("a,b", "a, b"),
         ("\u22125", "-5"),
         (".5", "0.5"),
+        ("2024,2025", "2024, 2025"),
     ],
 )
 def test_answers_that_a_person_would_accept(given, expected):
@@ -219,6 +221,8 @@ def test_answers_that_a_person_would_accept(given, expected):
         ("€5", "$5"),
         ("1.2.30", "1.2.3"),
         ("10", "100"),
+        ("Python 3.1", "Python 3.10"),
+        ("102", "10²"),
         ("1, 2", "1.2"),
         ("9007199254740993", "9007199254740992"),
         ("", "."),
@@ -231,3 +235,16 @@ def test_answers_that_a_person_would_not(given, expected):
 @given(st.text())
 def test_any_text_is_its_own_answer(text):
     assert is_same_answer(text, text)
+
+
+def test_mistyped_keys_and_values_are_pointed_out(tmp_path, caplog):
+    read(tmp_path / "a.jsonl", as_lines(), where={"level": ["easy", "hrad"]})
+    assert "level='hrad'" in caplog.text and "easy" not in caplog.text
+    with pytest.raises(ConfigError, match="Did you mean 'dataset'"):
+        load_plan([{"tasks": [{"datset": "a.csv"}]}])
+
+
+def test_parquets_short_floats_and_bytes_keep_their_text(tmp_path):
+    table = pd.DataFrame({"id": [b"007"], "goal": "Go.", "start_url": "a.example", "answer": 19.99})
+    rows = read(tmp_path / "a.parquet", table.astype({"answer": "float32"}).to_parquet())
+    assert rows["007"].answers == ("19.99",)

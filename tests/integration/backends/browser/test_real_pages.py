@@ -70,6 +70,7 @@ CLOSED = "attachShadow({mode: 'closed'}).innerHTML"
         f"<span id=s>it</span><script>s.addEventListener('pointerdown', () => {HIT})</script>",
         f"<div style='cursor: pointer'><b>it</b></div><script>onclick = () => {HIT}</script>",
         f'<x-button role=button tabindex=0 onclick="{HIT}">it</x-button>',
+        f'<div title=it style="width: 20px; height: 20px" onclick="{HIT}"></div>',
         f'<x-card onclick="{HIT}">it</x-card>',
         f'<div role=presentation onclick="{HIT}">it</div>',
         f'<p aria-hidden=true><i onclick="{HIT}">it</i></p>',
@@ -89,6 +90,22 @@ def test_whatever_a_person_could_press_has_a_line_and_a_bid(browse, site, markup
     visit = browse(markup)
     visit.click("it")
     assert visit.obs["open_pages_titles"] == ("hit",)
+
+
+def test_a_menu_that_opens_on_hover(browse):
+    visit = browse(
+        """<style>@media screen { .sub { display: none } a:hover, .menu:hover > .sub { display: block } }</style>
+        <div class=menu><span>Products</span><div class=sub><a href=#shoes>Shoes</a></div></div>"""
+    )
+    assert "link 'Shoes'" in visit.do(f"hover({visit.bid('Products')!r})")
+    visit.click("Shoes")
+    assert visit.obs["url"].endswith("#shoes")
+
+
+def test_a_dialog_shows_in_the_tree_of_its_step(browse):
+    visit = browse("<button onclick=\"alert('Wrong postcode')\">Go</button>")
+    assert "note 'Dialog (alert): Wrong postcode'" in visit.click("Go")
+    assert "Dialog" not in visit.do("noop(0)")
 
 
 def test_a_closed_root_that_comes_later_is_found(browse):
@@ -327,12 +344,13 @@ def test_a_tree_of_the_viewport_alone(chromium, site):
     site.pages[
         "/"
     ] = f"""<select aria-label=Size><option>S<option>M</select><iframe src=/inner height=50></iframe><ul>{rows}</ul>
-        <footer><button style="position: fixed; top: 0; right: 0">Help</button></footer>"""
+        <a href=#far style="position: absolute; left: 900px; top: 0">Far</a><footer><button style="position: fixed; top: 0; right: 0">Help</button></footer>"""
     with gym.make("rollout/test.open", tree="viewport") as env:
         visit = Visit(env.unwrapped, site.url())
         assert re.findall(r"link 'row (\d+)", visit.text) == ["0", "1", "2", "3"]
         assert "option 'M'" in visit.text and "text 3" in visit.text and "above" not in visit.text
         assert "and 46 links and controls" in visit.text and "pressed" in visit.click("press")
+        assert re.search(r"to the side.*pixels and 1 links", visit.text)
         first = visit.bid("row 0")
         visit.do("scroll(0, 2150)")
         assert re.findall(r"link 'row (\d+)", visit.text) == ["21", "22", "23", "24"]
@@ -358,3 +376,33 @@ def test_a_released_run_goes_on_with_the_marking_that_it_had(tmp_path, stored):
     assert (browser.marking, browser.pointer) == (
         ("basic", "simple") if stored else ("auto", "natural")
     )
+
+
+def test_a_drag_that_is_refused_does_not_click_its_source(browse):
+    visit = browse(
+        f'<h1 onclick="{HIT}" onmousedown="bin.hidden = true">card</h1><h1 id=bin>bin</h1>'
+    )
+    assert "not visible" in visit.step(
+        f"drag_and_drop({visit.bid('card')!r}, {visit.bid('bin')!r})"
+    )
+    assert visit.obs["open_pages_titles"] == ("",)
+
+
+def test_a_refused_click_does_not_swallow_the_next(browse, site):
+    site.pages["/inner"] = PRESS
+    visit = browse(
+        "<iframe src=/inner></iframe><div style='position: fixed; inset: 0' id=veil></div>"
+    )
+    assert "intercepts" in visit.step(f"click({visit.bid('press')!r})")
+    visit.js("veil.remove(); frames[0].document.body.style.marginTop = '80px'")
+    visit.do("noop(0)")
+    assert "pressed" in visit.do(f"mouse_click({centre_of(visit, 'press')})")
+
+
+def test_a_row_and_an_option_are_not_mistaken_for_their_neighbours(browse):
+    visit = browse(
+        """<div role=group aria-label=Row onclick="document.title = event.target.localName" style="text-align: center">
+        <span role=button>Remove</span></div><select id=list aria-label=Count><option value=2>1<option value=3>2</select>"""
+    )
+    visit.do(f"click({visit.bid('Row')!r}) select_option({visit.bid('Count')!r}, '2')")
+    assert visit.js("[document.title, list.value]") == ["div", "3"]

@@ -2,6 +2,8 @@
 
 const SHARES = [0.5, 0.25, 0.75, 0.1, 0.9];
 const LINKS = 'a, button, [role="button"], [role="link"]';
+const CUSTOM_CONTROLS =
+  '[onclick], [role=button], [role=link], [role=checkbox], [role=switch], [role=menuitem]';
 const viewBox = () => ({ left: 0, top: 0, right: innerWidth, bottom: innerHeight });
 
 function rectsOf(element) {
@@ -29,9 +31,10 @@ function* pointsOn(element) {
 
 // A small control inside a card or a label has an action of its own.
 function isOtherControl(surface, hit, element) {
-  const control = closest(hit, CONTROLS);
+  const isLabel = surface instanceof HTMLLabelElement;
+  const control = closest(hit, isLabel ? CONTROLS : `${CONTROLS}, ${CUSTOM_CONTROLS}`);
   if (!control || holds(control, surface) || control === element) return false;
-  if (surface instanceof HTMLLabelElement) return control !== surface.control;
+  if (isLabel) return control !== surface.control;
   const [inner, outer] = [control, surface].map((each) => areaOf(dom.getBoundingClientRect(each)));
   return settings.full && inner < outer / 2;
 }

@@ -68,7 +68,10 @@ offer('chooseOptions', (element, wanted, isForced) => {
   if (!list) refuse(`${nameOf(element)} is not a <select>. Click it, and then click an option.`);
   const plain = (text) => text.replace(/[\u200b\u00ad]/g, '').replace(/\s+/g, ' ').trim();
   const options = wanted.map((text) => {
-    const found = [...list.options].find((x) => x.value === text || plain(x.label) === plain(text));
+    // An agent sees only labels, so those go first. Playwright takes the first match of either.
+    const isLabelled = (option) => plain(option.label) === plain(text);
+    const found = (settings.full && [...list.options].find(isLabelled)) ||
+      [...list.options].find((each) => each.value === text || isLabelled(each));
     if (found) return found;
     const labels = [...list.options].map((each) => `'${each.label.slice(0, 60)}'`);
     const more = labels.length > MOST_OPTIONS_NAMED ? ', ...' : '';

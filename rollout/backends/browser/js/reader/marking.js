@@ -129,6 +129,7 @@ api.mark = (given) => {
   if (settings.afresh) described = new WeakSet();
   limitText(true);
   endClosedList();
+  aim = null;  // of a press that was refused after it had been aimed
   eachElement(document, settings.full ? (each, isClosed) => markFull(each, isClosed, before) : markBasic);
   if (settings.full) writeAttributes();
 

@@ -10,7 +10,41 @@ function isScrollable(element, { overflowX, overflowY }) {
     || (SCROLLING.includes(overflowX) && dom.scrollWidth(element) > dom.clientWidth(element) + 1);
 }
 
-function traitsOf(element, cursors) {
+// Of a rule such as `.menu:hover > ul`, the part that is hovered.
+const HOVERED = /^([^,]*?):hover[^\s>+~,]*[\s>+~]+[^\s>+~]/;
+const REVEALING = ['display', 'visibility', 'max-height'];
+const hoverSelectors = new WeakMap();  // style sheet -> { count, selectors }
+
+function revealingSelectors(rules) {
+  return [...rules].flatMap((rule) => {
+    if (!(rule instanceof CSSStyleRule)) return rule.cssRules ? revealingSelectors(rule.cssRules) : [];
+    const { selectorText: text } = rule;
+    if (!text.includes(':hover') || !REVEALING.some((x) => rule.style.getPropertyValue(x))) return [];
+    return text.split(',').map((each) => HOVERED.exec(each.trim())?.[1]).filter(Boolean);
+  });
+}
+
+// The elements that a style sheet opens a menu for.
+function hoverMenus() {
+  const found = new Set();
+  for (const root of roots) {
+    for (const sheet of [...root.styleSheets, ...root.adoptedStyleSheets]) {
+      try {
+        if (hoverSelectors.get(sheet)?.count !== sheet.cssRules.length) {
+          const selectors = revealingSelectors(sheet.cssRules).filter((x) => CSS.supports(`selector(${x})`));
+          hoverSelectors.set(sheet, { count: sheet.cssRules.length, selectors: selectors.join() });
+        }
+        const { selectors } = hoverSelectors.get(sheet);
+        if (selectors) root.querySelectorAll(selectors).forEach((each) => found.add(each));
+      } catch {
+        // Another origin's sheet cannot be read.
+      }
+    }
+  }
+  return found;
+}
+
+function traitsOf(element, cursors, menus) {
   const style = getComputedStyle(element);
   const { cursor } = style;
   const parent = parentOf(element);
@@ -29,7 +63,7 @@ function traitsOf(element, cursors) {
   }
   // A cursor is inherited, so it counts where it begins.
   const ownCursor = cursor !== cursors.get(parent) ? cursor : '';
-  const traits = {};
+  const traits = menus.has(element) ? { hoverable: true } : {};
   if (isScrollable(element, style)) traits.scrollable = true;
   if (dom.getAttribute(element, 'draggable') === 'true' || DRAGGING_CURSOR.test(ownCursor)) {
     traits.draggable = true;
@@ -41,9 +75,9 @@ function traitsOf(element, cursors) {
 
 // By bid. Python adds the elements that have listeners, which only DevTools can see.
 function findTraits(within) {
-  const [found, cursors] = [{}, new Map()];
+  const [found, cursors, menus] = [{}, new Map(), hoverMenus()];
   elements.forEach((element, bid) => {
-    const traits = (!within || within.has(element)) && traitsOf(element, cursors);
+    const traits = (!within || within.has(element)) && traitsOf(element, cursors, menus);
     if (traits && isShown(element)) found[bid] = traits;
   });
   return found;

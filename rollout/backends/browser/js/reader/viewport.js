@@ -1,9 +1,11 @@
 // The part of the document that is in view, for a tree of the viewport alone.
 
+const sideOf = (box, view) => (box.bottom < view.top ? 'above' : box.top > view.bottom ? 'below' : 'aside');
+
 // `cut` has the positions, among `nodes`, of those with something inside them that is out of view.
 function inViewport() {
   const nodes = new Set();
-  const outside = { above: 0, below: 0 };
+  const outside = { above: 0, below: 0, aside: 0 };
   const clipAround = clipper();
   const [cut, range] = [new Set(), new Range()];
   const addWithAncestors = (set, first) => {
@@ -19,8 +21,7 @@ function inViewport() {
       addWithAncestors(nodes, element);
     } else {
       addWithAncestors(cut, parentOf(element));
-      const side = box.bottom < view.top ? 'above' : box.top > view.bottom ? 'below' : null;
-      if (side && dom.matches(element, CONTROLS)) outside[side]++;
+      if (dom.matches(element, CONTROLS)) outside[sideOf(box, view)]++;
     }
   }
   // Those with no box of their own, such as slots and the options of a closed list.
@@ -44,5 +45,6 @@ function inViewport() {
     cut: [...nodes].flatMap((node, index) => (cut.has(node) ? [index] : [])),
     above: [Math.round(scrollY), outside.above],
     below: [Math.max(0, Math.round(below)), outside.below],
+    aside: [Math.max(0, (document.scrollingElement?.scrollWidth ?? 0) - innerWidth), outside.aside],
   };
 }
