@@ -15,7 +15,7 @@ EVENTS = """<body style='margin:0;width:5000px;height:5000px'>
 <script>seen = []
 for (const name of ['mousedown', 'mouseup', 'dblclick', 'wheel']) addEventListener(name, (x) =>
   seen.push(name === 'wheel' ? `wheel ${Math.sign(x.deltaX)} ${Math.sign(x.deltaY)}` : `${name} ${x.button} ${x.detail}`))
-onmousemove = (x) => { at = [x.clientX, x.clientY] }
+onmousemove = ondragover = (x) => { at = [x.clientX, x.clientY] }
 onkeydown = (x) => { if (x.ctrlKey && x.key !== 'Control') seen.push(`Control+${x.key}`) }
 </script>"""
 

@@ -164,6 +164,7 @@ def test_remote_weights_evaluation_and_restoring(built, tmp_path):
     np.testing.assert_equal(remote_weights(restored), trained)
 
 
+@pytest.mark.long
 def test_appo(built):
     config = simulated(APPOConfig, envs=2).env_runners(num_env_runners=1, rollout_fragment_length=8)
     config.training(train_batch_size_per_learner=32, lr=0.01).reporting(min_time_s_per_iteration=2)

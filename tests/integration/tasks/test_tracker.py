@@ -11,6 +11,7 @@ CONFIG = ROOT / "conf/tracker.yaml", "output=null", "seeds=1", "observation=axtr
 
 
 @pytest.mark.usefixtures("ray_cluster")
+@pytest.mark.long
 def test_the_oracle_solves_every_task_and_the_random_policy_none():
     assert [each.success for each in rollout.run(*CONFIG, "browser.actors=2")] == [True] * 6
     at_random = rollout.run(*CONFIG, "browser.actors=2", "policy=random", "max_steps=4")
