@@ -32,13 +32,14 @@ class Marking:
     is_full: bool
     marks_all_tags: bool
     is_viewport_only: bool
-    has_lists_in_page: bool
+    #: Of `browser.pointer`.
+    is_natural: bool
 
     def settings(self, kinds: Collection[str]) -> Json:
         return {
             "full": self.is_full,
             "markAll": self.marks_all_tags,
-            "listsInPage": self.has_lists_in_page,
+            "natural": self.is_natural,
             "viewport": self.is_viewport_only and "axtree" in kinds,
             "tree": "axtree" in kinds,
             "layout": "dom" in kinds,

@@ -284,6 +284,18 @@ def test_fields_that_are_not_typed_into(browse):
     assert visit.js("[day.value, age.value]") == ["2025-12-31", "10"]
 
 
+@pytest.mark.parametrize("pointer", ["natural", "simple"])
+def test_values_that_a_field_rounds_or_rejects(chromium, site, pointer):
+    site.pages["/"] = (
+        "<input id=level type=range step=5 aria-label=Level><input type=date aria-label=Day>"
+    )
+    with gym.make("rollout/test.open", pointer=pointer) as env:
+        visit = Visit(env.unwrapped, site.url())
+        visit.do(f"fill({visit.bid('Level')!r}, '21')")
+        assert visit.js("level.value") == "20"
+        assert bool(visit.step(f"fill({visit.bid('Day')!r}, '4')")) == (pointer == "natural")
+
+
 def test_a_click_finds_a_free_point_or_names_the_cover(browse, site):
     site.pages["/inner"] = PRESS
     visit = browse(
