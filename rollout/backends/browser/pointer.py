@@ -1,6 +1,7 @@
 """The mouse of one episode, in the page's pixels."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -81,7 +82,7 @@ class Pointer:
 
     def _begin_drag(self, to: Point) -> None:
         (x, y), across, down = self.at, to[0] - self.at[0], to[1] - self.at[1]
-        share = min(0.5, _FIRST_MOVE / (across**2 + down**2) ** 0.5)
+        share = min(0.5, _FIRST_MOVE / math.hypot(across, down))
         self._mouse.move(x + share * across, y + share * down, steps=2)
         self._pause(_PAUSE_S / 3)
 

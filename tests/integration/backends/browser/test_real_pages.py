@@ -418,3 +418,7 @@ def test_a_row_and_an_option_are_not_mistaken_for_their_neighbours(browse):
     )
     visit.do(f"click({visit.bid('Row')!r}) select_option({visit.bid('Count')!r}, '2')")
     assert visit.js("[document.title, list.value]") == ["div", "3"]
+
+
+def test_a_drag_too_short_to_square_is_no_failure(browse):
+    assert browse(PRESS).step("mouse_drag_and_drop(0, 0, 1e-200, 0)") == ""
