@@ -4,6 +4,8 @@ import re
 import unicodedata
 from decimal import Decimal
 
+from rollout.types import ChatMessages
+
 _PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
 _RAISED = re.compile(r"(?<=\d)[⁰¹²³⁴-⁹]+")
 _WRAPPING = "\"'`* "
@@ -18,6 +20,12 @@ _NUMBER = re.compile(
     re.VERBOSE,
 )
 _AMOUNT = re.compile(rf"(-?)({_CURRENCY})?(-?[\d.]+)({_CURRENCY}|%)?")
+
+
+def first_answer(chat_messages: ChatMessages) -> str | None:
+    """The agent's first message, if it has sent one. The chat opens with a greeting of ours."""
+    said = (each["message"] for each in chat_messages[1:] if each["role"] == "assistant")
+    return next(said, None)
 
 
 def is_same_answer(given: str, expected: str) -> bool:

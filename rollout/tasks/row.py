@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from rollout.errors import Cause, EpisodeFailure, FailureKind
-from rollout.tasks.answers import is_same_answer
+from rollout.tasks.answers import first_answer, is_same_answer
 from rollout.tasks.base import AbstractBrowserTask
 from rollout.types import ChatMessages, Goal, TaskRow, Verdict
 
@@ -47,12 +47,9 @@ class RowTask(AbstractBrowserTask):
         return self._row.goal, {}
 
     def validate(self, page: "Page", chat_messages: ChatMessages) -> Verdict:
-        row = self._row
-        # The first is the greeting.
-        said = [each["message"] for each in chat_messages[1:] if each["role"] == "assistant"]
-        is_right = bool(said) and any(is_same_answer(said[0], each) for each in row.answers)
-        info = {"answer": said[0] if said else None, "success": is_right}
-        return float(is_right), bool(said), "", info
+        said = first_answer(chat_messages)
+        is_right = said is not None and any(is_same_answer(said, x) for x in self._row.answers)
+        return float(is_right), said is not None, "", {"answer": said, "success": is_right}
 
     @property
     def judging(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar
 from playwright.sync_api import Page
 
 from rollout import AbstractBrowserTask
-from rollout.tasks.answers import is_same_answer
+from rollout.tasks.answers import first_answer, is_same_answer
 from rollout.types import ChatMessages, Verdict
 from tasks.oscar.changes import Change, Start, compare
 from tasks.oscar.shop import SHOP, Copy, Row
@@ -145,11 +145,9 @@ class Question(ShopTask):
 
     def validate(self, page: Page, chat_messages: ChatMessages) -> Verdict:
         extra = self.start.changes()
-        # The first is the greeting.
-        said = [each["message"] for each in chat_messages[1:] if each["role"] == "assistant"]
-        is_right = bool(said) and not extra and is_same_answer(said[0], self.answer)
-        info = {"answer": said[0] if said else None, "extra": _summary(extra)}
-        return float(is_right), bool(said), "", info
+        said = first_answer(chat_messages)
+        is_right = said is not None and not extra and is_same_answer(said, self.answer)
+        return float(is_right), said is not None, "", {"answer": said, "extra": _summary(extra)}
 
     def cheat(self, page: Page, chat_messages: ChatMessages) -> None:
         timestamp = chat_messages[-1]["timestamp"] if chat_messages else 0.0

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from rollout.errors import EpisodeFailure, FailureKind, locate
+from rollout.tasks.answers import first_answer
 from rollout.tasks.base import AbstractBrowserTask
 from rollout.tasks.webarena_infinity.app import App, Definition
 from rollout.tasks.webarena_infinity.state import OpenApp
@@ -48,5 +49,5 @@ class InfinityTask(AbstractBrowserTask):
                 self._passes = False
         reward, self._paid = float(self._passes - self._paid), self._passes
         # The first is the greeting.
-        has_answered = any(each["role"] == "assistant" for each in chat_messages[1:])
+        has_answered = first_answer(chat_messages) is not None
         return reward, has_answered, "", {"success": self._passes}

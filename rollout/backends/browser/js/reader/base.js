@@ -9,8 +9,8 @@ const trace = (what) => window[`${NAME}_trace`]?.(what);
 // read as `dom.parentElement(element)`.
 const dom = {};
 for (const [owner, names] of [
-  [Node, 'childNodes isConnected nodeType parentElement parentNode'],
-  [Element, `assignedSlot checkVisibility children clientHeight clientLeft clientTop clientWidth
+  [Node, 'childNodes isConnected parentElement parentNode'],
+  [Element, `assignedSlot checkVisibility clientHeight clientLeft clientTop clientWidth
     closest getAttribute getBoundingClientRect getClientRects hasAttribute localName matches
     querySelectorAll removeAttribute scrollHeight scrollIntoView scrollIntoViewIfNeeded scrollWidth
     setAttribute shadowRoot`],
