@@ -9,9 +9,11 @@ import re
 import statistics
 import sys
 import time
+import urllib.request
 from pathlib import Path
 
 import measure
+import psutil
 
 
 def make_env(job, task_id):
@@ -31,18 +33,49 @@ def play(env, seed, actions):
     return sum(env.step(action)[1] for action in actions) > 0
 
 
-def cost(job):
+def play_by_patterns(env, seed, actions):
+    seen, total = env.reset(seed=seed)[0], 0
+    for action, pattern in actions:
+        seen, reward, *_ = env.step(aimed(action, pattern, seen))
+        total += reward
+    return total > 0
+
+
+def aimed(action, pattern, seen):
+    """With the bid of the first line of the tree that matches."""
+    found = re.search(rf"\[(\w+)\] {pattern}", seen["axtree_txt"])
+    assert found or not pattern, f"no {pattern} in {seen['axtree_txt']:.1500}"
+    return action.format(found and found[1])
+
+
+def cost(job, play=play, cpu_seconds=measure.cpu_seconds):
     cpu = wall = solved = count = 0
     for task_id, episodes in job["episodes"].items():
         env = make_env(job, task_id)
         play(env, *episodes[0])  # start-up is left out, on both sides
-        cpu_before, started = measure.cpu_seconds(), time.perf_counter()
+        cpu_before, started = cpu_seconds(), time.perf_counter()
         solved += sum(play(env, *episode) for episode in episodes)
         wall += time.perf_counter() - started
-        cpu += measure.cpu_seconds() - cpu_before
+        cpu += cpu_seconds() - cpu_before
         count += len(episodes)
         env.close()
     return {"cpu_ms": 1000 * cpu / count, "wall_ms": 1000 * wall / count, "success": solved / count}
+
+
+def ordinary_cost(job):
+    from ordinary_tasks import SHOP
+
+    def without_the_shop():
+        server = measure.cpu_seconds(psutil.Process(SHOP.process.pid)) if SHOP.process else 0
+        return measure.cpu_seconds() - server
+
+    if "shop" in job["episodes"]:
+        # Its server compiles each template at first, and BrowserGym's clicks do not wait so long.
+        copy = SHOP.copy(user_id=2)
+        browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor())
+        for url in (copy.entrance, f"{copy.url}/search/?q=a", f"{copy.url}/catalogue/any_2/"):
+            browser.open(url).close()
+    return cost(job, play_by_patterns, without_the_shop)
 
 
 def steps(job):
@@ -52,11 +85,8 @@ def steps(job):
         env = open_page(job, url)
         seen, times = env.reset(seed=0)[0], []
         for action, pattern in actions:
-            found = re.search(rf"\[(\w+)\] {pattern}", seen["axtree_txt"])
-            assert found or not pattern, f"no {pattern} in {seen['axtree_txt']:.1500}"
-            bid = found and found[1]
-            started = time.perf_counter()
-            seen = env.step(action.format(bid))[0]
+            call, started = aimed(action, pattern, seen), time.perf_counter()
+            seen = env.step(call)[0]
             times.append(1000 * (time.perf_counter() - started))
             assert not seen["last_action_error"], seen["last_action_error"]
         documents = seen["dom_object"]["documents"] if "dom_object" in seen else []
@@ -104,6 +134,5 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     measure.adopt_orphans()
     job = json.loads(Path(sys.argv[1]).read_text())
-    print(
-        json.dumps({"cost": cost, "steps": steps, "first_views": first_views}[job["measure"]](job))
-    )
+    measures = {x.__name__: x for x in (cost, ordinary_cost, steps, first_views)}
+    print(json.dumps(measures[job["measure"]](job)))

@@ -11,6 +11,8 @@ _launch = BrowserType.launch
 
 
 def _launch_ours(self, **options):
+    # Its screenshots end the emulation of the viewport, after which pages get the window's size.
+    options["args"] = [*options.get("args", ()), *os.environ.get("PEER_SWITCHES", "").split()]
     # BrowserGym gives the Chromium of its chat window no executable_path.
     return _launch(self, **{**options, "executable_path": os.environ["ROLLOUT_CHROMIUM"]})
 

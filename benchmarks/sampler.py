@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from statistics import median
 
 import torch
 from ray.rllib.algorithms.ppo import PPOConfig
@@ -12,7 +13,7 @@ from rollout.cluster.connection import start_embedded
 from rollout.rllib import ElementScorer, Sampler, register_envs
 from tests.support.simulated import SETTINGS
 
-SECONDS = 20
+SECONDS, ROUNDS = 10, 3
 UNEVEN = {"length": 10, "step_s": 0.02, "slow_s": 0.3, "reset_s": 0.4}
 CASES = {
     "test.simulated": {**SETTINGS, "tasks": [{"id": "test.simulated", "kwargs": UNEVEN}]},
@@ -20,10 +21,10 @@ CASES = {
 }
 
 
-def steps_a_second(runner_class, task, **settings):
+def steps_a_second(runner_class, task, browser=None, **settings):
     config = (
         PPOConfig()
-        .environment(f"rollout/{task}", env_config=CASES[task])
+        .environment(f"rollout/{task}", env_config={**CASES[task], "browser": browser or {}})
         .env_runners(num_envs_per_env_runner=8, **settings)
         .rl_module(rl_module_spec=RLModuleSpec(ElementScorer))
     )
@@ -43,12 +44,20 @@ def main():
     torch.set_num_threads(1)
     start_embedded()
     register_envs()
+    contenders = {
+        "RLlib's runner, async": (SingleAgentEnvRunner, {"gym_env_vectorize_mode": "async"}),
+        "RLlib's runner, as shipped": (SingleAgentEnvRunner, {}),
+        "Sampler": (Sampler, {}),
+        "Sampler, two episodes an actor": (Sampler, {"browser": {"episodes_per_actor": 2}}),
+    }
     for task in CASES:
-        ours = steps_a_second(Sampler, task)
-        print(f"{task}: our sampler {ours:.0f} steps/s")
-        for mode in ("SYNC", "ASYNC"):
-            theirs = steps_a_second(SingleAgentEnvRunner, task, gym_env_vectorize_mode=mode.lower())
-            print(f"  RLlib's runner, {mode.lower()}: {theirs:.0f} steps/s; {ours / theirs:.1f}x")
+        rounds = [
+            [steps_a_second(runner, task, **settings) for runner, settings in contenders.values()]
+            for _ in range(ROUNDS)
+        ]
+        medians = [median(each) for each in zip(*rounds, strict=True)]
+        for name, rate in zip(contenders, medians, strict=True):
+            print(f"{task:<20}{name:<32}{rate:>5.1f} steps/s{rate / medians[0]:>6.2f}x", flush=True)
 
 
 if __name__ == "__main__":

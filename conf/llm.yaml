@@ -5,6 +5,7 @@ seeds: 5
 max_steps: 3
 browser:
   action_subsets: [bid]
+  episodes_per_actor: auto
 policy:
   type: openai
   model: HuggingFaceTB/SmolLM2-135M-Instruct

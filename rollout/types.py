@@ -38,6 +38,8 @@ ChatMessages = list[dict[str, Any]]
 Goal = str | list[dict[str, Any]] | None
 #: What a task's `validate` returns: the reward, whether it is over, a chat message, and info.
 Verdict = tuple[float, bool, str, dict[str, Any]]
+#: The `cold_start` that no task can avoid.
+FIRST_START = "the browser had just started"
 #: Rewards that differ by less are equal but for rounding.
 _NO_SPREAD = 1e-9
 
@@ -269,6 +271,8 @@ class Episode:
     tags: dict[str, str] | None = None
     #: What its pages and its actors wrote to their error consoles.
     log: Sequence[str] = field(default=(), repr=False)
+    #: Why it could not start with the last episode's caches, if it could not.
+    cold_start: str | None = None
 
     @classmethod
     def of(cls, spec: EpisodeSpec) -> "Episode":

@@ -28,7 +28,13 @@ def replay_plan(reader: RunReader, settings: Sequence[Any]) -> Plan:
     """The run's own config, less where it ran and what it wrote, with `settings` over it."""
     stored = reader.config.model_dump(exclude={"ray", "retry_failed"})
     stored["output"] = None
-    for key in ("actors", "cpus_per_actor", "record_video_dir", "record_trace_dir"):
+    for key in (
+        "actors",
+        "cpus_per_actor",
+        "episodes_per_actor",
+        "record_video_dir",
+        "record_trace_dir",
+    ):
         stored["browser"][key] = BrowserConfig.model_fields[key].default
     if stored["browser"]["network"] == "record":
         stored["browser"]["network"] = "live"

@@ -21,7 +21,7 @@ from rollout.records.secrets import without_secrets
 MAX_POINTS = 500
 #: The points share one pool and one folder.
 _SHARED = re.compile(
-    r"(output|sweep|ray|(backends\.)?[\w-]+\.(actors|cpus_per_actor|devices))(\..*)?"
+    r"(output|sweep|ray|(backends\.)?[\w-]+\.(actors|cpus_per_actor|episodes_per_actor|devices))(\..*)?"
 )
 _LONGEST_NAME = 80
 

@@ -193,9 +193,9 @@ class Pool(Closing):
         return Session(self._session_source(), task, kwargs, _check(wait_s=wait_s).wait_s)
 
     def max_sessions(self, task: str) -> int | None:
-        """How many sessions of `task` can hold an actor at once. None if the cluster can grow."""
+        """How many sessions of `task` can be under way at once. None if the cluster can grow."""
         self._task_kwargs(task, None)
-        return self._coordinator.scaler.most_actors(self._plan.backend_of(task).name)
+        return self._coordinator.scaler.most_slots(self._plan.backend_of(task).name)
 
     def close(self) -> None:
         atexit.unregister(self.close)

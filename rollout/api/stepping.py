@@ -31,7 +31,7 @@ class SessionRequest(SteppedRequest[Transition]):
     """`begin`, `act` and `locate` block, and are for one thread at a time. They raise
     EpisodeFailure if the episode has broken."""
 
-    keeps_actor = True
+    keeps_slot = True
 
     def __init__(self, source: SessionSource, wait_s: float) -> None:
         self.plan, self.lease_s, self.wait_s = source.plan, source.lease_s, wait_s

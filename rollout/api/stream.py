@@ -50,7 +50,7 @@ class RunClient(Client):
         done = not coordinator.scheduler.unfinished
         self.take_stored(flush=done)
         # Episodes come a part at a time, so a reader is slow only once it is a whole part behind.
-        self._most_unread = len(coordinator.fleet.actors) + self._last_part
+        self._most_unread = len(coordinator.fleet.slots) + self._last_part
         coordinator.stop_if_hopeless()
         if done:
             coordinator.stop()

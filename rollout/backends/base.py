@@ -1,5 +1,6 @@
 """What the environment needs of a browser, a device or any other screen."""
 
+import contextlib
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
@@ -15,8 +16,8 @@ from rollout.types import ChatMessages, Goal, Observation, Verdict
 class Backend(ABC):
     """One browser or device, kept between episodes.
 
-    Every method but `__init__` and `abort` runs on `thread`. A back end that has a `fault`, or
-    misses a deadline, is closed and never used again.
+    Every method but `__init__`, `turn` and `abort` runs on `thread`. A back end that has a `fault`,
+    or misses a deadline, is closed and never used again.
     """
 
     config_class: ClassVar[type[BackendConfig]] = BackendConfig
@@ -53,6 +54,14 @@ class Backend(ABC):
     @abstractmethod
     def prepare(self, task_id: str, seed: int, task: Any, kinds: Collection[str]) -> None:
         """Get to a clean state for `task`, which will be observed in `kinds`."""
+
+    def turn(self, patience_s: float) -> contextlib.AbstractContextManager[None]:
+        """Held by the caller around a reset or a step. Waiting for it counts against no limit."""
+        return contextlib.nullcontext()
+
+    def cold_start(self) -> str | None:
+        """Why `prepare` could not keep the last episode's caches, if it could not."""
+        return None
 
     @property
     @abstractmethod

@@ -16,6 +16,8 @@ from rollout.errors import ConfigError, suggest
 from rollout.types import Platform
 
 _ACTOR_MEMORY = 0.4 * 2**30
+#: What a further episode takes on a small page.
+_LEAST_SLOT_MEMORY = 40 * 2**20
 _ATTACHED_CPUS = 0.1
 
 
@@ -30,6 +32,8 @@ class Needs:
     #: If it drives devices that already run: how many there are. Such actors go on the driver's
     #: node, from which the addresses were written and where one lock holds.
     devices: int | None = None
+    #: Episodes at once. None for as many as memory allows.
+    slots: int | None = 1
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,10 @@ class _Browser(BackendType):
         return config.browser
 
     def needs(self, config: EnvConfig) -> Needs:
-        return Needs(config.browser.cpus_per_actor, Backend.launch_s)
+        browser = config.browser
+        slots = None if browser.episodes_per_actor == "auto" else browser.episodes_per_actor
+        memory = _ACTOR_MEMORY + ((slots or 1) - 1) * _LEAST_SLOT_MEMORY
+        return Needs(browser.cpus_per_actor, Backend.launch_s, memory, slots=slots)
 
     def check_task(self, task_id: str, config: EnvConfig) -> None:
         super().check_task(task_id, config)

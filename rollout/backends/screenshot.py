@@ -6,26 +6,40 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from rollout.records.messages import as_png
+from rollout.records.messages import as_png, media_type_of
 from rollout.types import Observation
+
+_STRIP = 32
 
 
 class Screenshot:
     def __init__(self, png: bytes | None = None, pixels: NDArray[np.uint8] | None = None) -> None:
-        self._png = png
+        """`png` may also be a JPEG or a WebP."""
+        self._encoded = png
         self._pixels = pixels
 
     def pixels(self) -> NDArray[np.uint8]:
         """Height by width by RGB, in an array of the caller's own."""
         if self._pixels is not None:
             return np.array(self._pixels)
-        with Image.open(io.BytesIO(self.png())) as image:
-            return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+        with Image.open(io.BytesIO(self.encoded())) as image:
+            rgb = image if image.mode == "RGB" else image.convert("RGB")
+            pixels = np.empty((rgb.height, rgb.width, 3), np.uint8)
+            # In strips, since Pillow would make three whole copies, which takes twice as long.
+            for top in range(0, rgb.height, _STRIP):
+                box = (0, top, rgb.width, min(rgb.height, top + _STRIP))
+                pixels[top : top + _STRIP] = np.asarray(rgb.crop(box))
+            return pixels
+
+    def encoded(self) -> bytes:
+        """In the format in which it was taken, or else as a PNG."""
+        if self._encoded is None:
+            self._encoded = as_png(self._pixels)
+        return self._encoded
 
     def png(self) -> bytes:
-        if self._png is None:
-            self._png = as_png(self._pixels)
-        return self._png
+        is_png = media_type_of(self.encoded()) == "image/png"
+        return self.encoded() if is_png else as_png(self.pixels())
 
 
 def decoded(observation: Observation) -> Observation:

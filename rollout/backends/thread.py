@@ -6,12 +6,14 @@ stop waiting for code that never returns.
 """
 
 import contextlib
+import contextvars
 import queue
 import sys
 import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, TypeVar
 
 _Result = TypeVar("_Result")
@@ -24,7 +26,8 @@ class BackendThread:
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
         self._jobs = queue.SimpleQueue()
         self._stopped = False
-        self._thread = threading.Thread(target=self._serve, name="rollout-backend", daemon=True)
+        serve = partial(contextvars.copy_context().run, self._serve)
+        self._thread = threading.Thread(target=serve, name="rollout-backend", daemon=True)
         self._thread.start()
 
     def submit(self, job: Callable[[], _Result]) -> "Future[_Result]":

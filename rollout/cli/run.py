@@ -117,6 +117,8 @@ def print_causes(tally: Tally) -> None:
         print(f"{missed} requests were not in the recording. The steps' `unrecorded` lists them.")
     if tally.overall.retries:
         print(f"{tally.overall.retries} broken attempts were retried.")
+    for reason, count in tally.cold_starts.most_common(3):
+        print(f"{count} episodes got a new context, which is slower, since {printable(reason)}.")
     for cause, count in tally.causes.most_common(5):
         print(f"{count} failed with {printable(cause):.500}")
     if tally.overall.failed:

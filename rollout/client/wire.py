@@ -51,10 +51,10 @@ def read_episode(data: Json) -> Episode:
 
 
 def write_observation(observation: Observation) -> Json:
-    """Pictures become PNG in base64. `text` and `error` are the names of OpenEnv's BrowserGym."""
+    """Pictures travel in base64. `text` and `error` are the names of OpenEnv's BrowserGym."""
     seen = {key: value for key, value in observation.items() if key != "axtree_object"}
     for key in seen.keys() & _PICTURES:
-        seen[key] = base64.b64encode(seen[key].png()).decode()
+        seen[key] = base64.b64encode(seen[key].encoded()).decode()
     return {**seen, "text": seen.get("axtree_txt", ""), "error": seen["last_action_error"]}
 
 

@@ -3,56 +3,70 @@
 import contextlib
 import sys
 import tempfile
+import threading
+from collections import defaultdict
+from contextvars import ContextVar
 from typing import Any, TextIO
 
 import ray
 
 from rollout.backends.watchdog import ProcessGuard
-from rollout.cluster.calls import ActorState, Call, CallResult, Value
+from rollout.cluster.calls import Call, CallResult, SlotState, Value
 from rollout.cluster.shipping import PackedPlan
 from rollout.episodes.log import EpisodeLog
 from rollout.episodes.plan import Plan
 from rollout.errors import EpisodeFailure
 
+#: That of the slot for which this thread works.
+_log: ContextVar[EpisodeLog] = ContextVar("log")
+
 
 class EnvActor:
-    """Owns one browser or device, and runs the driver's calls on it."""
+    """Owns one browser or device, and runs the driver's calls, one at a time for each slot."""
 
     def __init__(self) -> None:
         # So that the temporary files of tasks go with the actor too.
         tempfile.tempdir = tempfile.mkdtemp(prefix="rollout-")
         self._process_guard = ProcessGuard()
         self._process_guard.add(folders=[tempfile.tempdir])
-        self._state = ActorState()
-        sys.stderr = _LoggedStream(sys.stderr, self._state.runner.log)
+        self._slots: defaultdict[int, SlotState] = defaultdict(SlotState)
+        sys.stderr = _LoggedStream(sys.stderr, self._slots)
+        self._opening = threading.Lock()
         self._plans: dict[str, Plan] = {}
 
     def node(self) -> CallResult[str]:
         return CallResult(ray.get_runtime_context().get_node_id())
 
-    def run(self, call: Call[Value], plan_id: str, packed: PackedPlan | None) -> CallResult[Value]:
-        """The first call for each plan brings it along."""
-        if packed:
-            opened = self._state.attempt(packed.open)
-            if not opened.ok:
-                return CallResult(None, opened.failure, opened.fatal, tainted=True)
-            self._plans[plan_id] = opened.get()
-        return self._state.attempt(lambda: call.run(self._state, self._plans[plan_id]))
+    def run(
+        self, call: Call[Value], slot: int, plan_id: str, packed: PackedPlan | None
+    ) -> CallResult[Value]:
+        """A slot's first call for each plan brings it along."""
+        state = self._slots[slot]
+        _log.set(state.runner.log)
+        with self._opening:
+            if packed and plan_id not in self._plans:
+                opened = state.attempt(packed.open)
+                if not opened.ok:
+                    return CallResult(None, opened.failure, opened.fatal, tainted=True)
+                self._plans[plan_id] = opened.get()
+        return state.attempt(lambda: call.run(state, self._plans[plan_id]))
 
     def close(self) -> None:
-        with contextlib.suppress(EpisodeFailure):
-            self._state.runner.close()
+        for state in self._slots.values():
+            with contextlib.suppress(EpisodeFailure):
+                state.runner.close()
 
 
 class _LoggedStream:
     """Warnings, logged errors and threads' tracebacks all end up on standard error."""
 
-    def __init__(self, stream: TextIO, log: EpisodeLog) -> None:
-        self._stream, self._log = stream, log
+    def __init__(self, stream: TextIO, slots: dict[int, SlotState]) -> None:
+        self._stream, self._slots = stream, slots
 
     def write(self, text: str) -> int:
-        if text.strip():
-            self._log.add(f"actor: {text.rstrip()}")
+        only = self._slots[0].runner.log if len(self._slots) == 1 else None
+        if text.strip() and (log := _log.get(only)):
+            log.add(f"actor: {text.rstrip()}")
         return self._stream.write(text)
 
     def __getattr__(self, name: str) -> Any:

@@ -40,7 +40,7 @@ class Admission:
         return replace(spec, sites=lease.addresses, site_fault=lease.fault)
 
     def note_no_taker(self) -> None:
-        """An idle actor found no job. So whatever could have had its sites is gone, or waits for
+        """An idle slot found no job. So whatever could have had its sites is gone, or waits for
         something else, and must hold nothing back."""
         for needs in list(self._refused):
             if self._sites.can_lease(needs) and not self._is_held_back(needs):

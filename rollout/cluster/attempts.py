@@ -6,7 +6,7 @@ from typing import Any
 
 from rollout.cluster.base import Cluster
 from rollout.cluster.calls import CallResult
-from rollout.cluster.handle import ActorHandle
+from rollout.cluster.handle import Slot
 from rollout.cluster.retries import RetryPolicy, note_success
 from rollout.cluster.scheduler import Job, Scheduler
 from rollout.episodes.failures import as_broken
@@ -26,17 +26,17 @@ class Attempts:
         self._model_has_answered = False
         self.last_failure: Failure | None = None
 
-    def scored(self, job: Job, actor: ActorHandle, episode: Episode) -> None:
-        note_success(actor, job.failed_on, self._cluster.now())
+    def scored(self, job: Job, slot: Slot, episode: Episode) -> None:
+        note_success(slot, job.failed_on, self._cluster.now())
         attempts = len(job.failures) + 1
         for in_teardown in episode.failures:
-            self._add_failure(job, actor, in_teardown)
+            self._add_failure(job, slot, in_teardown)
             self._report(job)
         job.log += episode.log
-        self._record(job, actor, episode, attempts)
+        self._record(job, slot, episode, attempts)
 
-    def broke(self, job: Job, actor: ActorHandle, result: CallResult[Any]) -> bool:
-        """True if the job waits for an actor again."""
+    def broke(self, job: Job, slot: Slot, result: CallResult[Any]) -> bool:
+        """True if the job waits for a slot again."""
         broken = result.broken
         steps = broken.episode.steps if broken else ()
         if broken and broken.in_policy and any(step.model_calls for step in steps):
@@ -51,8 +51,8 @@ class Attempts:
             job.request.on_error(ConfigError(message))
             return False
         job.log += broken.episode.log if broken else ()
-        self._add_failure(job, actor, replace(result.failure, steps=steps))
-        self._scheduler.forget(actor)  # so that a task that always fails cannot hold on to actors
+        self._add_failure(job, slot, replace(result.failure, steps=steps))
+        self._scheduler.forget(slot)  # so that a task that always fails cannot hold on to slots
         can_be_told = result.failure.cause is Cause.UNKNOWN and not job.request.cancelled
         if broken and can_be_told and not broken.in_policy:
             job.undiagnosed, job.diagnoses = broken, 0
@@ -61,7 +61,7 @@ class Attempts:
         return self._settle(job, broken)
 
     def diagnosed(self, job: Job, result: CallResult[Cause]) -> bool:
-        """True if the job waits for an actor again."""
+        """True if the job waits for a slot again."""
         job.diagnoses += 1
         may_go_on = _policy(job).allows_diagnosis(job.diagnoses) and not job.request.cancelled
         if result.failure and may_go_on:
@@ -72,7 +72,7 @@ class Attempts:
         return self._settle(job, broken)
 
     def give_up(self, job: Job) -> None:
-        """Record a broken episode whose diagnosis got no actor in time."""
+        """Record a broken episode whose diagnosis got no slot in time."""
         self._scheduler.resume(job)
         broken, job.undiagnosed = job.undiagnosed, None
         self._settle(job, broken)
@@ -93,15 +93,19 @@ class Attempts:
             lease.request.on_broken(lease, failure, episode)
         return episode is None
 
-    def _add_failure(self, job: Job, actor: ActorHandle, failure: Failure) -> None:
-        attempt, node = len(job.failures) + 1, actor.node or ""
-        job.failures.append(replace(failure, attempt=attempt, actor=actor.name, node=node))
-        job.failed_on.append(actor)
+    def _add_failure(self, job: Job, slot: Slot, failure: Failure) -> None:
+        attempt, node = len(job.failures) + 1, slot.node or ""
+        job.failures.append(replace(failure, attempt=attempt, actor=slot.actor.name, node=node))
+        job.failed_on.append(slot)
 
-    def _record(self, job: Job, actor: ActorHandle, episode: Episode, attempts: int) -> None:
+    def _record(self, job: Job, slot: Slot, episode: Episode, attempts: int) -> None:
         self._scheduler.finish(job, episode.status is not Status.FAILED)
         episode.failures, episode.attempts, episode.log = job.failures, attempts, job.log
-        episode.backend, episode.actor, episode.node = actor.backend, actor.name, actor.node or ""
+        episode.backend, episode.actor, episode.node = (
+            slot.backend,
+            slot.actor.name,
+            slot.node or "",
+        )
         self._cluster.metrics.episode(episode)
         job.request.on_episode(episode)
 

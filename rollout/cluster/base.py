@@ -30,10 +30,12 @@ class Vacancy:
     #: None asks for a node that is not among `known_nodes`, which an autoscaler may then add.
     node: str | None
     known_nodes: Sequence[str] = ()
+    #: The most episodes that it may have at once.
+    slots: int = 1
 
 
 class RemoteActor(Protocol):
-    def send(self, call: Call[Value], plan: Plan, reply: Reply[Value]) -> None:
+    def send(self, call: Call[Value], plan: Plan, reply: Reply[Value], slot: int) -> None:
         """`reply` may be called on any thread, or never."""
 
     def kill(self) -> None: ...

@@ -55,8 +55,8 @@ class CallResult(Generic[Value]):
 
 
 @dataclass
-class ActorState:
-    """What an actor keeps from one call to the next."""
+class SlotState:
+    """What a slot keeps from one call to the next."""
 
     runner: Runner = field(default_factory=Runner)
     numeric: NumericPlay = field(init=False)
@@ -91,7 +91,7 @@ class Call(ABC, Generic[Value]):
     """It is pickled, and `run` is called in the actor."""
 
     @abstractmethod
-    def run(self, state: ActorState, plan: Plan) -> Value: ...
+    def run(self, state: SlotState, plan: Plan) -> Value: ...
 
     def deadline_s(self, plan: Plan) -> float:
         """The actor keeps the config's deadlines. This one catches an actor that no longer can."""
@@ -102,7 +102,7 @@ class Call(ABC, Generic[Value]):
 class Warm(Call[None]):
     backend: str
 
-    def run(self, state: ActorState, plan: Plan) -> None:
+    def run(self, state: SlotState, plan: Plan) -> None:
         state.runner.warm(plan, self.backend)
 
     def deadline_s(self, plan: Plan) -> float:
@@ -118,7 +118,7 @@ class Play(Call[Episode]):
     options: Callable[[], dict[str, Any]] = dict
     weights: Weights | None = None
 
-    def run(self, state: ActorState, plan: Plan) -> Episode:
+    def run(self, state: SlotState, plan: Plan) -> Episode:
         spec = replace(self.spec, policy_options=self.options())
         return state.runner.play(plan, spec, self.weights)
 
@@ -133,7 +133,7 @@ class Diagnose(Call[Cause]):
     spec: EpisodeSpec
     broken: BrokenAttempt
 
-    def run(self, state: ActorState, plan: Plan) -> Cause:
+    def run(self, state: SlotState, plan: Plan) -> Cause:
         cause = diagnose(state.runner, plan, self.spec, self.broken)
         state.runner.abandon()
         return cause
@@ -152,7 +152,7 @@ class _Start(Call[Stepped[Seen]]):
 
 
 class Reset(_Start[Transition]):
-    def run(self, state: ActorState, plan: Plan) -> Stepped[Transition]:
+    def run(self, state: SlotState, plan: Plan) -> Stepped[Transition]:
         return Stepped(state.runner.begin(plan, self.spec))
 
 
@@ -163,14 +163,14 @@ class Act(Call[Stepped[Transition]]):
     #: How long the pool has been paused since the last call.
     paused_s: float = 0.0
 
-    def run(self, state: ActorState, plan: Plan) -> Stepped[Transition]:
+    def run(self, state: SlotState, plan: Plan) -> Stepped[Transition]:
         state.runner.discount(self.paused_s)
         last = state.runner.advance(self.decision, self.policy_version)
         return Stepped(last, state.runner.end() if last.over else None)
 
 
 class ResetNumeric(_Start[NumericStep]):
-    def run(self, state: ActorState, plan: Plan) -> Stepped[NumericStep]:
+    def run(self, state: SlotState, plan: Plan) -> Stepped[NumericStep]:
         state.numeric = NumericPlay(state.runner, plan, self.spec)
         return Stepped(state.numeric.reset())
 
@@ -179,15 +179,15 @@ class ResetNumeric(_Start[NumericStep]):
 class ActNumeric(Call[Stepped[NumericStep]]):
     index: int
 
-    def run(self, state: ActorState, plan: Plan) -> Stepped[NumericStep]:
+    def run(self, state: SlotState, plan: Plan) -> Stepped[NumericStep]:
         return Stepped(state.numeric.step(self.index), state.numeric.episode)
 
 
 class Locate(Call[Position]):
-    def run(self, state: ActorState, plan: Plan) -> Position:
+    def run(self, state: SlotState, plan: Plan) -> Position:
         return state.runner.position()
 
 
 class Abandon(Call[None]):
-    def run(self, state: ActorState, plan: Plan) -> None:
+    def run(self, state: SlotState, plan: Plan) -> None:
         state.runner.abandon()

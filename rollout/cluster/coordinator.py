@@ -12,7 +12,7 @@ from rollout.cluster.attempts import Attempts
 from rollout.cluster.base import Cluster, Event
 from rollout.cluster.calls import Call, CallResult, Diagnose
 from rollout.cluster.fleet import Fleet
-from rollout.cluster.handle import ActorHandle
+from rollout.cluster.handle import Slot
 from rollout.cluster.leases import Leases
 from rollout.cluster.requests import Request, SteppedRequest
 from rollout.cluster.retries import Alternatives
@@ -30,7 +30,7 @@ _TICK_S = 0.1
 class Client:
     """A way in: a run, a pool or a sampler. Its methods are called on the coordinator's thread."""
 
-    #: An actor stays with one task for this many episodes, and then the next task has its turn.
+    #: A slot stays with one task for this many episodes, and then the next task has its turn.
     episodes_per_turn = 64
     #: Its actors stay when there is no work, since more will come.
     keeps_warm = False
@@ -49,10 +49,10 @@ class Client:
 
 
 class Coordinator:
-    """Gives each free actor its next episode, and tells each request what became of it.
+    """Gives each free slot its next episode, and tells each request what became of it.
 
     All of it runs on one thread, and needs no locks. Other threads use only `post`, `wake`,
-    `stopped`, `close` and `scaler.most_actors`.
+    `stopped`, `close` and `scaler.most_slots`.
     """
 
     def __init__(self, cluster: Cluster, plans: Sequence[Plan], client: Client) -> None:
@@ -160,8 +160,8 @@ class Coordinator:
 
     def _assign(self, backend: str) -> None:
         now, idle = self._cluster.now(), self.fleet.idle[backend]
-        alternatives = Alternatives(self.fleet.actors, backend, now)
-        for actor in list(idle) if self.scheduler.waiting[backend] else ():
+        alternatives = Alternatives(self.fleet.slots, backend, now)
+        for slot in list(idle) if self.scheduler.waiting[backend] else ():
             has_room = self._playing.total() < self._most_playing and self._client.has_room()
             if not (
                 self.scheduler.waiting[backend]
@@ -169,58 +169,58 @@ class Coordinator:
                 else self.scheduler.urgent_waiting(backend)
             ):
                 break
-            if now < actor.suspended_until:
+            if now < slot.suspended_until:
                 continue
-            accepts = partial(_suits, alternatives, actor, declined := list[Job]())
-            job = self.scheduler.take(actor, backend, accepts, not has_room, self._admission.admits)
+            accepts = partial(_suits, alternatives, slot, declined := list[Job]())
+            job = self.scheduler.take(slot, backend, accepts, not has_room, self._admission.admits)
             if job:
-                idle.remove(actor)
-                self._start(job, actor)
+                idle.remove(slot)
+                self._start(job, slot)
                 continue
             self._admission.note_no_taker()
-            if not declined:  # the jobs wait for sites, so no other actor would get one either
+            if not declined:  # the jobs wait for sites, so no other slot would get one either
                 break
 
-    def _start(self, job: Job, actor: ActorHandle) -> None:
-        spec = self._admission.start(job, actor)
+    def _start(self, job: Job, slot: Slot) -> None:
+        spec = self._admission.start(job, slot)
         if job.undiagnosed:
-            self._diagnose(job, Diagnose(spec, job.undiagnosed), actor)
+            self._diagnose(job, Diagnose(spec, job.undiagnosed), slot)
         elif isinstance(job.request, SteppedRequest):
-            self.leases.grant(job.request, job, spec, actor)
+            self.leases.grant(job.request, job, spec, slot)
         else:
-            self._play(job, job.request.play(spec), actor)
+            self._play(job, job.request.play(spec), slot)
 
-    def _play(self, job: Job, call: Call[Episode], actor: ActorHandle) -> None:
+    def _play(self, job: Job, call: Call[Episode], slot: Slot) -> None:
         def played(result: CallResult[Episode]) -> None:
-            self._playing[actor.backend] -= 1
-            self.sites.release(actor, result.failure)
+            self._playing[slot.backend] -= 1
+            self.sites.release(slot, result.failure)
             if result.ok:
-                self._attempts.scored(job, actor, result.get())
-                self.fleet.release(actor)
+                self._attempts.scored(job, slot, result.get())
+                self.fleet.release(slot)
             else:
-                self._attempts.broke(job, actor, result)
+                self._attempts.broke(job, slot, result)
 
-        self._playing[actor.backend] += 1
-        self.fleet.call(actor, job.request.plan, call, played)
+        self._playing[slot.backend] += 1
+        self.fleet.call(slot, job.request.plan, call, played)
 
-    def _diagnose(self, job: Job, call: Diagnose, actor: ActorHandle) -> None:
+    def _diagnose(self, job: Job, call: Diagnose, slot: Slot) -> None:
         def note_waiting(is_waiting: bool) -> None:
             if job.lease:
                 self.leases.note_waiting(job.lease.request, is_waiting)
 
         def diagnosed(result: CallResult[Cause]) -> None:
-            self._playing[actor.backend] -= 1
-            self.sites.release(actor, result.failure)
+            self._playing[slot.backend] -= 1
+            self.sites.release(slot, result.failure)
             note_waiting(self._attempts.diagnosed(job, result))
-            self.fleet.release(actor)
+            self.fleet.release(slot)
 
-        self._playing[actor.backend] += 1
+        self._playing[slot.backend] += 1
         note_waiting(False)
-        self.fleet.call(actor, job.request.plan, call, diagnosed)
+        self.fleet.call(slot, job.request.plan, call, diagnosed)
 
     def _work(self) -> dict[str, int]:
-        """How many actors of each back end could be kept busy."""
-        leased = Counter(lease.actor.backend for lease in self.leases.held)
+        """How many slots of each back end could be kept busy."""
+        leased = Counter(lease.slot.backend for lease in self.leases.held)
         work = {}
         for backend in self.scaler.plans:
             urgent = self.scheduler.urgent_waiting(backend)
@@ -230,13 +230,13 @@ class Coordinator:
                 most = self._most_wanted[backend] = max(
                     1, work[backend], self._most_wanted[backend]
                 )
-                work[backend] = self.scaler.stated_count(backend) or most
+                work[backend] = max(self.scaler.stated_slots(backend) or 0, most)
         return work
 
 
-def _suits(alternatives: Alternatives, actor: ActorHandle, declined: list[Job], job: Job) -> bool:
-    # A waiting session would take this actor, and might keep it for good.
-    if (job.undiagnosed and job.lease) or alternatives.is_among_best(actor, job.failed_on):
+def _suits(alternatives: Alternatives, slot: Slot, declined: list[Job], job: Job) -> bool:
+    # A waiting session would take this slot, and might keep it for good.
+    if (job.undiagnosed and job.lease) or alternatives.is_among_best(slot, job.failed_on):
         return True
     declined.append(job)
     return False

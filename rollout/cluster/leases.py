@@ -1,4 +1,4 @@
-"""Lends actors to clients that choose the actions: sessions and RLlib's sampler."""
+"""Lends slots to clients that choose the actions: sessions and RLlib's sampler."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from rollout.cluster.attempts import Attempts
 from rollout.cluster.calls import Abandon, Call, CallResult, Seen, Stepped, Value
 from rollout.cluster.fleet import Fleet
-from rollout.cluster.handle import ActorHandle
+from rollout.cluster.handle import Slot
 from rollout.cluster.requests import Lease, SteppedRequest
 from rollout.cluster.scheduler import Job, Scheduler
 from rollout.cluster.sites import SitePool
@@ -15,7 +15,7 @@ from rollout.types import EpisodeSpec, Failure
 
 
 class Leases:
-    """Carries a client's calls to the actor that it holds. It runs on the coordinator's thread."""
+    """Carries a client's calls to the slot that it holds. It runs on the coordinator's thread."""
 
     def __init__(
         self,
@@ -28,16 +28,16 @@ class Leases:
         self._fleet, self._scheduler, self._attempts, self._now = fleet, scheduler, attempts, now
         self._sites = sites
         self.held: set[Lease[Any]] = set()
-        #: When each request that waits for an actor gives up.
+        #: When each request that waits for a slot gives up.
         self._waiting: dict[SteppedRequest[Any], float] = {}
 
     def ask(
         self, request: SteppedRequest[Seen], spec: EpisodeSpec, lease: Lease[Seen] | None
     ) -> None:
-        """Begin an episode on `lease` if that still holds, else on the next actor to come free."""
+        """Begin an episode on `lease` if that still holds, else on the next slot to come free."""
         backend = request.plan.backend_of(spec.task_id).name
         if lease and request.plan.needs_of(spec.task_id):
-            self.release(lease)  # it must not keep an actor from others while it waits for sites
+            self.release(lease)  # it must not keep a slot from others while it waits for sites
         if lease and not lease.returned:
             self._drop_job(lease)
             job = self._scheduler.start(request, spec, backend)
@@ -52,11 +52,9 @@ class Leases:
         else:
             self._waiting.pop(request, None)
 
-    def grant(
-        self, request: SteppedRequest[Seen], job: Job, spec: EpisodeSpec, actor: ActorHandle
-    ) -> None:
+    def grant(self, request: SteppedRequest[Seen], job: Job, spec: EpisodeSpec, slot: Slot) -> None:
         self.note_waiting(request, False)
-        lease, actor.leased = Lease(request, actor), True
+        lease, slot.leased = Lease(request, slot), True
         self.held.add(lease)
         request.on_lease(lease)
         self._reset(lease, job, spec)
@@ -66,10 +64,10 @@ class Leases:
             lease.shown = True
             if value.episode and (job := lease.job):
                 lease.job = None
-                self._sites.release(lease.actor)
-                self._attempts.scored(job, lease.actor, value.episode)
+                self._sites.release(lease.slot)
+                self._attempts.scored(job, lease.slot, value.episode)
             lease.request.on_step(lease, value)
-            lease.returned |= bool(value.episode) and not lease.request.keeps_actor
+            lease.returned |= bool(value.episode) and not lease.request.keeps_slot
 
         self.call(lease, call, stepped)
 
@@ -79,21 +77,21 @@ class Leases:
         def answered(result: CallResult[Value]) -> None:
             lease.last_used = self._now()
             if not result.ok:
-                self._sites.release(lease.actor, result.failure)
+                self._sites.release(lease.slot, result.failure)
                 self._break(lease, result)
                 self._end(lease)
                 return
             then(result.get())
-            if lease.returned or not lease.actor.ready:
+            if lease.returned or not lease.slot.ready:
                 self._take_back(lease)
 
-        self._fleet.call(lease.actor, lease.request.plan, call, answered)
+        self._fleet.call(lease.slot, lease.request.plan, call, answered)
 
     def release(self, lease: Lease[Any]) -> None:
         """A call in flight still ends as it would have."""
         if not lease.returned:
             lease.returned = True
-            if not lease.actor.pending:
+            if not lease.slot.pending:
                 self._take_back(lease)
 
     def release_all(self, request: SteppedRequest[Any]) -> None:
@@ -117,7 +115,7 @@ class Leases:
                 self._attempts.give_up(job)
             lacking = "actor or site" if request.plan.sites else "actor"
             request.on_error(TimeoutError(f"no {lacking} came free in {request.wait_s:g} s."))
-        for lease in [each for each in self.held if not each.actor.pending]:
+        for lease in [each for each in self.held if not each.slot.pending]:
             if now - lease.last_used > (lease_s := lease.request.lease_s):
                 text = f"the session was left alone for {lease_s:g} s, and its lease expired"
                 failure = Failure(FailureKind.TIMEOUT, text, cause=Cause.UNKNOWN)
@@ -131,7 +129,7 @@ class Leases:
 
     def _break(self, lease: Lease[Any], result: CallResult[Any]) -> None:
         job, lease.job = lease.job, None
-        if job and self._attempts.broke(job, lease.actor, result):
+        if job and self._attempts.broke(job, lease.slot, result):
             self.note_waiting(lease.request, True)
 
     def _take_back(self, lease: Lease[Any]) -> None:
@@ -139,7 +137,7 @@ class Leases:
             self._tear_down(lease)
         else:
             self._end(lease)
-            self._fleet.release(lease.actor)
+            self._fleet.release(lease.slot)
 
     def _tear_down(self, lease: Lease[Any]) -> None:
         self.call(lease, Abandon(), lambda _: None)
@@ -152,5 +150,5 @@ class Leases:
 
     def _end(self, lease: Lease[Any]) -> None:
         self.held.remove(lease)
-        self._sites.release(lease.actor)
-        lease.returned, lease.actor.leased = True, False
+        self._sites.release(lease.slot)
+        lease.returned, lease.slot.leased = True, False

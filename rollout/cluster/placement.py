@@ -4,6 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+#: Set aside for each further episode in an actor: three times what the shop's pages take.
+_SLOT_MEMORY = 100 * 2**20
+MOST_AUTO_SLOTS = 64
+
 
 @dataclass(frozen=True)
 class Node:
@@ -61,6 +65,12 @@ def allocate(
             cpus_left, memory_left = node.cpus - count * cpus, node.memory - count * demand.memory
             free[node_id] = Node(node_id, max(0.0, cpus_left), max(0.0, memory_left), node.kvm)
     return shares
+
+
+def slots_by_memory(node: Node, actors: float, actor_memory: float) -> int:
+    """How many episodes each of a node's `actors` has room for."""
+    further = (node.memory / actors - actor_memory) / _SLOT_MEMORY
+    return max(1, min(MOST_AUTO_SLOTS, 1 + int(further)))
 
 
 def _room(nodes: list[Node], demand: Demand, can_grow: bool) -> dict[str, int]:

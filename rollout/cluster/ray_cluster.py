@@ -68,6 +68,8 @@ class RayCluster(Cluster):
         # Ray takes fractions only below 1.
         options: dict[str, Any] = {"num_cpus": int(vacancy.cpus) or vacancy.cpus}
         options["resources"] = {"kvm": 1} if vacancy.kvm else {}
+        if vacancy.slots > 1:  # with room for `close`, while every slot has a call
+            options["max_concurrency"] = vacancy.slots + 1
         # Either strategy also keeps the actor out of a Tune trial's placement group.
         if vacancy.node:
             options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(
@@ -90,12 +92,13 @@ class _RayActor:
     def __init__(self, handle: Any, packed: dict[str, Any]) -> None:
         self.handle = handle
         self._packed = packed
-        self._has_plans: set[str] = set()
+        #: With the slot, since the calls of different slots may arrive in any order.
+        self._has_plans: set[tuple[str, int]] = set()
 
-    def send(self, call: Call[Value], plan: Plan, reply: Reply[Value]) -> None:
-        packed = None if plan.id in self._has_plans else self._packed[plan.id]
-        self._has_plans.add(plan.id)
-        _await(self.handle.run.remote(call, plan.id, packed), reply)
+    def send(self, call: Call[Value], plan: Plan, reply: Reply[Value], slot: int) -> None:
+        packed = None if (plan.id, slot) in self._has_plans else self._packed[plan.id]
+        self._has_plans.add((plan.id, slot))
+        _await(self.handle.run.remote(call, slot, plan.id, packed), reply)
 
     def kill(self) -> None:
         if ray.is_initialized():  # else the call would start Ray anew

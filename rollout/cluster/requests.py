@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic
 
 from rollout.cluster.calls import Call, Play, Seen, Stepped
-from rollout.cluster.handle import ActorHandle
+from rollout.cluster.handle import Slot
 from rollout.episodes.plan import Plan
 from rollout.types import Episode, EpisodeSpec, Failure
 
@@ -37,11 +37,11 @@ class Request(ABC):
 
 
 class SteppedRequest(Request, Generic[Seen]):
-    """Episodes whose actions the client chooses. For each, it gets a lease on an actor."""
+    """Episodes whose actions the client chooses. For each, it gets a lease on a slot."""
 
-    #: The lease outlasts the episode, so that the next one need not wait for an actor.
-    keeps_actor = False
-    #: The longest wait for an actor, and the longest time without a call.
+    #: The lease outlasts the episode, so that the next one need not wait for a slot.
+    keeps_slot = False
+    #: The longest wait for a slot, and the longest time without a call.
     wait_s = lease_s = math.inf
 
     @abstractmethod
@@ -49,7 +49,7 @@ class SteppedRequest(Request, Generic[Seen]):
 
     @abstractmethod
     def on_lease(self, lease: "Lease[Seen]") -> None:
-        """An attempt has got an actor."""
+        """An attempt has got a slot."""
 
     @abstractmethod
     def on_step(self, lease: "Lease[Seen]", stepped: Stepped[Seen]) -> None:
@@ -61,10 +61,10 @@ class SteppedRequest(Request, Generic[Seen]):
 
 @dataclass(eq=False)
 class Lease(Generic[Seen]):
-    """A client's hold on one actor."""
+    """A client's hold on one slot."""
 
     request: SteppedRequest[Seen]
-    actor: ActorHandle
+    slot: Slot
     #: The episode under way.
     job: "Job | None" = None
     #: The client has seen that episode's first observation.

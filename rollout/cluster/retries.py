@@ -1,10 +1,10 @@
-"""The retry policy: whether a broken attempt is played again, and on which actor."""
+"""The retry policy: whether a broken attempt is played again, and on which slot."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from rollout.cluster.handle import ActorHandle
+from rollout.cluster.handle import Slot
 from rollout.errors import Cause
 from rollout.types import Failure
 
@@ -37,33 +37,33 @@ class RetryPolicy:
 class Alternatives:
     """Where a retry could go at this moment. One bad node must not use up a job's attempts."""
 
-    def __init__(self, actors: Collection[ActorHandle], backend: str, now: float) -> None:
-        self._all, self._backend, self._now = actors, backend, now
+    def __init__(self, slots: Collection[Slot], backend: str, now: float) -> None:
+        self._all, self._backend, self._now = slots, backend, now
 
-    def is_among_best(self, actor: ActorHandle, failed_on: Sequence[ActorHandle]) -> bool:
-        """A node on which the job has not failed, if there is one; else such an actor."""
+    def is_among_best(self, slot: Slot, failed_on: Sequence[Slot]) -> bool:
+        """A node on which the job has not failed, if there is one; else such a slot."""
         tried_nodes = {each.node for each in failed_on}
-        if actor.node not in tried_nodes:
+        if slot.node not in tried_nodes:
             return True
         if not self._nodes <= tried_nodes:
             return False
-        return actor not in failed_on or self._actors <= set(failed_on)
+        return slot not in failed_on or self._slots <= set(failed_on)
 
     @cached_property
-    def _actors(self) -> set[ActorHandle]:
+    def _slots(self) -> set[Slot]:
         # Not those leased to sessions, which may never come back.
         usable = (x for x in self._all if x.ready and x.suspended_until <= self._now)
         return {each for each in usable if each.backend == self._backend and not each.leased}
 
     @cached_property
     def _nodes(self) -> set[str | None]:
-        return {each.node for each in self._actors}
+        return {each.node for each in self._slots}
 
 
-def note_success(actor: ActorHandle, failed_on: Sequence[ActorHandle], now: float) -> None:
-    """The job can be done, so the actors that failed at it are suspended, for longer each time."""
-    actor.strikes, actor.suspended_until = 0, 0.0
-    for other in set(failed_on) - {actor}:
+def note_success(slot: Slot, failed_on: Sequence[Slot], now: float) -> None:
+    """The job can be done, so the slots that failed at it are suspended, for longer each time."""
+    slot.strikes, slot.suspended_until = 0, 0.0
+    for other in set(failed_on) - {slot}:
         other.strikes += 1
         if (excess := other.strikes - _FREE_STRIKES) > 0:
             other.suspended_until = now + min(_LONGEST_SUSPENSION_S, excess**2)

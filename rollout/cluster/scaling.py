@@ -10,12 +10,21 @@ from rollout.backends.registry import Needs
 from rollout.cluster.base import Cluster, Vacancy
 from rollout.cluster.calls import CallResult
 from rollout.cluster.handle import ActorHandle
-from rollout.cluster.placement import Demand, Share, allocate
+from rollout.cluster.placement import (
+    MOST_AUTO_SLOTS,
+    Demand,
+    Node,
+    Share,
+    allocate,
+    slots_by_memory,
+)
 from rollout.episodes.plan import Plan
 from rollout.errors import ConfigError, FailureKind, RunAborted
 
 logger = logging.getLogger("rollout")
 _MIN_PENDING = 4
+#: With `episodes_per_actor: auto`, work is spread over more actors down to this many each.
+_FEWEST_AUTO_SLOTS = 4
 _MAX_FAILED_STARTS = 5
 _LONGEST_PAUSE_S = 30.0
 #: A node whose actors keep failing to start is tried again after this long.
@@ -51,6 +60,8 @@ class Scaler:
             capacity(cluster, plan, needs)
             grows = cluster.can_grow(plan.config.ray, resource)
             self._can_grow[backend] = grows and not needs.devices
+        #: As of the last review.
+        self._nodes: dict[str, Node] = {}
         self._has_started: set[str] = set()
         self._failed_starts: Counter[tuple[str, str | None]] = Counter()
         self._paused_until = 0.0
@@ -62,13 +73,35 @@ class Scaler:
         count = plan.backends[backend].settings(plan.config).actors
         return None if count == "auto" else count
 
-    def most_actors(self, backend: str) -> int | None:
+    def stated_slots(self, backend: str) -> int | None:
+        count, slots = self.stated_count(backend), self._needs[backend].slots
+        return count and count * (slots or 1)
+
+    def most_slots(self, backend: str) -> int | None:
         """How many there can be. None if the cluster can grow to any number."""
-        demand = self._demand(backend, 2**31)
         if self._can_grow[backend]:
-            return demand.count
-        shares = allocate(self._cluster.nodes(), {backend: demand}, can_grow=False)[backend]
-        return sum(share.actors for share in shares.values())
+            count = self.stated_count(backend)
+            return count and count * self._usual_slots(backend)
+        nodes = {node.id: node for node in self._cluster.nodes()}
+        demands = {backend: self._demand(backend, 2**31)}
+        shares = allocate([*nodes.values()], demands, can_grow=False)[backend].items()
+        return sum(x.actors * self._slots_each(backend, nodes[id], x.actors) for id, x in shares)
+
+    def slot_counts(
+        self, actors: Collection[ActorHandle], work: Mapping[str, int]
+    ) -> dict[ActorHandle, int]:
+        """For those that can have several: an even share of the work, as far as there is room."""
+        sharing = [x for x in actors if self._needs[x.backend].slots != 1 and not x.leaving]
+        peers = Counter(x.backend for x in sharing if x.landed)
+        neighbours = Counter((x.backend, x.node) for x in sharing)
+        return {
+            actor: min(
+                math.ceil(work[actor.backend] / peers[actor.backend]),
+                self._slots_each(actor.backend, node, neighbours[actor.backend, actor.node]),
+            )
+            for actor in sharing
+            if actor.ready and (node := self._nodes.get(actor.node or ""))
+        }
 
     def note_start(self, actor: ActorHandle) -> None:
         self._has_started.add(actor.backend)
@@ -99,7 +132,10 @@ class Scaler:
     ) -> tuple[list[Vacancy], list[ActorHandle]]:
         """The actors to start, and those to end. `work` is how many could be kept busy."""
         nodes = self._cluster.nodes()
-        node_ids = [node.id for node in nodes]
+        self._nodes = {node.id: node for node in nodes}
+        node_ids = list(self._nodes)
+        # An actor that is finishing its last episodes must not keep its successor waiting.
+        actors = [x for x in actors if not (x.leaving and self._needs[x.backend].slots != 1)]
         demands = {backend: self._demand(backend, amount) for backend, amount in work.items()}
         shares = allocate(nodes, demands, any(self._can_grow.values()))
         vacancies: list[Vacancy] = []
@@ -122,7 +158,10 @@ class Scaler:
                 self._stop_if_all_are_left_out(backend, node_ids)
             surplus += self._surplus(placed, shares[backend], demand, idle)
             # Actors left pending are how an autoscaler learns of demand. They end with the driver.
-            unmet = demand.wanted - count if self._can_grow[backend] else 0
+            enough = math.ceil(work[backend] / self._usual_slots(backend))
+            unmet = (
+                min(demand.wanted, demand.count or enough) - count if self._can_grow[backend] else 0
+            )
             wanted_pending = max(0, min(unmet, max(_MIN_PENDING, count)))
             surplus += pending[wanted_pending:]
             elsewhere = self._vacancy(backend, demand.cpus, None, node_ids)
@@ -152,7 +191,7 @@ class Scaler:
         self, placed: Placed, shares: Mapping[str, Share], demand: Demand, idle: set[ActorHandle]
     ) -> list[ActorHandle]:
         """Warm actors stay while there is work, unless they take an emulator's room."""
-        spare = [x for on_node in placed.values() for x in on_node if x in idle or not x.ready]
+        spare = [x for on_node in placed.values() for x in on_node if x in idle]
         if not demand.work:
             return spare
         crowding = []
@@ -169,10 +208,25 @@ class Scaler:
         if needs.devices:
             count, node = min(count or needs.devices, needs.devices), self._cluster.own_node()
         unfit = frozenset(self._unfit(backend))
-        return Demand(count, work, needs.cpus, needs.memory, needs.kvm, node, unfit)
+        fewest = needs.slots or min(_FEWEST_AUTO_SLOTS, self._usual_slots(backend))
+        return Demand(
+            count, math.ceil(work / fewest), needs.cpus, needs.memory, needs.kvm, node, unfit
+        )
+
+    def _slots_each(self, backend: str, node: Node, actors: int) -> int:
+        needs = self._needs[backend]
+        if not self.stated_count(backend):  # more may come
+            actors = max(actors, int(node.cpus / needs.cpus))
+        return needs.slots or slots_by_memory(node, actors, needs.memory)
+
+    def _usual_slots(self, backend: str) -> int:
+        hosts = (node for node in self._nodes.copy().values() if node.cpus)
+        sizes = (self._slots_each(backend, node, 1) for node in hosts)
+        return self._needs[backend].slots or min(sizes, default=_FEWEST_AUTO_SLOTS)
 
     def _vacancy(
         self, backend: str, cpus: float, node: str | None, known_nodes: Sequence[str] = ()
     ) -> Vacancy:
-        reserved = cpus if self._reserve_cpus else 0
-        return Vacancy(backend, reserved, self._needs[backend].kvm, node, known_nodes)
+        reserved, needs = cpus if self._reserve_cpus else 0, self._needs[backend]
+        slots = needs.slots or MOST_AUTO_SLOTS
+        return Vacancy(backend, reserved, needs.kvm, node, known_nodes, slots)

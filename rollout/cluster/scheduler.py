@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from rollout.cluster.handle import ActorHandle
+from rollout.cluster.handle import Slot
 from rollout.cluster.requests import Lease, Request
 from rollout.errors import FailureKind
 from rollout.tasks.sites import SiteNeeds
@@ -84,8 +84,8 @@ class Job:
     queue: TaskQueue
     needs: SiteNeeds | None = None
     failures: list[Failure] = field(default_factory=list)
-    #: The actor of each of those.
-    failed_on: list[ActorHandle] = field(default_factory=list)
+    #: The slot of each of those.
+    failed_on: list[Slot] = field(default_factory=list)
     #: The last attempt, while its cause is still to be found, and the tries at that so far.
     undiagnosed: BrokenAttempt | None = None
     diagnoses: int = 0
@@ -97,7 +97,7 @@ class Job:
 class Scheduler:
     """Has a queue for each task, and hands out their jobs in turns.
 
-    An actor stays with a task for `episodes_per_turn` episodes, so that the task is set up once.
+    A slot stays with a task for `episodes_per_turn` episodes, so that the task is set up once.
     Each job that is handed out comes back through exactly one of `finish`, `retry` and `abandon`.
     """
 
@@ -107,7 +107,7 @@ class Scheduler:
         self._urgent: dict[str, TaskQueue] = {}
         #: For each back end, the queues that have work, next in turn first.
         self._turns: defaultdict[str, OrderedDict[TaskQueue, None]] = defaultdict(OrderedDict)
-        #: Each actor's queue, and how many jobs in a row it has had from there.
+        #: Each slot's queue, and how many jobs in a row it has had from there.
         self._staying: dict[Hashable, tuple[TaskQueue, int]] = {}
         self._failed_in_a_row: Counter[TaskQueue] = Counter()
         self._failed_hosts: Counter[str] = Counter()
@@ -144,25 +144,25 @@ class Scheduler:
 
     def take(
         self,
-        actor: Hashable,
+        slot: Hashable,
         backend: str,
         accepts: Callable[[Job], bool] = lambda job: True,
         urgent_only: bool = False,
         admits: Callable[[Job], bool] = lambda job: True,
     ) -> Job | None:
-        """`accepts` tells whether the actor should have a job that has failed before, and `admits`
+        """`accepts` tells whether the slot should have a job that has failed before, and `admits`
         whether a job can have its sites now."""
         draw = partial(TaskQueue.draw, accepts=accepts, admits=admits)
         job = draw(self._urgent[backend]) if self.urgent_waiting(backend) else None
         if job is None and not urgent_only:
-            job = self._next_in_turn(actor, backend, draw)
+            job = self._next_in_turn(slot, backend, draw)
         if job:
             self._change_waiting(self._waits_in(job), -1)
             self.running[backend] += 1
         return job
 
     def start(self, request: Request, spec: EpisodeSpec, backend: str) -> Job:
-        """An urgent job that has its actor already."""
+        """An urgent job that has its slot already."""
         self.running[backend] += 1
         return _job(spec, request, self.urgent_queue(backend))
 
@@ -203,9 +203,9 @@ class Scheduler:
         """A job that `cancel` has returned counts as running, so that it can be finished."""
         self.running[job.queue.backend] += 1
 
-    def forget(self, actor: Hashable) -> None:
-        """End the actor's stay with its task."""
-        self._staying.pop(actor, None)
+    def forget(self, slot: Hashable) -> None:
+        """End the slot's stay with its task."""
+        self._staying.pop(slot, None)
 
     @property
     def hopeless(self) -> bool:
@@ -224,9 +224,9 @@ class Scheduler:
         return self.urgent_queue(job.queue.backend) if job.undiagnosed else job.queue
 
     def _next_in_turn(
-        self, actor: Hashable, backend: str, draw: Callable[[TaskQueue], Job | None]
+        self, slot: Hashable, backend: str, draw: Callable[[TaskQueue], Job | None]
     ) -> Job | None:
-        queue, count = self._staying.get(actor, (None, 0))
+        queue, count = self._staying.get(slot, (None, 0))
         job = draw(queue) if queue and count < self._episodes_per_turn else None
         if job is None:
             turns = self._turns[backend]
@@ -234,7 +234,7 @@ class Scheduler:
             if job is None:
                 return None
             turns.move_to_end(self._waits_in(job))
-        self._staying[actor] = job.queue, count + 1
+        self._staying[slot] = job.queue, count + 1
         return job
 
     def _change_waiting(self, queue: TaskQueue, change: int) -> None:

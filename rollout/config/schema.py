@@ -32,6 +32,7 @@ Observations = Annotated[list[ObservationKind], OneOrMany]
 FORMAT_VERSION = 2
 #: How the release that wrote format 1 saw pages and moved the mouse.
 FORMAT_1_BROWSER = {"marking": "basic", "pointer": "simple"}
+MOST_EPISODES_PER_ACTOR = 128
 _CPUS_WHILE_WAITING = 0.08
 
 
@@ -137,6 +138,10 @@ class BrowserConfig(BackendConfig):
     dialogs: Literal["dismiss", "accept"] = "dismiss"
     settle_s: Seconds = 3.0
     reuse_pages: bool = True
+    episodes_per_actor: Annotated[Count, Field(le=MOST_EPISODES_PER_ACTOR)] | Literal["auto"] = 1
+    screenshot_format: Literal["png", "jpeg", "webp"] = "png"
+    screenshot_quality: Annotated[Count, Field(le=100)] = 85
+    screenshot_scale: Annotated[float, Field(ge=0.1, le=4), Numeric] = 1.0
     retry_with_force: bool = False
     marking: Literal["auto", "basic", "full"] = "auto"
     tree: Literal["whole", "viewport"] = "whole"
@@ -155,6 +160,10 @@ class BrowserConfig(BackendConfig):
     record_trace_dir: str | None = None
     pw_chromium_kwargs: dict[str, Any] = {}
     pw_context_kwargs: dict[str, Any] = {}
+
+    @property
+    def is_shared(self) -> bool:
+        return self.episodes_per_actor != 1
 
     def for_checkpoints(self) -> Self:
         """A checkpoint does not record its marking, so all have the first one unless told."""
@@ -321,8 +330,10 @@ class RunConfig(EnvConfig):
 
     @model_validator(mode="after")
     def _room_for_waiting_actors(self) -> Self:
-        if self.policy.type == "openai" and "cpus_per_actor" not in self.browser.model_fields_set:
-            self.browser.cpus_per_actor = _CPUS_WHILE_WAITING
+        if (episodes := self.browser.episodes_per_actor) == "auto":
+            self.browser.default_to(cpus_per_actor=1.0)
+        elif self.policy.type == "openai":
+            self.browser.default_to(cpus_per_actor=min(1.0, episodes * _CPUS_WHILE_WAITING))
         return self
 
     @model_validator(mode="after")

@@ -83,7 +83,9 @@ class Rules:
                     "user_image", image if isinstance(image, str) else image["url"]
                 )
         self._started = self.backend.now()
-        return Transition(self._observe("", ""), {"task_info": task_info})
+        return Transition(
+            self._observe("", ""), {"task_info": task_info, "cold_start": self.backend.cold_start()}
+        )
 
     def step(self, action: object) -> Transition:
         calls, error = self._act(action)

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent import futures
 from functools import partial
@@ -32,6 +33,8 @@ class Supervisor:
         self.rules: Rules | None = None
         #: Task code is still running on a thread that was given up on.
         self.leaked_thread = False
+        #: How long the last reset or step waited for other episodes of this process.
+        self.waited_s = 0.0
 
     @property
     def backend(self) -> Backend:
@@ -64,7 +67,8 @@ class Supervisor:
                 self.rules = rules
             return rules.begin()
 
-        return self._guarded("setup", begin, config.limits.reset_deadline_s)
+        with self._turn(config.limits.reset_deadline_s):
+            return self._guarded("setup", begin, config.limits.reset_deadline_s)
 
     def launch(self) -> None:
         backend = self.backend
@@ -76,7 +80,9 @@ class Supervisor:
         rules = self.rules
         if rules is None:
             raise RuntimeError("there is no episode: call reset() first")
-        return self._guarded("the step", lambda: rules.step(action), rules.step_s)
+        with self._turn(rules.config.limits.step_s):
+            rules.discount(self.waited_s)
+            return self._guarded("the step", lambda: rules.step(action), rules.step_s)
 
     def look(self, kinds: Collection[str]) -> dict[str, Any]:
         """The back end's part of an observation, with no step."""
@@ -111,6 +117,13 @@ class Supervisor:
             self.finish()
         finally:
             self._discard(stuck=False)
+
+    @contextlib.contextmanager
+    def _turn(self, deadline_s: float) -> Iterator[None]:
+        asked = time.monotonic()
+        with self.backend.turn(deadline_s / 2):
+            self.waited_s = time.monotonic() - asked
+            yield
 
     def _guarded(
         self, what: str, job: Callable[[], _Result], deadline_s: float, tearing_down: bool = False

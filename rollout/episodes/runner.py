@@ -43,7 +43,7 @@ _LONGEST_INFO = 2**20
 
 
 class Runner:
-    """Plays one episode at a time, and records its steps. Each actor has one.
+    """Plays one episode at a time, and records its steps. Each slot of an actor has one.
 
     `play` takes a whole episode with the plan's policy. For a caller that chooses the actions
     itself there are `begin`, `advance` and `end`.
@@ -109,7 +109,9 @@ class Runner:
         self._episode.started_at, self._started = time.time(), time.monotonic()
         first = supervisor.reset(task.entry, spec.seed, kwargs, config, spec.sites)
         self._episode.goal = storable(first.observation["goal"])
+        self._started += supervisor.waited_s
         self._episode.reset_s = time.monotonic() - self._started
+        self._episode.cold_start = first.info["cold_start"]
         self._note(first)
         self._first_url = first.observation["url"]
         self._first_info = first.info["task_info"]
@@ -140,7 +142,8 @@ class Runner:
             self._note_calls(decision.calls)
         self._actions.append(action if isinstance(action, str) else "")  # an error either way
         result = self._running.step(action)
-        self._episode.env_s += time.monotonic() - started
+        self._deadline += self._running.waited_s
+        self._episode.env_s += time.monotonic() - started - self._running.waited_s
         row.action_error = storable(result.observation["last_action_error"])
         row.target_box = result.info["target_box"]
         row.reward, row.reward_components = result.reward, result.info["reward_components"]
@@ -171,7 +174,7 @@ class Runner:
             "tree": seen["axtree_txt"],
             "chat": as_json([(x["role"], x["message"]) for x in rules.chat.messages]),
             "task_info": as_json(self._last.info["task_info"]),
-            "screenshot": (picture := seen.get("screenshot")) and picture.png(),
+            "screenshot": (picture := seen.get("screenshot")) and picture.encoded(),
         }
         script = Script(tuple(self._actions), self._first_url)
         return Position(script, state, getattr(rules.task, "forkable", False), slipped)
@@ -266,7 +269,7 @@ class Runner:
             step=len(self._episode.steps),
             url=observation["url"],
             axtree_txt=observation.get("axtree_txt"),
-            screenshot=picture and picture.png(),
+            screenshot=picture and picture.encoded(),
         )
 
     def _note_calls(self, calls: Sequence[ModelCall]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from rollout.types import StopReason
+from rollout.types import FIRST_START, StopReason
 
 _Z95 = 1.959964
 
@@ -93,6 +93,7 @@ class Tally:
     overall: Totals = field(default_factory=Totals)
     by_task: defaultdict[str, Totals] = field(default_factory=lambda: defaultdict(Totals))
     causes: Counter[str] = field(default_factory=Counter)
+    cold_starts: Counter[str] = field(default_factory=Counter)
 
     COLUMNS = (
         "task_id",
@@ -107,12 +108,15 @@ class Tally:
         "stop_reason",
         "prompt_tokens",
         "completion_tokens",
+        "cold_start",
     )
 
     def add(self, row: Mapping[str, Any]) -> None:
         """`row` is one of the `episodes` data set."""
         self.overall.add(row)
         self.by_task[task_label(row)].add(row)
+        if row["cold_start"] not in (None, FIRST_START):
+            self.cold_starts[row["cold_start"]] += 1
         if row["failure"] and (row["failure"] in self.causes or len(self.causes) < 100):
             self.causes[row["failure"]] += 1
 

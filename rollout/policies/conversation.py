@@ -125,16 +125,20 @@ class Conversation:
 
     def _picture(self, given: Any) -> str:
         """As a URL, in the size that the format asks for."""
-        png = given if isinstance(given, bytes) else given.png() if hasattr(given, "png") else None
-        image = Image.open(io.BytesIO(png)) if png else Image.fromarray(given)
+        if hasattr(given, "png"):
+            given = given.encoded()
+        encoded = given if isinstance(given, bytes) else None
+        image = Image.open(io.BytesIO(encoded)) if encoded else Image.fromarray(given)
         self._size = self._format.resize(*image.size) if self._format else image.size
         if self._format:
             self._format.screen, self._format.picture = image.size, self._size
-        if self._size != image.size:
-            return data_url(
-                as_png(image.convert("RGB").resize(self._size, Image.Resampling.BICUBIC))
-            )
-        return data_url(png or as_png(image))
+        if self._size == image.size:
+            return data_url(encoded or as_png(image))
+        resized = image.convert("RGB").resize(self._size, Image.Resampling.BICUBIC)
+        if image.format not in ("JPEG", "WEBP"):
+            return data_url(as_png(resized))
+        resized.save(buffer := io.BytesIO(), image.format, quality=90)
+        return data_url(buffer.getvalue())
 
     def _read(self, answer: str, cut_off: bool) -> str:
         if self._format is None:

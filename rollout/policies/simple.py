@@ -6,7 +6,7 @@ import random
 import re
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from rollout.actions.parser import Call
@@ -16,7 +16,7 @@ from rollout.backends.tree import parse_tree
 from rollout.policies.base import Policy, PolicyContext
 from rollout.types import Step
 
-_this_thread = threading.local()
+_starting_loop = threading.Lock()
 
 
 class PythonPolicy(Policy):
@@ -44,9 +44,23 @@ def _awaited(result: Any) -> Any:
     """On one loop for all of an actor's episodes, since async clients are tied to theirs."""
     if not inspect.isawaitable(result):
         return result
-    if not hasattr(_this_thread, "loop"):
-        _this_thread.loop = asyncio.new_event_loop()
-    return _this_thread.loop.run_until_complete(result)
+
+    async def wait() -> Any:
+        try:
+            return await result
+        except SystemExit as error:  # it would end the loop
+            raise RuntimeError(f"the policy exited: {error}") from error
+
+    with _starting_loop:
+        loop = _loop()
+    return asyncio.run_coroutine_threadsafe(wait(), loop).result()
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="rollout-policies", daemon=True).start()
+    return loop
 
 
 class OraclePolicy(Policy):

@@ -19,7 +19,13 @@ _PICTURE_KEYS = ("url", "image", "image_url")
 _DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,")
 
 
-def data_url(content: bytes, media_type: str = "image/png") -> str:
+def media_type_of(picture: bytes) -> str:
+    """Of a screenshot."""
+    return {b"\xff\xd8": "image/jpeg", b"RI": "image/webp"}.get(picture[:2], "image/png")
+
+
+def data_url(content: bytes, media_type: str | None = None) -> str:
+    media_type = media_type or media_type_of(content)
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 

@@ -93,7 +93,7 @@ class ModelJudge(AbstractReward, discriminator="model-judge"):
         chat = [each for each in chat if each[0] != "user_image"]
         texts = [screen, state["url"], *self.actions, *(text for _, text in chat)]
         room = max(*map(len, texts), _CHARACTERS_AN_ENTRY * len(texts))
-        pictures = [image_part(data_url(each.png())) for each in self._pictures(state)]
+        pictures = [image_part(data_url(each.encoded())) for each in self._pictures(state)]
         while True:
             # All is cut, or an agent could dodge its score by rambling.
             kept = room // _CHARACTERS_AN_ENTRY

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import math
 import queue
+import time
 import uuid
 from collections.abc import Iterator
 from concurrent import futures
@@ -12,6 +13,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import psutil
 
 from rollout.cluster.calls import ActNumeric, ResetNumeric, Stepped
 from rollout.cluster.coordinator import Client, Coordinator
@@ -29,6 +31,9 @@ from rollout.store.writer import output_address
 from rollout.types import Episode, EpisodeSpec, Failure
 
 Arrival = tuple[Lease[NumericStep], NumericStep | Failure]
+#: On a busy node, results are gathered for up to this long, until half the environments are ready.
+_GATHER_S = 0.15
+_BUSY_PERCENT = 85
 
 
 class SamplerClient(Client, SteppedRequest[NumericStep]):
@@ -40,8 +45,11 @@ class SamplerClient(Client, SteppedRequest[NumericStep]):
     # RLlib and Tune have reserved the CPUs that there are for their own actors.
     reserves_cpus = False
 
-    def __init__(self, plan: Plan, recorder: Recorder, random: np.random.Generator) -> None:
+    def __init__(
+        self, plan: Plan, envs: int, recorder: Recorder, random: np.random.Generator
+    ) -> None:
         self.plan, self._recorder = plan, recorder
+        self._most_under_way = envs * len(plan.backends)
         self._unsubmitted = list(zip(plan.sources, random.spawn(len(plan.sources)), strict=True))
         #: How many more episodes may begin.
         self.allowed: float = 0
@@ -59,7 +67,8 @@ class SamplerClient(Client, SteppedRequest[NumericStep]):
         coordinator.stop_if_hopeless()
 
     def has_room(self) -> bool:
-        return self.allowed > 0 and not self._recorder.outbox.full
+        is_full = len(self.wanted) >= self._most_under_way or self._recorder.outbox.full
+        return self.allowed > 0 and not is_full
 
     def reset(self, spec: EpisodeSpec) -> ResetNumeric:
         return ResetNumeric(spec)
@@ -123,6 +132,7 @@ class ActorEnvs(gym.vector.VectorEnv[Any, Any, Any]):
         self._random = np.random.default_rng(seed)
         self._running: tuple[Coordinator, SamplerClient] | None = None
         self._resources = contextlib.ExitStack()
+        self._next_cpu_reading = self._cpu_percent = 0.0
 
     def begin_batch(self, episodes: int | None, afresh: bool) -> None:
         """Let exactly `episodes` end, or any number. `afresh` gives up those under way."""
@@ -155,11 +165,20 @@ class ActorEnvs(gym.vector.VectorEnv[Any, Any, Any]):
         with contextlib.suppress(queue.Empty):
             arrivals.append(client.arrivals.get(timeout=timeout_s))
             arrivals += [client.arrivals.get() for _ in range(client.arrivals.qsize())]
+            deadline = time.monotonic() + _GATHER_S
+            while 2 * len(arrivals) < len(client.wanted) and self._is_node_busy():
+                arrivals.append(client.arrivals.get(timeout=max(0, deadline - time.monotonic())))
         return [(self._slot(lease, result), result) for lease, result in arrivals]
 
     def close_extras(self, **kwargs: Any) -> None:
         self._running, self.slots = None, {}
         self._resources.close()
+
+    def _is_node_busy(self) -> bool:
+        """Then inference takes its time from the environments, and a batch costs what one does."""
+        if (now := time.monotonic()) > self._next_cpu_reading:
+            self._next_cpu_reading, self._cpu_percent = now + 1, psutil.cpu_percent()
+        return self._cpu_percent > _BUSY_PERCENT
 
     def _slot(self, lease: Lease[NumericStep], result: NumericStep | Failure) -> Slot:
         if lease not in self.slots:
@@ -177,6 +196,6 @@ class ActorEnvs(gym.vector.VectorEnv[Any, Any, Any]):
             output = root and within(root, f"sampler-{uuid.uuid4().hex[:8]}")
             recorder = Recorder(config.model_copy(update={"output": output}))
             self._resources.callback(recorder.close)
-            client = SamplerClient(self.plan, recorder, self._random)
+            client = SamplerClient(self.plan, self.num_envs, recorder, self._random)
             self._running = self._resources.enter_context(coordinating([self.plan], client)), client
         return self._running

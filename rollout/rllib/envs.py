@@ -1,5 +1,7 @@
 """Tasks as numeric environments that RLlib and Tune know by name."""
 
+import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -29,6 +31,9 @@ from rollout.types import EpisodeSpec, Failure
 FIRST_TRAINING_SEED = 1_000_000
 #: Under this name Tune's registry carries users' tasks and rewards to the other processes.
 _DEFINITIONS = "rollout-definitions"
+_IMPORTING_PROCESS = os.getpid()
+#: What `episodes_per_actor: auto` means here. With no model to wait for, CPU is the limit.
+_AUTO_SLOTS = 4
 
 
 def register_envs() -> None:
@@ -59,9 +64,12 @@ class EnvCreator:
     def __call__(self, env_config: Mapping[str, Any]) -> "NumericEnv":
         return NumericEnv(self.plan(env_config))
 
-    def plan(self, env_config: Mapping[str, Any], actors: int | None = None) -> Plan:
-        """`actors` is the count for each back end, whatever the config says."""
-        compat.registered_env(_DEFINITIONS)()
+    def plan(self, env_config: Mapping[str, Any], envs: int | None = None) -> Plan:
+        """`envs` is how many episodes each back end needs room for, whatever the config says."""
+        # RLlib's async vector mode forks. Its children inherit the definitions, and a call to
+        # Ray would hang them.
+        if os.getpid() == _IMPORTING_PROCESS:
+            compat.registered_env(_DEFINITIONS)()
         merged = merge([{"tasks": [self.task_id], "output": None}, dict(env_config)])
 
         def planned(source: Merged) -> Plan:
@@ -71,8 +79,14 @@ class EnvCreator:
             return make_plan(config, lambda x: f"env_config: {source.place(x)}", with_policy=False)
 
         plan = planned(merged)
-        counts = {f"{each.config_key}.actors": actors for each in plan.backends.values()}
-        return planned(merged.with_values(counts)) if actors else plan
+        if not envs:
+            return plan
+        is_auto = plan.config.browser.episodes_per_actor == "auto"
+        counts = {"browser.episodes_per_actor": _AUTO_SLOTS} if is_auto else {}
+        for backend in plan.backends.values():
+            slots = backend.needs(plan.config).slots or _AUTO_SLOTS
+            counts[f"{backend.config_key}.actors"] = math.ceil(envs / slots)
+        return planned(merged.with_values(counts))
 
 
 def draw_spec(plan: Plan, source: Source, random: np.random.Generator) -> EpisodeSpec:

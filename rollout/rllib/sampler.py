@@ -24,7 +24,7 @@ _TICK_S = 0.2
 
 
 class Sampler(compat.EnvRunner):
-    """Give it as `env_runner_cls`. It runs `num_envs_per_env_runner` actors of its own."""
+    """Give it as `env_runner_cls`. It runs `num_envs_per_env_runner` episodes at once."""
 
     def make_env(self) -> None:
         config = self.config
@@ -37,7 +37,7 @@ class Sampler(compat.EnvRunner):
         if self.env is not None:
             self.env.close()
         self.num_envs = count = config.num_envs_per_env_runner
-        plan = creator.plan(config.env_config, actors=count)
+        plan = creator.plan(config.env_config, envs=count)
         self.env = ActorEnvs(plan, count, self.runner_seed)
         self._connector_data: dict[str, Any] = {}
         self._random = np.random.default_rng(self.runner_seed)

@@ -37,7 +37,7 @@ _SCHEMAS = {
             "screenshot": {
                 "type": "string",
                 "contentEncoding": "base64",
-                "contentMediaType": "image/png",
+                "description": "A PNG, unless browser.screenshot_format names another format.",
             },
         },
     },

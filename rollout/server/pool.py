@@ -25,7 +25,7 @@ class ServedSession(Session):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._request.keeps_actor = False
+        self._request.keeps_slot = False
 
     def _show(self, transition: Transition) -> Observation:
         return transition.observation

@@ -69,6 +69,7 @@ EPISODES = pa.schema(
         ("prompt_tokens", pa.int64()),
         ("completion_tokens", pa.int64()),
         ("tags", pa.map_(pa.string(), pa.string())),
+        ("cold_start", pa.string()),
     ]
 )
 STEPS = pa.schema(

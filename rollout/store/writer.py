@@ -33,7 +33,7 @@ _OPERATIONAL = (
     "format_version output seeds retry_failed ray limits serve sweep "
     "train.iterations train.target_success train.checkpoint_every train.envs train.evaluate "
     "browser.actors browser.cpus_per_actor browser.executable browser.recycle_episodes "
-    "browser.max_downloads browser.max_download_mb "
+    "browser.episodes_per_actor browser.max_downloads browser.max_download_mb "
     "browser.record_video_dir browser.record_trace_dir "
     "android.actors android.cpus_per_actor android.devices android.sdk android.boot_s "
     "android.adb_keys policy.base_url policy.api_key_env policy.timeout_s policy.max_concurrent "

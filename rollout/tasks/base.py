@@ -39,8 +39,8 @@ class AbstractBrowserTask(_Task, ABC):
 
     #: Screenshots, boxes and coordinates are this many times the size of the viewport.
     scale_factor: float = 1.0
-    #: Promises that the task adds no route, script, listener or setting to the page or its
-    #: context, so that the next episode may load into the same tab.
+    #: Promises that `setup` loads a page before it looks at one, so that the tab need not be
+    #: emptied between episodes that have stored nothing.
     reusable_page: bool = False
     #: False promises that `setup` never waits for the page's timers, so a virtual clock stands.
     setup_needs_time: bool = True

@@ -1,4 +1,4 @@
-"""After an upgrade of Ray, these say which of the private names that we use has gone."""
+"""After an upgrade of Ray or Playwright, these say which of the private names that we use has gone."""
 
 import importlib
 import inspect
@@ -12,6 +12,12 @@ from tests.support import ROOT
 RUNNER = "ray.rllib.env.single_agent_env_runner:SingleAgentEnvRunner"
 GROUP = "ray.rllib.env.env_runner_group:EnvRunnerGroup"
 NAMES = [
+    "playwright._impl._driver:compute_driver_executable",
+    "playwright._impl._driver:get_driver_env",
+    "playwright._impl.out_of_process:PipeTransport",
+    "playwright._impl.transport:Transport.serialize_message",
+    "playwright._impl.utils.tasks:wait_for_next_task",
+    "playwright.sync_api:Playwright._sync",
     "ray._common.utils:get_system_memory",
     "ray._private.node:Node.start_api_server",
     "ray._private.ray_constants:ENABLE_RAY_CLUSTER",

@@ -4,13 +4,13 @@ import contextlib
 import heapq
 import itertools
 import pickle
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from rollout.api.stream import RunClient
 from rollout.cluster.base import Cluster
-from rollout.cluster.calls import ActorState, CallResult, Play
+from rollout.cluster.calls import CallResult, Play, SlotState
 from rollout.cluster.coordinator import Coordinator
 from rollout.cluster.placement import Node
 from rollout.episodes.ledger import Ledger
@@ -42,8 +42,11 @@ class FakeActor:
     number: int
     node: str
     killed: bool = False
+    #: That of the last call.
+    slot: int = 0
 
-    def send(self, call, plan, reply):
+    def send(self, call, plan, reply, slot):
+        self.slot = slot
         self.cluster.answer(self, call, plan, reply)
 
     def kill(self):
@@ -120,21 +123,23 @@ class ThreadCluster(FakeCluster):
 
     def start_actor(self, vacancy, landed):
         actor = super().start_actor(vacancy, landed)
-        actor.state, actor.thread = ActorState(), ThreadPoolExecutor(1)
+        actor.slots = defaultdict(lambda: (SlotState(), ThreadPoolExecutor(1)))
         return actor
 
     def answer(self, actor, call, plan, reply):
+        state, thread = actor.slots[actor.slot]
+
         def run():
-            result = actor.state.attempt(lambda: call.run(actor.state, plan))
+            result = state.attempt(lambda: call.run(state, plan))
             reply(pickle.loads(pickle.dumps(result)))
 
-        actor.thread.submit(run)
+        thread.submit(run)
 
     def close_actors(self, actors):
         while self.actors:
-            actor = self.actors.pop()
-            actor.thread.submit(actor.state.runner.close)
-            actor.thread.shutdown(wait=False)
+            for state, thread in self.actors.pop().slots.values():
+                thread.submit(state.runner.close)
+                thread.shutdown(wait=False)
 
 
 def episodes_of(cluster, *overrides):

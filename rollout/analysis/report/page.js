@@ -98,7 +98,8 @@ function showCauses(causes) {
 }
 
 function screen({ screenshot, target_box: box }) {
-  const image = el('img', { src: `data:image/png;base64,${screenshot}`, alt: 'The screen' });
+  const format = { '/': 'jpeg', U: 'webp' }[screenshot[0]] ?? 'png';
+  const image = el('img', { src: `data:image/${format};base64,${screenshot}`, alt: 'The screen' });
   const frame = el('div.screen', null, image);
   image.onload = () => {
     if (!box) return;

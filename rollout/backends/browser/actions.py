@@ -217,7 +217,7 @@ class BrowserActions(Actions):
     @action("nav", "goto('https://example.com')")
     def goto(self, url: str) -> None:
         """Open an address in this tab."""
-        self._context.chromium.guard.check_goto(url)
+        self._context.slot.guard.check_goto(url)
         # Through the class, since what is passed to `page.goto` counts as the task's own.
         Page.goto(self._page, url, **self._navigation_options())
 
@@ -267,7 +267,7 @@ class BrowserActions(Actions):
     def _hold(self) -> None:
         """Only Playwright knows what is held down, and a reload would not release it."""
         self._pointer.is_plain = False
-        self._context.spoiled = True
+        self._context.slot.leftovers.spoil("a key or a button was held")
 
     def _keyboard(self, combination: str) -> Keyboard:
         # The page script reports copying too, but a few documents run no scripts.

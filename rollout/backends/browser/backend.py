@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
 from playwright.sync_api import Error as PlaywrightError
@@ -13,7 +13,6 @@ from rollout.actions.sets import Actions, Chat
 from rollout.backends.base import Backend
 from rollout.backends.browser.actions import BrowserActions
 from rollout.backends.browser.captures import Captures
-from rollout.backends.browser.chromium import Chromium
 from rollout.backends.browser.clock import VirtualClock
 from rollout.backends.browser.context import Context
 from rollout.backends.browser.devtools import ProtocolError
@@ -21,11 +20,14 @@ from rollout.backends.browser.observe import Marking, Observer
 from rollout.backends.browser.outage import OutageWatch
 from rollout.backends.browser.recording import Playback
 from rollout.backends.browser.settle import settle
+from rollout.backends.browser.slot import BrowserSlot
 from rollout.backends.browser.tab import NO_ANSWER, TAB_CRASHED
+from rollout.backends.browser.wiping import wipe
 from rollout.backends.marks import draw_marks
+from rollout.backends.turns import TURNS
 from rollout.config.schema import BrowserConfig, Limits
 from rollout.errors import ActionError, EpisodeFailure, FailureKind
-from rollout.types import ChatMessages, Goal, Verdict
+from rollout.types import FIRST_START, ChatMessages, Goal, Verdict
 
 _Result = TypeVar("_Result")
 _READ_ATTEMPTS = 10
@@ -33,7 +35,7 @@ _OVERFLOW = "The text was not inserted. A field takes 100 kB and 1,000 lines at 
 
 
 class BrowserBackend(Backend):
-    """One Chromium. Each episode gets a context of its own, or a tab that has been wiped."""
+    """A slot in a Chromium. An episode gets the last one's tab, wiped, or else a new context."""
 
     config: BrowserConfig
     config_class = BrowserConfig
@@ -55,12 +57,13 @@ class BrowserBackend(Backend):
     }
 
     def __init__(self, config: BrowserConfig, limits: Limits) -> None:
-        self._chromium: Chromium | None = None
+        self._slot: BrowserSlot | None = None
         self._context: Context | None = None
         self._made_for: object = None
         self._clock: VirtualClock | None = None
-        self._episodes = 0
-        self._reusable = False
+        #: Why this context cannot be used again, if that is known from the start.
+        self._single_use: str | None = None
+        self._cold_start: str | None = None
         self._acted = False
         super().__init__(config, limits)
 
@@ -74,46 +77,51 @@ class BrowserBackend(Backend):
         return self.context.page
 
     def idle(self) -> None:
-        if self._chromium:
-            self._chromium.pump()
+        if self._slot:
+            self._slot.pump()
 
     def launch(self) -> None:
-        config = self.config
-        if self._chromium and (
-            self._episodes >= config.recycle_episodes or self._chromium.devtools.fault
-        ):
+        if self._slot and not self._slot.is_fit:
             self.close()
-        if self._chromium is None:
-            self._chromium, self._episodes = Chromium(config, self.log), 0
-            self._chromium.launch()
+        if self._slot is None:
+            self._slot, self._cold_start = BrowserSlot(self.config, self.log), FIRST_START
+            self._slot.launch()
+
+    def turn(self, patience_s: float) -> contextlib.AbstractContextManager[None]:
+        return TURNS.take(patience_s) if self.config.is_shared else super().turn(patience_s)
 
     def prepare(self, task_id: str, seed: int, task: Any, kinds: Collection[str]) -> None:
-        assert self._chromium, "not launched"
-        config = self.config
-        self._episodes += 1
-        self._task = task
-        self._captures = Captures(config, task_id, seed)
-        wanted = config.reuse_pages and getattr(task, "reusable_page", False)
-        self._reusable = wanted and not self._captures.any
+        slot, config = self._slot, self.config
+        assert slot, "not launched"
+        slot.chromium.episodes += 1
+        self._task, self._captures = task, Captures(config, task_id, seed)
+        self._loads_page = getattr(task, "reusable_page", False)
         options = self._context_options(task)
+        self._single_use = self._why_single_use(options)
         sites = dict(getattr(task, "static_sites", {}))
         is_pictured = "screenshot" in kinds or "set_of_marks" in kinds
-        scale = getattr(task, "scale_factor", 1.0) if is_pictured else 1.0
-        if self._context and not (self._reusable and self._made_for == (options, sites, scale)):
-            self._close_context()
+        scale = getattr(task, "scale_factor", 1.0) * config.screenshot_scale if is_pictured else 1.0
+        if self._context and (self._single_use or self._made_for != (options, sites, scale)):
+            self._close_context(self._single_use or "the task wants other settings than the last")
+        elif self._context and self._context.retired_at is not None and not self._loads_page:
+            self._wipe(keeps_document=False)
         playback = Playback(config.har_dir, task_id, seed) if config.network == "replay" else None
-        self._chromium.guard.begin_episode(getattr(task, "allowed_hosts", ()), sites, playback)
-        self._chromium.downloads.begin_episode()
+        slot.guard.begin_episode(getattr(task, "allowed_hosts", ()), sites, playback)
+        slot.downloads.begin_episode()
         if self._context is None:
-            self._context = Context(self._chromium, options, config.dialogs == "accept")
+            self._context = Context(slot, options, scale, config.dialogs == "accept")
             self._made_for = (options, sites, scale)
-            if scale != 1:
-                self._context.tab.scale_screen(**options["viewport"], scale=scale)
+        else:
+            self._cold_start = None
+            slot.leftovers.begin_episode()
         timeout = getattr(task, "timeout", 5000) if config.timeout is None else config.timeout
         self._context.playwright.set_default_timeout(timeout)
         self._captures.start(self._context.playwright)
         if config.clock == "virtual":
             self._clock = VirtualClock(self._context, seed, lambda: self._settle(paint=False))
+
+    def cold_start(self) -> str | None:
+        return self._cold_start
 
     def actions(self, chat: Chat) -> Actions:
         self._actions = BrowserActions(chat, self.context, self._task, self.config, self._clock)
@@ -123,7 +131,7 @@ class BrowserBackend(Backend):
         context, page = self.context, self.handle
         context.tab.forget_pending()
         context.tab.answered.clear()
-        context.chromium.guard.learning = True
+        context.slot.guard.learning = True
         try:
             with self._time_running(getattr(task, "setup_needs_time", True)):
                 outcome = task.setup(page)
@@ -137,14 +145,20 @@ class BrowserBackend(Backend):
             raise
         self._finish_step(paint=False)
         self._outages = OutageWatch(context)
-        if self._reusable:
+        for server in (each for tab in context.tabs for each in tab.answered.copy()):
+            context.slot.guard.trust(server)  # the guard does not see what a renderer has cached
+        if self._loads_page and not self._single_use:
             with contextlib.suppress(ProtocolError):
                 context.tab.call("Page.resetNavigationHistory")
-        context.chromium.guard.learning = self._acted = False
+        context.slot.guard.learning = self._acted = False
         # BrowserGym's tasks ask for a scale by setting it on the page.
         scale = vars(page).pop("_bgym_scale_factor", getattr(task, "scale_factor", 1.0))
-        self._actions.scale = scale
-        self._observer = Observer(context, self._marking(task), scale)
+        self._actions.scale = scale = scale * self.config.screenshot_scale
+        encoding = {
+            "format": self.config.screenshot_format,
+            "quality": self.config.screenshot_quality,
+        }
+        self._observer = Observer(context, self._marking(task), scale, encoding)
         return outcome  # type: ignore[no-any-return]
 
     def perform(self, actions: Actions, name: str, arguments: dict[str, Any]) -> None:
@@ -156,10 +170,11 @@ class BrowserBackend(Backend):
         context.sync_tabs(0)
         if not self._acted:
             self._begin_step()
+        context.offer_clipboard()
         try:
             getattr(actions, name)(**arguments)
         except (PlaywrightError, ProtocolError) as error:
-            context.spoiled = True  # it may have broken off with a key or a button held
+            context.slot.leftovers.spoil("an action broke off")  # perhaps with a key held
             if fault := self.fault():
                 raise EpisodeFailure(FailureKind.BROWSER, fault) from error
             if not context.tab.closed:  # as when a click closes its own pop-up
@@ -183,16 +198,17 @@ class BrowserBackend(Backend):
         error = self._finish_step(self._actions.needs_paint)
         if self.config.network != "replay":
             self._outages.check()
-        chromium = self.context.chromium
-        return chromium.guard.take_blocked() or chromium.downloads.take_refusal() or error
+        slot = self.context.slot
+        return slot.guard.take_blocked() or slot.downloads.take_refusal() or error
 
     def validate(self, task: Any, messages: ChatMessages) -> Verdict:
         context = self.context
-        if not self._reusable or context.page.url != context.tab.url:
+        if not self._loads_page or context.page.url != context.tab.url:
             # A round trip brings Playwright's view, and the task's listeners, up to date.
             with contextlib.suppress(PlaywrightError):
                 context.page.title()
-        vars(context.page)["downloads"] = context.chromium.downloads.with_files()
+        context.offer_clipboard()
+        vars(context.page)["downloads"] = context.slot.downloads.with_files()
         with context.keeping_active_tab():
             return super().validate(task, messages)
 
@@ -212,7 +228,7 @@ class BrowserBackend(Backend):
 
     def step_facts(self) -> dict[str, Any]:
         dialogs = [dialog for tab in self.context.tabs for dialog in tab.take_dialogs()]
-        downloads = self.context.chromium.downloads.take_new()
+        downloads = self.context.slot.downloads.take_new()
         return {"dialogs": dialogs, "unrecorded": self._take_unrecorded(), "downloads": downloads}
 
     def now(self) -> float:
@@ -222,7 +238,7 @@ class BrowserBackend(Backend):
         return (self._clock.ms, self._clock.slipped) if self._clock else (None, False)
 
     def fault(self) -> str | None:
-        return self._chromium.fault() if self._chromium else None
+        return self._slot.fault() if self._slot else None
 
     def is_lost(self) -> bool:
         return self.fault() != TAB_CRASHED  # a page can run its own tab out of memory
@@ -230,19 +246,37 @@ class BrowserBackend(Backend):
     def finish(self) -> None:
         if self._context:
             self._context.clear_clipboard()
-            if not (self._reusable and self._context.wipe()):
+            if self._single_use:
                 self._captures.stop(self._context.playwright)
-                self._close_context()
+                self._close_context(self._single_use)
                 self._captures.keep()
+            else:
+                self._wipe(self._loads_page)
 
     def abort(self) -> None:
-        if chromium := self._chromium:
-            chromium.abort()
+        if slot := self._slot:
+            slot.abort()
 
     def close(self) -> None:
-        chromium, self._chromium, self._context = self._chromium, None, None
-        if chromium:
-            chromium.close()
+        slot, self._slot, self._context = self._slot, None, None
+        if slot:
+            slot.close()
+
+    def _why_single_use(self, options: Mapping[str, Any]) -> str | None:
+        if not self.config.reuse_pages:
+            return "browser.reuse_pages is false"
+        if self._captures.any or any(key.startswith("record_") for key in options):
+            return "the episode is recorded"
+        if options.get("storage_state"):
+            return "contexts start from a storage_state"
+        if self.config.network == "replay" and not self._loads_page:
+            return "the network is replayed"
+        return None
+
+    def _wipe(self, keeps_document: bool) -> None:
+        self.context.retired_at = None
+        if obstacle := wipe(self.context, keeps_document):
+            self._close_context(obstacle)
 
     def _marking(self, task: Any) -> Marking:
         config = self.config
@@ -252,7 +286,7 @@ class BrowserBackend(Backend):
 
     def _begin_step(self) -> None:
         self._acted, self._actions.needs_paint = True, False
-        self.context.chromium.guard.take_blocked()
+        self.context.slot.guard.take_blocked()
         for tab in self.context.tabs:
             tab.forget_pending()
 
@@ -269,7 +303,7 @@ class BrowserBackend(Backend):
         return self._clock.thawed() if self._clock and needed else contextlib.nullcontext()
 
     def _take_unrecorded(self) -> list[str] | None:
-        playback = self.context.chromium.guard.playback
+        playback = self.context.slot.guard.playback
         return playback.take_unrecorded() if playback else None
 
     def _settle(self, paint: bool) -> str:
@@ -297,9 +331,9 @@ class BrowserBackend(Backend):
                 self._settle(paint=False)
         raise EpisodeFailure(FailureKind.BROWSER, cause)
 
-    def _close_context(self) -> None:
+    def _close_context(self, reason: str) -> None:
         self.context.close()
-        self._context = None
+        self._context, self._cold_start = None, reason
 
     def _context_options(self, task: Any) -> dict[str, Any]:
         config = self.config

@@ -1,27 +1,25 @@
-"""One running Chromium, with its Playwright driver and our DevTools connection."""
+"""One running Chromium. It passes each DevTools event on to the slot that the event is about."""
 
-import asyncio
 import contextlib
 import os
 import tempfile
+import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import psutil
+from playwright.sync_api import Browser, Playwright
 from playwright.sync_api import Error as PlaywrightError
-from playwright.sync_api import Playwright, sync_playwright
 
-from rollout.backends.browser.devtools import DevTools, Json
-from rollout.backends.browser.downloads import Downloads
+from rollout.backends.browser.devtools import Connection, DevTools, Json, ProtocolError
+from rollout.backends.browser.driver import SharedDriver
 from rollout.backends.browser.executable import HOW_TO_INSTALL, find_chromium
-from rollout.backends.browser.guard import Guard
-from rollout.backends.browser.tab import Tab
 from rollout.backends.watchdog import ProcessGuard
 from rollout.config.schema import BrowserConfig
-from rollout.errors import ConfigError
+from rollout.errors import ConfigError, EpisodeFailure
 
 # Chromium reads only the last --disable-features, so this repeats what matters of Playwright's.
 _DISABLED_FEATURES = (
@@ -44,108 +42,106 @@ _SWITCHES = (
     "--disable-font-subpixel-positioning",
     f"--disable-features={_DISABLED_FEATURES}",
 )
-_PORT_FILE_S = 10.0
 _HEADLESS_SWITCHES = ("--disable-gpu", "--in-process-gpu")
-_COPY_NOTHING = """() => {
-  document.oncopy = (event) => (event.clipboardData.setData('text/plain', ''), false);
-  document.execCommand('copy');
-}"""
+_PORT_FILE_S = 10.0
+#: How long a request waits for its frame to be announced.
+_OWNER_S = 5.0
+
+
+class Tenant(Protocol):
+    """What Chromium needs of a slot."""
+
+    def has_frame(self, frame: str) -> bool: ...
+
+    def on_event(self, method: str, params: Json) -> None: ...
 
 
 class Chromium:
-    def __init__(self, config: BrowserConfig, log: Callable[[str], None]) -> None:
-        self._config, self._log = config, log
-        self.virtual_time = config.clock == "virtual"
+    def __init__(self, config: BrowserConfig) -> None:
+        self._config = config
         self._process_guard = ProcessGuard()
-        self._playwright: Playwright | None = None
-        self._devtools: DevTools | None = None
-        #: Every open tab of every context, by target id, oldest first.
-        self.tabs: dict[str, Tab] = {}
+        self.driver = SharedDriver() if config.is_shared else None
+        if self.driver:
+            self._process_guard.add([self.driver.process.pid])
+        self.connection: Connection | None = None
+        self.slots: set[Tenant] = set()
+        self.episodes = 0
+        self._options: dict[str, Any] = {}
+        self._launching, self._making_context = threading.Lock(), threading.Lock()
+        self._maker: Tenant | None = None
+        #: By browser context, by target and by download.
+        self._owners: dict[str, Tenant] = {}
+        self.has_ended = False
+
+    def launch(self, playwright: Playwright) -> Browser:
+        """A shared driver gives every caller the same one."""
+        with self._launching:
+            marker = f"--rollout-instance={uuid.uuid4().hex}"
+            self._options = self._options or self._launch_options(marker)
+            try:
+                browser = playwright.chromium.launch(**self._options)
+                if self.connection is None:
+                    self._connect(self._watch_processes(marker))
+            except BaseException as error:
+                self.end()
+                if isinstance(error, PlaywrightError) and "doesn't exist" in error.message:
+                    message = f"Playwright's Chromium is missing. {HOW_TO_INSTALL}"
+                    raise ConfigError(message) from None
+                raise
+            return browser
 
     @property
-    def devtools(self) -> DevTools:
-        assert self._devtools, "not launched"
-        return self._devtools
+    def downloads_folder(self) -> Path:
+        return Path(self._options["downloads_path"])
 
-    def launch(self) -> None:
-        options = self._launch_options()
-        marker = f"--rollout-instance={uuid.uuid4().hex}"
-        scratch = tempfile.mkdtemp(prefix="rollout-")  # short, for the sockets inside
-        self._process_guard.add(folders=[scratch])
-        options["args"].append(marker)
-        options["env"] = {**(options.get("env") or os.environ), "TMPDIR": scratch}
-        options.setdefault("artifacts_dir", scratch)
-        options.setdefault("downloads_path", f"{scratch}/downloads")
-        self._playwright = sync_playwright().start()
-        self._playwright.selectors.set_test_id_attribute("bid")
-        try:
-            self.browser = self._playwright.chromium.launch(**options)
-        except PlaywrightError as error:
-            if "Executable doesn't exist" in error.message:
-                raise ConfigError(f"Playwright's Chromium is missing. {HOW_TO_INSTALL}") from None
-            raise
-        profile = self._watch_processes(marker)
-        port, path = _devtools_address(profile)
-        self._devtools = DevTools(f"ws://127.0.0.1:{port}{path}", self.pump)
-        self.guard = Guard(self.devtools, self.tabs, self._config.allowed_hosts, int(port))
-        self.downloads = Downloads(
-            self.devtools, self.tabs, self._config, Path(options["downloads_path"])
-        )
-        self.devtools.listeners[""] = self._on_event
-        self.devtools.call("Fetch.enable", {"patterns": [{"urlPattern": "*"}]})
-        self.devtools.call(
-            "Target.setAutoAttach",
-            {
-                "autoAttach": True,
-                "waitForDebuggerOnStart": True,
-                "flatten": True,
-                "filter": [{"type": "page"}],
-            },
-        )
+    @contextlib.contextmanager
+    def making_context(self, slot: Tenant) -> Iterator[None]:
+        """Playwright does not tell a context's id, so contexts are made one at a time."""
+        with self._making_context:
+            self._maker = slot
+            try:
+                yield
+                for each in self.devtools.call("Target.getBrowserContexts")["browserContextIds"]:
+                    self._owners.setdefault(each, slot)
+            finally:
+                self._maker = None
 
-    def pump(self) -> None:
-        """Let Playwright deliver its events. Its public API cannot without a round trip."""
-        if self._playwright and self._devtools:
-            self._playwright._sync(asyncio.sleep(0.0005))
-
-    def clear_clipboard(self) -> None:
-        """From a page of our own, since the episode's may be a picture, or in any other state."""
-        with self.browser.new_context() as context:
-            context.new_page().evaluate(_COPY_NOTHING)
-
-    def fault(self) -> str | None:
-        if self._devtools is None:
-            return None
-        try:
-            # Through both connections, so that news of a crash has arrived by the end.
-            self.browser.new_browser_cdp_session().detach()
-            self.devtools.call("Browser.getVersion")
-        except Exception:
-            return self.devtools.fault or "Chromium or Playwright's driver has gone"
-        return None
-
-    def abort(self) -> None:
-        if self._devtools:
-            self._devtools.close()
+    def end(self) -> None:
+        """From any thread."""
+        self.has_ended = True
+        if self.connection:
+            self.connection.close()
         self._process_guard.destroy()
 
-    def close(self) -> None:
-        self.abort()
-        if playwright := self._playwright:
-            self._playwright = None
-            with contextlib.suppress(Exception):
-                playwright.stop()
+    def _connect(self, profile: Path) -> None:
+        port, path = _devtools_address(profile)
+        self.port, self.connection = int(port), Connection(f"ws://127.0.0.1:{port}{path}")
+        self.devtools = DevTools(self.connection)
+        self.devtools.listen("", self._on_event)
+        # This brings the events of every context. Playwright says where each one's files go.
+        downloads = {"behavior": "deny", "eventsEnabled": True}
+        self.devtools.call("Browser.setDownloadBehavior", downloads)
+        self.devtools.call("Fetch.enable", {"patterns": [{"urlPattern": "*"}]})
+        attaching = {"autoAttach": True, "waitForDebuggerOnStart": True, "flatten": True}
+        self.devtools.call("Target.setAutoAttach", {**attaching, "filter": [{"type": "page"}]})
 
-    def _launch_options(self) -> dict[str, Any]:
+    def _launch_options(self, marker: str) -> dict[str, Any]:
         config = self._config
         options = {"headless": config.headless, **config.pw_chromium_kwargs}
         if not options.keys() & {"executable_path", "channel"}:
             options["executable_path"] = find_chromium(config.executable, options["headless"])
         lean = _HEADLESS_SWITCHES if options["headless"] else ()
-        options["args"] = [*_SWITCHES, *lean, *options.get("args", ())]
-        options.setdefault("ignore_default_args", ["--hide-scrollbars"])
-        options.setdefault("slow_mo", config.slow_mo)
-        return options
+        options["args"] = [*_SWITCHES, *lean, *options.get("args", ()), marker]
+        scratch = tempfile.mkdtemp(prefix="rollout-")  # short, for the sockets inside
+        self._process_guard.add(folders=[scratch])
+        options["env"] = {**(options.get("env") or os.environ), "TMPDIR": scratch}
+        defaults = {
+            "ignore_default_args": ["--hide-scrollbars"],
+            "slow_mo": config.slow_mo,
+            "artifacts_dir": scratch,
+            "downloads_path": f"{scratch}/downloads",
+        }
+        return defaults | options
 
     def _watch_processes(self, marker: str) -> Path:
         """Put the browser and the driver under the watchdog. Returns the profile folder."""
@@ -160,19 +156,45 @@ class Chromium:
         raise RuntimeError("Chromium exited as soon as it had started")
 
     def _on_event(self, method: str, params: Json) -> None:
-        if method == "Fetch.requestPaused":
-            self.guard.on_request(params)
-        elif method.startswith("Browser.download"):
-            self.downloads.on_event(method, params)
+        if self.driver is None:
+            owner = next(iter(self.slots), None)
         elif method == "Target.attachedToTarget":
             info = params["targetInfo"]
-            self.tabs[info["targetId"]] = Tab(
-                self.devtools, params["sessionId"], info, self.virtual_time, self._log
-            )
+            if owner := self._owners.get(info.get("browserContextId", ""), self._maker):
+                self._owners[info["targetId"]] = owner
         elif method == "Target.detachedFromTarget":
-            self.devtools.end_session(params["sessionId"])
-            if tab := self.tabs.pop(params.get("targetId", ""), None):
-                tab.closed = True
+            owner = self._owners.pop(params.get("targetId", ""), None)
+        elif method == "Browser.downloadProgress":
+            owner = self._owners.get(params["guid"])
+        elif method == "Browser.downloadWillBegin":
+            if owner := self._owner_of(params["frameId"]):
+                self._owners[params["guid"]] = owner
+        else:
+            owner = self._owner_of(params.get("frameId", ""))
+            if owner is None and method == "Fetch.requestPaused":
+                threading.Thread(target=self._pass_on_later, args=(params,), daemon=True).start()
+        if owner:
+            owner.on_event(method, params)
+
+    def _owner_of(self, frame: str) -> Tenant | None:
+        holders = (slot for slot in self.slots.copy() if slot.has_frame(frame))
+        return self._owners.get(frame) or next(holders, None)
+
+    def _pass_on_later(self, request: Json) -> None:
+        """It is a worker's, or has overtaken the news of its frame."""
+        frame, owner = request.get("frameId", ""), None
+        with contextlib.suppress(EpisodeFailure):
+            with contextlib.suppress(ProtocolError):
+                info = self.devtools.call("Target.getTargetInfo", {"targetId": frame})["targetInfo"]
+                owner = self._owners.get(info.get("browserContextId", ""))
+            deadline = time.monotonic() + _OWNER_S
+            while not (owner := owner or self._owner_of(frame)) and time.monotonic() < deadline:
+                time.sleep(0.005)
+            if owner:
+                owner.on_event("Fetch.requestPaused", request)
+            else:
+                refusal = {"requestId": request["requestId"], "errorReason": "Aborted"}
+                self.devtools.post("Fetch.failRequest", refusal)
 
 
 def _devtools_address(profile: Path) -> list[str]:

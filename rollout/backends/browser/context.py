@@ -1,6 +1,7 @@
-"""One browser context: its tabs, which of them is active, and whether it can be used again."""
+"""One browser context: its tabs and which of them is active."""
 
 import contextlib
+import json
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -8,19 +9,20 @@ from typing import Any
 from playwright.sync_api import Error as PlaywrightError
 from playwright.sync_api import Page
 
-from rollout.backends.browser.chromium import Chromium
-from rollout.backends.browser.devtools import ProtocolError
+from rollout.backends.browser.additions import Additions
 from rollout.backends.browser.marks import Marks
 from rollout.backends.browser.scripts import page_script
+from rollout.backends.browser.slot import BrowserSlot
 from rollout.backends.browser.tab import Tab
 
 
 class Context:
-    def __init__(self, chromium: Chromium, options: dict[str, Any], accept_dialogs: bool) -> None:
-        self.chromium = chromium
-        self.devtools = chromium.devtools
-        self.playwright = chromium.browser.new_context(**options)
-        self.playwright.add_init_script(page_script(chromium.virtual_time))
+    def __init__(
+        self, slot: BrowserSlot, options: dict[str, Any], scale: float, accept_dialogs: bool
+    ) -> None:
+        self.slot, self.devtools, self.scale = slot, slot.devtools, scale
+        self.playwright = slot.browser.new_context(**options)
+        self.playwright.add_init_script(page_script(slot.virtual_time, slot.is_shared))
         self._clock_script: Any = None
         self.playwright.on("page", self._follow_task_calls)
         if accept_dialogs:
@@ -29,13 +31,16 @@ class Context:
         self.tabs: list[Tab] = []
         self._recent: list[Page] = []
         self._marks: dict[Page, Marks] = {}
-        #: Something happened that a reload would not undo.
-        self.spoiled = False
+        self.has_opened_tabs = False
         #: Something may have been copied. The clipboard is the whole browser's.
         self.used_clipboard = False
-        #: The tab still shows the last episode's document.
-        self._retired_at: tuple[Tab, int] | None = None
-        self._context_id = self._adopt(self.playwright.new_page()).context_id
+        #: The first tab's count of documents, if it still shows the last episode's.
+        self.retired_at: int | None = None
+        self.first_tab = self._adopt(self.playwright.new_page())
+        if scale != 1:
+            self.first_tab.scale_screen(**options["viewport"], scale=scale)
+        self._additions = [Additions(x) for x in (slot.browser, self.playwright, self.page)]
+        slot.leftovers.begin_context()
 
     @property
     def page(self) -> Page:
@@ -51,13 +56,14 @@ class Context:
 
     @property
     def is_downloading(self) -> bool:
-        return self.chromium.downloads.is_awaited
+        return self.slot.downloads.is_awaited
 
     def set_clock_script(self, script: str) -> None:
         """For the documents to come."""
-        if self._clock_script:
-            self._clock_script.close()
-        self._clock_script = self.playwright.add_init_script(script)
+        with self.slot.leftovers.own_calls():
+            if self._clock_script:
+                self._clock_script.close()
+            self._clock_script = self.playwright.add_init_script(script)
 
     def activate(self, page: Page) -> None:
         if any(tab.page is page for tab in self.tabs):
@@ -72,7 +78,6 @@ class Context:
                 if all(tab.page is not page for tab in self.tabs):
                     with contextlib.suppress(PlaywrightError, LookupError):  # closed meanwhile
                         self._adopt(page)
-            self.used_clipboard |= any("clipboard" in tab.traces for tab in self.tabs)
             self.tabs = [tab for tab in self.tabs if not tab.closed]
             self._recent = [page for page in self._recent if any(t.page is page for t in self.tabs)]
             # Playwright announces a pop-up only once its first document has come.
@@ -81,14 +86,16 @@ class Context:
             self.devtools.wait_until(
                 lambda: not self.arriving or len(self.playwright.pages) > len(self.tabs), deadline
             )
-            self.chromium.pump()
+            self.slot.pump()
         if not self.tabs:
             self._adopt(self.playwright.new_page())
 
     @property
     def arriving(self) -> list[Tab]:
-        tabs = list(self.chromium.tabs.values())
-        return [tab for tab in tabs if tab.page is None and tab.context_id == self._context_id]
+        tabs = list(self.slot.tabs.values())
+        return [
+            tab for tab in tabs if tab.page is None and tab.context_id == self.first_tab.context_id
+        ]
 
     @contextlib.contextmanager
     def keeping_active_tab(self) -> Iterator[None]:
@@ -98,51 +105,46 @@ class Context:
         if not page.is_closed():
             self.activate(page)
 
+    def offer_clipboard(self) -> None:
+        """In a shared browser: tell the active tab's frames what the episode has copied."""
+        if copied := self.slot.clipboard:
+            with contextlib.suppress(ValueError):
+                contents, tab = json.loads(copied), self.tab
+                for frame in list(tab.contexts):
+                    tab.ask("setClipboard", contents, frame=frame)
+                    reply = tab.ask_page("setClipboard", contents, frame=frame)
+                    tab.devtools.wait_until(lambda: reply.done or tab.navigating)  # noqa: B023
+
     def clear_clipboard(self) -> None:
         self.sync_tabs(0)
-        if self.used_clipboard:
-            self.used_clipboard = False
-            self.chromium.clear_clipboard()
+        is_used = self.used_clipboard or "clipboard" in self.slot.leftovers.traces
+        self.used_clipboard, self.slot.clipboard = False, None
+        self.slot.leftovers.traces.discard("clipboard")
+        if is_used and not self.slot.is_shared:
+            self.slot.clear_clipboard()
 
-    @property
-    def shows_last_episode(self) -> bool:
-        return self._retired_at == (self.tab, self.tab.documents)
-
-    def wipe(self) -> bool:
-        """Ready the tab for another episode. False if this one left anything behind."""
-        tab = self.tab
-        used = self.spoiled or self.chromium.guard.strayed or self.chromium.downloads.any
-        # A task that loads no document would find this one's variables.
-        if used or not tab.documents or tab.closed or tab.busy or self.arriving:
-            return False
-        try:
-            cookies = self.devtools.post(
-                "Storage.getCookies", {"browserContextId": self._context_id}
-            )
-            tab.post("Input.dispatchMouseEvent", {"type": "mouseMoved", "x": -1, "y": -1})
-            self._retired_at = tab, tab.documents
-            retired = tab.answer(tab.ask_page("retire"))
-            return (
-                retired
-                and not tab.traces - {"closed root"}
-                and not self.devtools.result(cookies)["cookies"]
-            )
-        except ProtocolError:
-            return False
+    def forget_task(self) -> None:
+        """Undo what a task can do to Playwright's objects without the driver's knowledge."""
+        for each in self._additions:
+            each.remove()
+        self.first_tab.dialogs.clear()
+        self._marks = {page: x for page, x in self._marks.items() if not page.is_closed()}
 
     def close(self) -> None:
         # Every context, since a task may have opened more.
-        for context in self.chromium.browser.contexts:
+        self.forget_task()
+        for context in self.slot.browser.contexts:
             context.close()
 
     def _adopt(self, page: Page) -> Tab:
-        session = self.playwright.new_cdp_session(page)
+        with self.slot.leftovers.own_calls():
+            session = self.playwright.new_cdp_session(page)
         target = session.send("Target.getTargetInfo")["targetInfo"]["targetId"]
         session.detach()
-        self.devtools.wait_until(lambda: target in self.chromium.tabs, time.monotonic() + 5)
-        tab = self.chromium.tabs[target]
+        self.devtools.wait_until(lambda: target in self.slot.tabs, time.monotonic() + 5)
+        tab = self.slot.tabs[target]
         tab.page, self._marks[page] = page, Marks(tab)
-        self.spoiled |= bool(self._recent)
+        self.has_opened_tabs |= bool(self._recent)
         for opener in self.tabs:
             opener.popup_arrived()
         self.tabs.append(tab)
@@ -153,7 +155,7 @@ class Context:
         """Only task code calls these, so they tell where it may go and which tab it wants."""
 
         def goto(url: str, **options: Any) -> Any:
-            self.chromium.guard.trust(url)
+            self.slot.guard.trust(url)
             return Page.goto(page, url, **options)
 
         def bring_to_front() -> None:
@@ -162,9 +164,10 @@ class Context:
             self.activate(page)
 
         def set_content(html: str, **options: Any) -> None:
-            if page is self.page and self.shows_last_episode:  # its window would be kept
+            tab = self.first_tab
+            if page is tab.page and self.retired_at == tab.documents:  # its window would be kept
                 Page.goto(page, "about:blank")
-                self._retired_at = None
+                self.retired_at = None
             Page.set_content(page, html, **options)
 
         vars(page).update(goto=goto, set_content=set_content, bring_to_front=bring_to_front)

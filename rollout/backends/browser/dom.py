@@ -8,6 +8,28 @@ from rollout.backends.browser.devtools import Json
 _KEEPER = "aria-rollout"
 #: By frame and backend node id.
 Bids = Mapping[str, Mapping[int, str]]
+WITH_LAYOUT = {"computedStyles": [], "includeDOMRects": True, "includePaintOrder": True}
+_ELEMENT = 1
+
+
+def node_ids(snapshot: Json, bids: Sequence[str]) -> dict[int, str] | None:
+    """The bids by backend node id, given those of a document with no frames in their order.
+
+    None if it has a shadow root, or has changed since it was marked.
+    """
+    nodes, strings = snapshot["documents"][0]["nodes"], snapshot["strings"]
+    if nodes["shadowRootType"]["index"] or _KEEPER not in strings:
+        return None
+    keeper, pseudo = strings.index(_KEEPER), set(nodes["pseudoType"]["index"])
+    kinds = enumerate(nodes["nodeType"])
+    elements = [node for node, kind in kinds if kind == _ELEMENT and node not in pseudo]
+    if len(elements) != len(bids):
+        return None
+    for node, bid in zip(elements, bids, strict=True):
+        own = nodes["attributes"][node]
+        if keeper in (names := own[::2]) and strings[own[2 * names.index(keeper) + 1]] != bid:
+            return None
+    return {nodes["backendNodeId"][node]: bid for node, bid in zip(elements, bids, strict=True)}
 
 
 def _string_index(snapshot: Json, text: str) -> int:

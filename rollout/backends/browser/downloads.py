@@ -19,8 +19,6 @@ class Downloads:
         self._folder = folder
         self._devtools, self._tabs, self._config = devtools, tabs, config
         self.begin_episode()
-        # This brings the events of every context. Playwright says where each one's files go.
-        devtools.call("Browser.setDownloadBehavior", {"behavior": "deny", "eventsEnabled": True})
 
     def begin_episode(self) -> None:
         self._by_id: dict[str, dict[str, Any]] = {}

@@ -1,4 +1,4 @@
-"""Holds every request of the browser, redirects and pop-ups included, to the address rule."""
+"""Holds every request of a slot, redirects and pop-ups included, to the address rule."""
 
 import socket
 import threading
@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from rollout.backends.browser import addresses
 from rollout.backends.browser.devtools import DevTools, Json
+from rollout.backends.browser.leftovers import Leftovers
 from rollout.backends.browser.recording import Playback
 from rollout.backends.browser.static import static_response
 from rollout.backends.browser.tab import Tab
@@ -22,11 +23,12 @@ class Guard:
         self,
         devtools: DevTools,
         tabs: Mapping[str, Tab],
+        leftovers: Leftovers,
         allowed_hosts: Sequence[str] | None,
         devtools_port: int,
     ) -> None:
         self._devtools = devtools
-        self._tabs = tabs
+        self._tabs, self._leftovers = tabs, leftovers
         self._allowed_hosts = allowed_hosts
         self._devtools_port = devtools_port
         self.begin_episode((), {}, None)
@@ -40,6 +42,8 @@ class Guard:
         self.learning = False
         #: A page that is not the task's own has been opened.
         self.strayed = False
+        #: The episode is over, and its pages may ask for nothing more.
+        self.is_closed = False
         self._task_hosts = [task_hosts] if isinstance(task_hosts, str) else task_hosts
         self._sites = {(host, 80): Path(folder).resolve() for host, folder in sites.items()}
         self._own: set[addresses.Endpoint] = set(self._sites)
@@ -84,7 +88,9 @@ class Guard:
         if self.learning:
             self.trust(url)
         target = addresses.endpoint(url)
-        if target and target[1] == self._devtools_port and addresses.literal_address(target[0]):
+        if self.is_closed:
+            self._answer(event, "the episode is over")
+        elif target and target[1] == self._devtools_port and addresses.literal_address(target[0]):
             self._answer(event, "it is the browser's own control port")
         elif self.is_own(url) or (
             event["resourceType"] != "Document" and self._embedded_by_own_page(event)
@@ -167,6 +173,11 @@ class Guard:
             self.strayed |= not self.is_own(url)
         if response:
             self._devtools.post("Fetch.fulfillRequest", request | response)
+        elif self._leftovers.take_stale(url):
+            # Chromium cannot be told to drop one entry of its cache, but this replaces it.
+            headers = {**event["request"]["headers"], "Cache-Control": "no-cache"}
+            listed = [{"name": name, "value": value} for name, value in headers.items()]
+            self._devtools.post("Fetch.continueRequest", {**request, "headers": listed})
         else:
             self._devtools.post("Fetch.continueRequest", request)
 

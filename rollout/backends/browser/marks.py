@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from rollout.backends.browser import dom
 from rollout.backends.browser.devtools import Json, ProtocolError, Reply
 from rollout.backends.browser.scripts import NAME
 from rollout.backends.browser.tab import Tab
@@ -48,6 +49,8 @@ class Marks:
     def __init__(self, tab: Tab) -> None:
         self._tab = tab
         self.frames: dict[str, FrameMarks] = {}
+        #: The DOM snapshot that the last marking took, if it took one with the layout.
+        self.snapshot: Json | None = None
 
     def frame_of(self, bid: str) -> str | None:
         prefix = _PREFIX.match(bid)
@@ -56,7 +59,7 @@ class Marks:
 
     def renew(self, settings: Json) -> None:
         """Level by level, since a frame's bids start with those of the frames around it."""
-        tab, before, self.frames = self._tab, self.frames, {}
+        tab, before, self.frames, self.snapshot = self._tab, self.frames, {}, None
         if "closed root" in tab.traces:  # its host may have been listed before it had one
             tab.traces.discard("closed root")
             for each in before.values():
@@ -69,7 +72,7 @@ class Marks:
                     marks, context = before.get(frame), tab.reader_context(frame)
                     if marks is None or marks.context != context:
                         marks = FrameMarks(context, prefix, holder)
-                    asked[frame] = marks, self._ask(frame, marks, settings)
+                    asked[frame] = marks, self._ask(frame, marks, settings, frame == tab.id)
             level = {}
             for frame, (marks, reply) in asked.items():
                 with self._unless_gone(frame):
@@ -79,8 +82,8 @@ class Marks:
     def _unless_gone(self, frame: str) -> contextlib.AbstractContextManager[None]:
         return contextlib.suppress(*[ProtocolError] * (frame != self._tab.id))
 
-    def _ask(self, frame: str, marks: FrameMarks, settings: Json) -> Reply:
-        own = {"prefix": marks.prefix, "afresh": not marks.is_in_step}
+    def _ask(self, frame: str, marks: FrameMarks, settings: Json, bulk: bool = False) -> Reply:
+        own = {"prefix": marks.prefix, "afresh": not marks.is_in_step, "bulk": bulk}
         marks.is_in_step = False
         return self._tab.ask("mark", settings | own, frame=frame, options=_WITH_NODE_IDS)
 
@@ -91,6 +94,9 @@ class Marks:
                 x["value"] for x in self._tab.result(reply)["deepSerializedValue"]["value"]
             )
             marks.report, marks.is_in_step = orjson.loads(text), True
+            if marks.report["bulk"] and not self._take_snapshot(marks, settings):
+                marks.is_in_step = False
+                return self._take(frame, marks, self._ask(frame, marks, settings), settings)
             marks.nodes = [node["backendNodeId"] for node in nodes]
             inner, holders = {}, marks.report["holders"]
             for bid, node in zip(marks.report["bids"], nodes, strict=True):
@@ -103,6 +109,16 @@ class Marks:
                 break
             reply = self._ask(frame, marks, settings)
         return inner
+
+    def _take_snapshot(self, marks: FrameMarks, settings: Json) -> bool:
+        """Learn all ids from it. False unless it shows just the elements that the reader saw."""
+        options = dom.WITH_LAYOUT if settings["layout"] else {"computedStyles": []}
+        snapshot = self._tab.call("DOMSnapshot.captureSnapshot", options)
+        ids = dom.node_ids(snapshot, marks.report["bulk"])
+        if ids is not None:
+            marks.bids |= ids
+            self.snapshot = snapshot if settings["layout"] else None
+        return ids is not None
 
     def _open_closed_roots(self, frame: str, marks: FrameMarks, nodes: list[Json]) -> bool:
         """Hand the reader those that it does not have. True if there were any."""

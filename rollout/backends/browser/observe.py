@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import gc
+import math
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -19,7 +20,6 @@ from rollout.backends.browser.tab import Tab
 from rollout.backends.browser.viewport import nodes_in_view
 from rollout.backends.screenshot import Screenshot
 
-_FULL_SNAPSHOT = {"computedStyles": [], "includeDOMRects": True, "includePaintOrder": True}
 _MOST_DIALOGS = 5
 _DOWNLOAD_STATES = {"completed": "finished", "inProgress": "under way", "canceled": "cancelled"}
 
@@ -60,7 +60,9 @@ def _without_collecting() -> Iterator[None]:
 
 
 class Observer:
-    def __init__(self, context: Context, marking: Marking, scale: float) -> None:
+    def __init__(self, context: Context, marking: Marking, scale: float, encoding: Json) -> None:
+        """`encoding` has the screenshot's `format` and `quality`."""
+        self._encoding = {**encoding, "optimizeForSpeed": True}
         self._context, self._marking, self._scale = context, marking, scale
 
     @_without_collecting()
@@ -72,15 +74,16 @@ class Observer:
         marks.renew(settings)
         main = marks.frames[tab.id].report
         picture = snapshot = None
+        taken, marks.snapshot = marks.snapshot, None
         # First, so that other threads draw and encode it while the page builds its trees.
         if "screenshot" in kinds:
             width, height, ratio = main["view"]
-            if self._scale != 1 and ratio != self._scale:
+            if self._scale != 1 and not math.isclose(ratio, self._scale, rel_tol=1e-6):
                 tab.scale_screen(width, height, self._scale)
-            picture = tab.post("Page.captureScreenshot", {"optimizeForSpeed": True})
+            picture = tab.post("Page.captureScreenshot", self._encoding)
         listening = self._ask_for_listeners(kinds)
-        if "dom" in kinds:
-            snapshot = tab.post("DOMSnapshot.captureSnapshot", _FULL_SNAPSHOT)
+        if "dom" in kinds and not taken:
+            snapshot = tab.post("DOMSnapshot.captureSnapshot", dom.WITH_LAYOUT)
         is_whole = "axtree" in kinds and not self._marking.is_viewport_only
         trees = {
             frame: tab.post("Accessibility.getFullAXTree", {"frameId": frame})
@@ -96,13 +99,13 @@ class Observer:
             "active_page_index": np.array([context.tabs.index(tab)]),
             "focused_element_bid": _focused(tab.id, marks),
         }
-        if snapshot:
-            observation |= self._dom(snapshot, listening())
+        if "dom" in kinds:
+            observation |= self._dom(snapshot or taken or {}, listening())
         if "axtree" in kinds:
             observation |= self._tree(trees, listening)
         if picture:
-            png = base64.b64decode(tab.devtools.result(picture)["data"])
-            observation["screenshot"] = Screenshot(png)
+            encoded = base64.b64decode(tab.devtools.result(picture)["data"])
+            observation["screenshot"] = Screenshot(encoded)
         if tab.url != url:
             raise ProtocolError("the page moved on")
         return observation
@@ -145,10 +148,10 @@ class Observer:
 
         return bids
 
-    def _dom(self, reply: Reply, listening: Mapping[str, list[str]]) -> Json:
+    def _dom(self, source: Reply | Json, listening: Mapping[str, list[str]]) -> Json:
         tab, frames = self._context.tab, self._context.marks.frames
         measured = [(x, tab.ask("measureVisible", listening.get(x, []), frame=x)) for x in frames]
-        snapshot = tab.devtools.result(reply)
+        snapshot = tab.devtools.result(source) if isinstance(source, Reply) else source
         bids = {frame: marks.bids for frame, marks in frames.items()}
         dom.tidy(snapshot, bids)
         seen: Json = {}
@@ -186,7 +189,7 @@ class Observer:
         """What a person would have seen outside the page during this step."""
         for dialog in self._context.tab.dialogs[:_MOST_DIALOGS]:
             yield f"Dialog ({dialog['type']}): {dialog['message']:.500}"
-        for each in self._context.chromium.downloads.new().values():
+        for each in self._context.slot.downloads.new().values():
             state = _DOWNLOAD_STATES[each["state"]]
             yield f"Download {state}: {each['name']}, {each['size']} bytes"
 

@@ -12,15 +12,16 @@ _READER = "marking layout operable viewport refusing aiming fields lists text li
 
 
 @cache
-def page_script(with_clock: bool = False) -> str:
+def page_script(with_clock: bool, is_shared: bool) -> str:
     """Hooks on timers and storage, and the virtual clock."""
-    return _joined("page", ["activity", "traces", *["readings", "clock"] * with_clock])
+    optional = ["readings", "clock"] * with_clock + ["own-clipboard"] * is_shared
+    return _joined("page", ["activity", "traces", *optional])
 
 
 @cache
-def reader_script() -> str:
+def reader_script(is_shared: bool) -> str:
     """Everything that reads the page or readies an action."""
-    return _joined("reader", _READER.split())
+    return _joined("reader", _READER.split() + ["own-clipboard"] * is_shared)
 
 
 def _joined(world: str, names: list[str]) -> str:

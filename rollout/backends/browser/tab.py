@@ -3,14 +3,16 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from playwright.sync_api import Page
 
 from rollout.backends.browser.addresses import origin
-from rollout.backends.browser.devtools import DevTools, Json, ProtocolError, Reply
+from rollout.backends.browser.devtools import Json, ProtocolError, Reply
 from rollout.backends.browser.scripts import BINDING, NAME, reader_script
+
+if TYPE_CHECKING:
+    from rollout.backends.browser.slot import BrowserSlot
 
 _NO_CONTEXT = ("0.0", 0)
 # These never finish, or nothing on the page waits for them.
@@ -26,21 +28,15 @@ _ANNOUNCEMENT_S = 0.3
 
 
 class Tab:
-    def __init__(
-        self,
-        devtools: DevTools,
-        session: str,
-        info: Json,
-        virtual_time: bool,
-        log: Callable[[str], None],
-    ) -> None:
-        self.devtools, self._log = devtools, log
+    def __init__(self, slot: "BrowserSlot", session: str, info: Json) -> None:
+        self.devtools, self._slot = slot.devtools, slot
         self.session = session
         self.id: str = info["targetId"]  # also the id of its main frame
         self.context_id: str = info.get("browserContextId", "")
         self.page: Page | None = None
         self.url = "about:blank"
         self.closed = False
+        self.scale = 1.0
         #: For each frame: the execution context of the page's own world, the unique and the
         #: numbered id of the reader's, and its parent.
         self.contexts: dict[str, str] = {}
@@ -54,7 +50,7 @@ class Tab:
         self.navigating = False
         #: It has come, but its markup or the scripts that hold that up are still on their way.
         self.parsing = False
-        #: What the page script has seen in use: "storage", "clipboard", "overflow", "closed root".
+        #: What the scripts have seen in use, such as "storage", "clipboard" and "closed root".
         self.traces: set[str] = set()
         #: For each frame, Chromium's word for what last asked it to navigate, and where to.
         self.navigation_reasons: dict[str, tuple[str, str]] = {}
@@ -62,19 +58,21 @@ class Tab:
         #: The origins that have answered, and the requests that got no answer: url, kind, cause.
         self.answered: set[str] = set()
         self.unserved: list[tuple[str, str, str]] = []
+        #: Those that may outlive their document, whether a step waits for them or not.
+        self.open_requests: set[str] = set()
         self._loading: set[str] = set()
         self._requests: dict[str, str] = {}
         self._request_counts: Counter[str] = Counter()
         self._polled: set[str] = set()
         self._announced: dict[str, float] = {}
-        devtools.listeners[session] = self._on_event
-        for domain in ("Inspector", "Page", "Runtime"):
+        self.devtools.listen(session, self._on_event)
+        for domain in ("Inspector", "Page", "Runtime", "DOMStorage"):
             self.post(f"{domain}.enable")
         self.post("Network.enable", {"maxTotalBufferSize": 0, "maxPostDataSize": 1})
         self.post("Runtime.addBinding", {"name": BINDING})
-        reader = {"source": reader_script(), "worldName": NAME}
+        reader = {"source": reader_script(slot.is_shared), "worldName": NAME}
         self.post("Page.addScriptToEvaluateOnNewDocument", reader)
-        if virtual_time:
+        if slot.virtual_time:
             self.post("Animation.enable")
             self.post("Animation.setPlaybackRate", {"playbackRate": 0})
         self.post("Runtime.runIfWaitingForDebugger")
@@ -118,7 +116,8 @@ class Tab:
         """Some documents start without the reader, such as a new tab's and error pages."""
         if frame not in self._readers:
             made = self.call("Page.createIsolatedWorld", {"frameId": frame, "worldName": NAME})
-            source = {"expression": reader_script(), "contextId": made["executionContextId"]}
+            script = reader_script(self._slot.is_shared)
+            source = {"expression": script, "contextId": made["executionContextId"]}
             self.call("Runtime.evaluate", source)
         return self._readers.get(frame, _NO_CONTEXT)[0]
 
@@ -127,6 +126,7 @@ class Tab:
 
     def scale_screen(self, width: int, height: int, scale: float) -> None:
         """For good, which costs far less than scaling each screenshot."""
+        self.scale = scale
         size = {"width": width, "height": height, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", {**size, "deviceScaleFactor": scale})
 
@@ -183,17 +183,31 @@ class Tab:
         elif event == "executionContextsCleared":
             self.contexts, self._readers = {}, {}
         elif event == "bindingCalled" and params["name"] == BINDING:
-            self.traces.add(params["payload"])
+            trace, _, contents = params["payload"].partition(" {")
+            if trace == "copied":
+                self._slot.clipboard = f"{{{contents}"
+            else:
+                self.traces.add(trace)
+                self._slot.leftovers.traces.add(trace)
+        elif event == "domStorageItemAdded" and not params["storageId"]["isLocalStorage"]:
+            self._slot.leftovers.session_origins.add(params["storageId"]["storageKey"])
         elif event == "targetCrashed":
             self.devtools.fail(TAB_CRASHED)
         elif event == "consoleAPICalled" and params["type"] in ("error", "assert"):
-            self._log(f"page: {' '.join(map(_described, params['args']))}")
+            self._slot.log(f"page: {' '.join(map(_described, params['args']))}")
         elif event == "exceptionThrown":
             details = params["exceptionDetails"]
-            self._log(f"page: {details['text']} {_described(details.get('exception', {}))}")
+            self._slot.log(f"page: {details['text']} {_described(details.get('exception', {}))}")
 
     def _on_network(self, event: str, params: Json) -> None:
+        if event == "responseReceived" or "redirectResponse" in params:
+            response = params.get("redirectResponse") or params["response"]
+            self._slot.leftovers.note_response(params.get("type", ""), response, self.url)
+        if event in _REQUEST_ENDS:
+            self.open_requests.discard(params["requestId"])
         if event == "requestWillBeSent":
+            if params.get("type") in ("Fetch", "Ping"):
+                self.open_requests.add(params["requestId"])
             url = params["request"]["url"].partition("?")[0]
             # A worker's script is reported as finished to the worker alone.
             awaited = params.get("type") not in _UNAWAITED_REQUESTS and params["loaderId"]
@@ -260,6 +274,7 @@ class Tab:
 
     def _on_new_document(self, frame: Json) -> None:
         self.documents += 1
+        self._slot.leftovers.origins.add(frame["securityOrigin"])
         if frame["id"] == self.id:
             self.url = frame["url"] + frame.get("urlFragment", "")
             self.navigating, self.parsing = False, self.id in self._loading

@@ -80,6 +80,23 @@ def test_every_kind_of_fault_costs_one_retry_and_leaves_nothing(tmp_path):
     assert eventually(lambda: not any(map(is_running, processes)))
 
 
+@pytest.mark.parametrize("fault", ["kill-browser", "kill-actor"])
+def test_episodes_that_share_a_dead_browser_each_get_one_retry(tmp_path, fault):
+    sharing = "browser={actors: 1, episodes_per_actor: 3}", "seeds=9", "limits.retries=1"
+    episodes = list(faulty(tmp_path, {"5": f"validate:{fault}"}, *sharing))
+    assert sorted((x.seed, x.total_reward) for x in episodes) == [(x, 1) for x in range(9)]
+    assert 1 <= sum(each.attempts - 1 for each in episodes) <= 3
+    assert {x.cause for each in episodes for x in each.failures} == {"machine"}
+
+
+def test_a_hung_hook_costs_the_other_episodes_of_its_actor_nothing(tmp_path):
+    sharing = "browser={actors: 1, episodes_per_actor: 3}", "seeds=6", "limits.reset_s=8"
+    episodes = list(faulty(tmp_path, {"0": "setup:hang"}, *sharing))
+    assert [(x.total_reward, x.attempts) for x in episodes] == [(1, 1)] * 5 + [(1, 2)]
+    assert len({each.actor for each in episodes[:5]}) == 1
+    assert [x.cold_start for x in episodes[:5]].count(None) >= 3
+
+
 def test_an_episode_that_keeps_failing_has_no_reward_and_can_be_retried(tmp_path):
     faults = {"0": "validate:raise"}
     failed = next(each for each in list(faulty(tmp_path, faults, times=3)) if each.seed == 0)

@@ -141,9 +141,23 @@ def test_nothing_passes_to_the_next_episode(browse, site, reusable, script):
     assert second.js("history.length") == length
 
 
-def test_a_clean_reusable_page_is_reused(browse):
+def test_a_clean_page_is_reused(browse):
     pages = [browse("<p>", reusable_page=reusable).env.page for reusable in (True, True, False)]
-    assert pages[0] == pages[1] != pages[2]
+    assert pages[0] == pages[1] == pages[2]
+
+
+@pytest.mark.parametrize("kind", ["jpeg", "webp"])
+def test_a_screenshot_can_be_smaller_and_coordinates_follow_it(site, kind):
+    site.pages["/"] = (
+        "<body bgcolor=red><button style='position: absolute; left: 400px; top: 300px' "
+        "onclick='this.append(`!`)'>Go</button>"
+    )
+    with gym.make("rollout/test.open", screenshot_format=kind, screenshot_scale=0.5) as env:
+        for _ in range(2):
+            visit = Visit(env.unwrapped, site.url())
+            assert visit.obs["screenshot"].shape == (200, 250, 3)
+            assert visit.obs["screenshot"][50, 50].tolist() == pytest.approx([255, 0, 0], abs=4)
+            assert "Go!" in visit.do("mouse_click(205, 155)")
 
 
 def test_the_clipboard_does_not_pass_on(browse):

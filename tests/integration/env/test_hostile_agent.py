@@ -18,9 +18,10 @@ FIELDS = "<textarea aria-label=A autofocus></textarea><input aria-label=B value=
 RAW = {"type": "state-value", "options": {"path": "info.RAW_REWARD_GLOBAL"}}
 
 
-@pytest.fixture(scope="module")
-def hurried(chromium):
-    with gym.make("rollout/test.open", limits={"step_s": 8}, observation="axtree") as env:
+@pytest.fixture(scope="module", params=[1, 2], ids=["alone", "sharing"])
+def hurried(chromium, request):
+    settings = {"limits": {"step_s": 8}, "episodes_per_actor": request.param}
+    with gym.make("rollout/test.open", observation="axtree", **settings) as env:
         yield env.unwrapped
 
 

@@ -49,6 +49,50 @@ def test_every_episode_ends_exactly_once_in_any_order_of_events(count, seeds, re
     assert cluster.metrics["terminated"] + cluster.metrics["failed"] == len(expected)
 
 
+SHARING = {"imports": ["tests.support.tasks"], "tasks": ["test.open"]}
+
+
+@pytest.mark.parametrize(
+    ("settings", "seeds", "actors", "at_once"),
+    [
+        ("{actors: 2, episodes_per_actor: 5}", 99, 2, 10),
+        ("{actors: 1, episodes_per_actor: auto}", 30, 1, 30),
+        ("{episodes_per_actor: auto}", 300, 2, 128),
+        ("{episodes_per_actor: auto}", 3, 1, 3),
+    ],
+)
+def test_slots_fill_the_actors(settings, seeds, actors, at_once):
+    cluster = ScriptedCluster(
+        lambda actor, call: (20, None) if isinstance(call, Play) else None, a=2
+    )
+    assert (
+        len(list(episodes_of(cluster, SHARING, f"browser={settings}", f"seeds={seeds}"))) == seeds
+    )
+    assert (len(cluster.actors), cluster.metrics["most running"]) == (actors, at_once)
+
+
+@settings(max_examples=25)
+@given(st.integers(2, 5), st.randoms(use_true_random=False))
+def test_an_unsound_actor_finishes_its_other_episodes_before_it_ends(slots, random):
+    def script(actor, call):
+        assert not actor.killed
+        if isinstance(call, Play):
+            seconds, breaks = (
+                random.randint(1, 9),
+                not call.spec.attempt and call.spec.seed % 4 == 0,
+            )
+            cluster.after(seconds, lambda: cut_short.append(actor.killed))
+            return seconds, CallResult(failure=CRASH.failure, tainted=True) if breaks else None
+
+    cluster, cut_short = ScriptedCluster(script, a=2), []
+    browser = f"browser={{actors: 2, episodes_per_actor: {slots}}}"
+    episodes = episodes_of(cluster, SHARING, browser, "seeds=20")
+    assert sorted((x.seed, x.attempts) for x in episodes) == [
+        (x, 1 + (x % 4 == 0)) for x in range(20)
+    ]
+    assert not any(cut_short)
+
+
 def test_no_actor_idles_while_work_waits():
     def script(actor, call):
         return (10 if isinstance(call, Play) and call.spec.seed == 0 else 1), None

@@ -1,5 +1,5 @@
-// A tab is used again only if its episode left no trace. This reports any use of storage, and
-// keeps a finished episode's document from leaving one while the next is loading.
+// A finished episode's document may stay until the next has loaded, but only if it has stored
+// nothing. This reports any use of storage, and refuses it once the episode is over.
 
 let retired = false;
 let reported = false;
@@ -24,7 +24,8 @@ for (const name of ['serviceWorker', 'storage', 'storageBuckets']) {
   watchProperty(Navigator.prototype, name, 'get');
 }
 watchProperty(Document.prototype, 'cookie', 'set');
-for (const name of ['Worker', 'SharedWorker']) watch(window, name, touchStorage);
+for (const name of ['Worker', 'SharedWorker']) watch(window, name, () => (touchStorage(), trace('worker')));
+watch(window.StorageBucketManager?.prototype, 'open', () => trace('bucket'));
 
 api.retire = () => {
   retired = true;

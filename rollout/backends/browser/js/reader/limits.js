@@ -12,27 +12,27 @@ const sizeOf = (text) => [encoder.encode(text).length, text.split('\n').length];
 let limited = false;
 const limitText = api.limitText = (on) => { limited = on; };
 
-function refuseLongText(event) {
-  if (!limited) return;
-  const source = event.clipboardData ?? event.dataTransfer;
+// True if it has refused the event.
+function refuseLongText(event, source = event.clipboardData ?? event.dataTransfer) {
+  if (!limited) return false;
   // The target of an event is hidden outside a closed shadow root.
   const target = innermost(event.composedPath()[0], (root) => root.activeElement);
   const field = (isEditable(target) && closest(target, EDITORS)) || target;
   const isPlain = field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement;
   const text = event.data ?? source?.getData('text/plain') ?? '';
   const markup = (!isPlain && source?.getData('text/html')) || '';
-  if (!event.isTrusted || text.length + markup.length < 2) return;
-  if (!isPlain && !isEditable(field)) return;
+  if (!event.isTrusted || text.length + markup.length < 2) return false;
+  if (!isPlain && !isEditable(field)) return false;
   const [bytes, lines] = sizeOf(text);
   const [held, heldLines] = sizeOf(isPlain ? field.value : dom.innerText(field));
   const [replaced, replacedLines] = sizeOf(getSelection().toString());
   const added = Math.max(bytes, markup.length);
   const tooLong = added > SMALL_EDIT_BYTES && held - replaced + added > MAX_FIELD_BYTES;
   const tooManyLines = lines * (heldLines - replacedLines + lines) > MAX_LINES_SQUARED;
-  if (tooLong || (tooManyLines && !(field instanceof HTMLInputElement))) {
-    event.preventDefault();
-    event.stopImmediatePropagation();
-    trace('overflow');
-  }
+  if (!tooLong && !(tooManyLines && !(field instanceof HTMLInputElement))) return false;
+  event.preventDefault();
+  event.stopImmediatePropagation();
+  trace('overflow');
+  return true;
 }
 for (const name of ['beforeinput', 'paste']) listen(name, refuseLongText);

@@ -15,6 +15,8 @@ const FIRST_EXTRA_FRAME = 1000;
 // Any ARIA attribute keeps an element in the accessibility tree, as BrowserGym's do. This one also
 // tells a `bid` of ours from one that the page has for its own ends.
 const KEEPER = 'aria-rollout';
+// For this many new elements, a snapshot tells their ids more cheaply than listing them does.
+const FEWEST_IN_BULK = 60;
 const EDITORS = '[contenteditable]:not([contenteditable="false" i])';
 
 const bids = new WeakMap();
@@ -142,7 +144,11 @@ api.mark = (given) => {
     if (holders[bid] || (settings.ids && !described.has(element))) nodes.add(element);
   });
   nodes.forEach((node) => described.add(node));
+  const isPlain = settings.full && !part && roots.length === 1 && !Object.keys(holders).length;
+  const inBulk = settings.bulk && isPlain && nodes.size > Math.max(FEWEST_IN_BULK, elements.size / 2);
+  if (inBulk) nodes.clear();
   const report = {
+    bulk: inBulk ? [...elements.keys()] : null,
     bids: Array.from(nodes, (node) => bids.get(node) ?? null),
     holders,
     title: document.title,

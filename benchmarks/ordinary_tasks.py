@@ -1,0 +1,53 @@
+"""Two tasks as a BrowserGym user writes them. Only the imports differ between the sides."""
+
+import os
+from importlib.util import find_spec
+
+if find_spec("browsergym"):
+    from browsergym.core.registration import register_task
+    from browsergym.core.task import AbstractBrowserTask
+else:
+    from rollout import AbstractBrowserTask, register_task
+
+from tasks.oscar.shop import Shop
+
+SHOP = Shop(os.environ["SHOP_PYTHON"])
+
+
+class OpenUser(AbstractBrowserTask):
+    def setup(self, page):
+        page.goto(f"{os.environ['ADMIN_URL']}/admin/")
+        return "Log in as admin, with the password admin, and open the page of user07.", {}
+
+    def validate(self, page, chat_messages):
+        done = page.url.endswith("/change/") and "user07" in page.title()
+        return float(done), done, "", {}
+
+    def teardown(self):
+        pass
+
+
+class FillBasket(AbstractBrowserTask):
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.timeout = 30_000
+
+    def setup(self, page):
+        self.copy = SHOP.copy(user_id=2)
+        self.before = self.items()
+        page.goto(self.copy.entrance)
+        return "Search for a kettle, and put the first result in the basket.", {}
+
+    def items(self):
+        return self.copy.rows("SELECT total(quantity) AS items FROM basket_line")[0]["items"]
+
+    def validate(self, page, chat_messages):
+        done = self.items() == self.before + 1
+        return float(done), done, "", {}
+
+    def teardown(self):
+        self.copy.close()
+
+
+register_task("admin", OpenUser)
+register_task("shop", FillBasket)
