@@ -1,5 +1,6 @@
 """Steps a second of our RLlib sampler and of RLlib's own runner, each on eight environments."""
 
+import sys
 import time
 import warnings
 from statistics import median
@@ -30,7 +31,7 @@ def steps_a_second(runner_class, task, browser=None, **settings):
     )
     runner = runner_class(config=config)
     try:
-        runner.sample(num_timesteps=300 if runner_class is Sampler else 16)  # until all are up
+        runner.sample(num_timesteps=300 if runner_class is Sampler else 48)  # until all are up
         steps, started = 0, time.perf_counter()
         while (seconds := time.perf_counter() - started) < SECONDS:
             steps += sum(map(len, runner.sample(num_timesteps=64)))
@@ -50,7 +51,7 @@ def main():
         "Sampler": (Sampler, {}),
         "Sampler, two episodes an actor": (Sampler, {"browser": {"episodes_per_actor": 2}}),
     }
-    for task in CASES:
+    for task in sys.argv[1:] or CASES:
         rounds = [
             [steps_a_second(runner, task, **settings) for runner, settings in contenders.values()]
             for _ in range(ROUNDS)
