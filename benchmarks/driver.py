@@ -1,12 +1,14 @@
 """How busy the driver keeps its slots, and its memory, with environments that only wait.
 
-A machine of this size holds no 1,000 actors, so timers stand in for them. The coordinator and the
-store are real; the cost of Ray's calls is not in it, and is measured on real actors.
+A machine of this size holds no 10,000 actors, and cannot write their pictures. So timers stand in
+for the actors, and each hands in a hard link to one real file of steps. The coordinator and the
+store are real. The cost of Ray's calls is not in that, and is measured on real actors.
 """
 
 import contextlib
 import heapq
 import itertools
+import os
 import pickle
 import random
 import tempfile
@@ -17,14 +19,13 @@ import psutil
 
 from rollout.api import stream
 from rollout.cluster import connection
-from rollout.cluster.calls import CallResult, Play
+from rollout.cluster.calls import CallResult, Play, SlotState
 from rollout.episodes.ledger import Ledger
 from rollout.episodes.plan import load_plan
-from rollout.types import Step
 from tests.support import simulated
 from tests.support.fake_cluster import FakeCluster, solved
 
-SLOTS = 1000
+SLOTS, STEPS, SIDE = 10_000, 10, 320  # 320 by 320 pixels of noise take 300 KB
 
 
 class Timers(threading.Thread):
@@ -44,26 +45,43 @@ class Timers(threading.Thread):
 
 
 class TimerCluster(FakeCluster):
-    def __init__(self, episode_s):
-        super().__init__(**{f"node-{number}": 100 for number in range(SLOTS // 100)})
-        self.episode_s, self.timers = episode_s, Timers()
+    def __init__(self, slots, episode_s):
+        super().__init__(**{f"node-{number}": 100 for number in range(slots // 100)})
+        self.episode_s, self.timers, self.sample = episode_s, Timers(), None
         self.timers.start()
 
     def answer(self, actor, call, plan, reply):
-        seconds, episode = 0, None
-        if isinstance(call, Play):
-            seconds, episode = self.episode_s * random.uniform(0.8, 1.2), solved(call.spec)
-            episode.started_at, episode.duration_s = time.time(), seconds
-            episode.steps = [Step(n, "u", "tree " * 200, action="a", reward=0.2) for n in range(5)]
-            episode.final = Step(5)
-        result = pickle.loads(pickle.dumps(CallResult(episode)))
-        self.timers.after(seconds, lambda: reply(result))
+        if not isinstance(call, Play):
+            self.timers.after(0, lambda: reply(CallResult()))
+            return
+        # The first ones are of any length, so that they do not all end together.
+        least = 0.8 if vars(actor).setdefault("has_played", False) else 0
+        seconds, actor.has_played = self.episode_s * random.uniform(least, 1.2), True
+        started = time.time()
+        self.timers.after(seconds, lambda: reply(self.result(call.spec, plan, started)))
+
+    def result(self, spec, plan, started):
+        self.sample = self.sample or self.play_for_real(plan)
+        steps, file = pickle.loads(self.sample)
+        real, file.name = file.name, f"{file.name}-{spec.episode_id}"
+        os.link(plan.staging.location.of(real), plan.staging.location.of(file.name))
+        episode = solved(spec)
+        *episode.steps, episode.final = steps
+        episode.started_at, episode.duration_s = started, time.time() - started
+        return CallResult(episode, steps_file=file)
+
+    def play_for_real(self, plan):
+        state = SlotState()
+        result = state.attempt(lambda: state.runner.play(plan, next(plan.specs(plan.sources[0]))))
+        return pickle.dumps(([*result.get().steps, result.get().final], result.steps_file))
 
 
 def play(count, actors, settle_s):
     """Past the first `settle_s`, and while there is a queue: busy share, rate, CPU and memory."""
     with tempfile.TemporaryDirectory() as folder:
+        task = {"id": "test.simulated", "kwargs": {"length": STEPS, "noise": [SIDE, SIDE]}}
         settings = [f"seeds={count}", simulated.actors(actors), f"output={folder}"]
+        settings.append({"tasks": [task], "observation": ["axtree", "screenshot"]})
         ledger = Ledger(load_plan([simulated.SETTINGS, "policy=random", *settings]), eager=False)
         marks, memory, add, steady = [], {}, ledger.add, None
 
@@ -94,16 +112,15 @@ def play(count, actors, settle_s):
 
 def main():
     connection.start_embedded()
-    _, rate, cpu, _ = play(10_000, 4, 3)
-    print(f"4 real actors that never wait: {rate:.0f} episodes/s; the driver takes", end=" ")
-    print(f"{1000 * cpu:.2f} ms of CPU for each, so one core serves {1 / cpu:.0f} a second")
+    _, rate, cpu, _ = play(1000, 2, 3)
+    print(f"2 real actors: {STEPS * rate:.0f} steps/s; the driver takes", end=" ")
+    print(f"{1000 * cpu:.2f} ms of CPU an episode, so a core serves {STEPS / cpu:.0f} steps/s")
 
-    stream.coordinating = TimerCluster(5).coordinating
-    busy, rate, _, _ = play(10_000, SLOTS, 6)
-    print(f"{SLOTS} slots, episodes of 5 s: {busy:.1%} busy, {rate:.0f} episodes/s")
-    stream.coordinating = TimerCluster(0.5).coordinating
-    busy, rate, _, memory = play(100_000, SLOTS, 3)
-    print(f"{SLOTS} slots, episodes of 0.5 s: {busy:.1%} busy, {rate:.0f} episodes/s")
+    stream.try_to_write_report = lambda writer: None  # every file holds the same episode
+    stream.coordinating = TimerCluster(SLOTS, 25).coordinating
+    busy, rate, cpu, memory = play(36_000, SLOTS, 15)
+    print(f"{SLOTS} slots, episodes of 25 s: {busy:.1%} busy, {STEPS * rate:.0f} steps/s", end="")
+    print(f", {1000 * cpu:.2f} ms of CPU an episode")
     print("the driver's MB by episodes:", memory)
 
 

@@ -52,10 +52,10 @@ def main():
         "Sampler, two episodes an actor": (Sampler, {"browser": {"episodes_per_actor": 2}}),
     }
     for task in sys.argv[1:] or CASES:
-        rounds = [
-            [steps_a_second(runner, task, **settings) for runner, settings in contenders.values()]
-            for _ in range(ROUNDS)
-        ]
+        rounds = []
+        for _ in range(ROUNDS):  # in turns, so that the machine's drift falls on all alike
+            rounds.append([steps_a_second(x, task, **y) for x, y in contenders.values()])
+            print("a round:", *(f"{rate:.1f}" for rate in rounds[-1]), flush=True)
         medians = [median(each) for each in zip(*rounds, strict=True)]
         for name, rate in zip(contenders, medians, strict=True):
             print(f"{task:<20}{name:<32}{rate:>5.1f} steps/s{rate / medians[0]:>6.2f}x", flush=True)

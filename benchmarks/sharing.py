@@ -50,12 +50,15 @@ def waiting(url):
             "policy": {**server.policy, "inputs": ["screenshot"], "max_concurrent": EPISODES},
             "browser": {"episodes_per_actor": "auto"},
         }
-        started, peak, next_reading = None, 0, 0
+        started, played, peak, next_reading = None, 0, 0, 0
         for episode in rollout.run(config):
             assert episode.action_errors == 0 and episode.attempts == 1
             now = time.perf_counter()
             if now > next_reading:
-                peak, next_reading = max(peak, measure.pss_megabytes()), now + 30
+                peak, next_reading = max(peak, measure.pss_megabytes()), now + 60
+            played += 1
+            if played < EPISODES:  # until then, slots are still starting
+                continue
             started = started or (now, len(server.seen))
             if now - started[0] > SECONDS:
                 rate = (len(server.seen) - started[1]) / (now - started[0])

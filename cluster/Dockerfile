@@ -14,7 +14,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY rollout rollout
 COPY scripts/install_browser.py scripts/
 # The launcher's autoscaler runs in this image too, and needs Google's client.
-RUN pip install --no-cache-dir --constraint constraints.txt '.[android,llm]' \
+RUN pip install --no-cache-dir --constraint constraints.txt '.[android,llm,serve]' \
        cryptography google-api-python-client \
     && python scripts/install_browser.py
 COPY conf conf

@@ -15,7 +15,8 @@ auth:
 docker:
   image: registry.example/gui-rollout:browser
   container_name: rollout
-  run_options: [--init, --shm-size=4g]
+  # No --shm-size: the launcher works it out, and too small a one puts the object store on disk.
+  run_options: [--init]
 
 head_node_type: head
 available_node_types:

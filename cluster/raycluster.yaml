@@ -1,5 +1,6 @@
-# For KubeRay. Set both images, label the nodes that have /dev/kvm with kvm=true, then:
-#   kubectl create secret generic gui-rollout --from-literal=auth_token="$(openssl rand -hex 32)"
+# For KubeRay 1.7. Set both images, label the nodes that have /dev/kvm with kvm=true, then:
+#   kubectl create secret generic gui-rollout --from-literal=auth_token="$(openssl rand -hex 32)" \
+#     --from-literal=serve_token="$(openssl rand -hex 32)"
 #   kubectl apply -f cluster/raycluster.yaml
 apiVersion: ray.io/v1
 kind: RayCluster
@@ -8,12 +9,10 @@ metadata:
 spec:
   rayVersion: "2.61.0"
   enableInTreeAutoscaling: true
-  autoscalerOptions:
-    env: &token
-      - {name: RAY_AUTH_MODE, value: token}
-      - name: RAY_AUTH_TOKEN
-        valueFrom:
-          secretKeyRef: {name: gui-rollout, key: auth_token}
+  # Only with v2 do pods get `restartPolicy: Never`, without which a lost node is not replaced.
+  autoscalerOptions: {version: v2}
+  # The operator gives the token to every pod, and sends it with its own calls.
+  authOptions: {mode: token, secretName: gui-rollout}
   headGroupSpec:
     # The driver has the head to itself.
     rayStartParams: {num-cpus: "0"}
@@ -22,7 +21,10 @@ spec:
         containers:
           - name: ray-head
             image: registry.example/gui-rollout:browser
-            env: *token
+            env:
+              - name: ROLLOUT_TOKEN
+                valueFrom:
+                  secretKeyRef: {name: gui-rollout, key: serve_token}
             resources:
               limits: {cpu: "4", memory: 8Gi}
   workerGroupSpecs:
@@ -38,7 +40,6 @@ spec:
           containers:
             - name: ray-worker
               image: registry.example/gui-rollout:browser
-              env: *token
               resources:
                 limits: {cpu: "8", memory: 16Gi}
     - groupName: kvm
@@ -54,7 +55,6 @@ spec:
           containers:
             - name: ray-worker
               image: registry.example/gui-rollout:android
-              env: *token
               # For /dev/kvm. With a KVM device plugin, ask for its resource instead.
               securityContext: {privileged: true}
               resources:

@@ -6,15 +6,12 @@ metadata:
 spec:
   clusterSelector:
     ray.io/cluster: gui-rollout
-  entrypoint: rollout run /opt/gui-rollout/conf/demo.yaml seeds=1000 output=s3://my-bucket/demo
+  entrypoint: >-
+    rollout run /opt/gui-rollout/conf/demo.yaml seeds=1000 ray.autoscaling=true
+    output=s3://my-bucket/demo
   submitterPodTemplate:
     spec:
       restartPolicy: Never
       containers:
         - name: submitter
           image: registry.example/gui-rollout:browser
-          env:
-            - {name: RAY_AUTH_MODE, value: token}
-            - name: RAY_AUTH_TOKEN
-              valueFrom:
-                secretKeyRef: {name: gui-rollout, key: auth_token}

@@ -238,6 +238,18 @@ class Step:
     task_info: str | None = None
     downloads: list[dict[str, Any]] | None = None
 
+    def _token_counts(self) -> tuple[int, int]:
+        """Of its prompts and its replies, by the server's count, or else by the ids."""
+
+        def count(call: ModelCall, key: str, ids: list[int] | None) -> int:
+            used = (call.usage or {}).get(key)
+            return used if isinstance(used, int) and 0 < used < 2**31 else len(ids or ())
+
+        return (
+            sum(count(x, "prompt_tokens", x.prompt_token_ids) for x in self.model_calls),
+            sum(count(x, "completion_tokens", x.response_token_ids) for x in self.model_calls),
+        )
+
 
 @dataclass
 class Episode:
@@ -306,25 +318,16 @@ class Episode:
 
     @property
     def prompt_tokens(self) -> int:
-        return self._tokens("prompt_tokens", "prompt_token_ids")
+        return sum(step._token_counts()[0] for step in self.steps)
 
     @property
     def completion_tokens(self) -> int:
-        return self._tokens("completion_tokens", "response_token_ids")
+        return sum(step._token_counts()[1] for step in self.steps)
 
     def trajectories(self, advantage: float | None = None) -> list[Trajectory]:
         """Its model calls as token sequences, as `rollout export` writes them."""
         steps = ((step.step, step.policy_version, step.model_calls) for step in self.steps)
         return trajectories(vars(self), steps, advantage)
-
-    def _tokens(self, usage_key: str, ids_key: str) -> int:
-        """By the server's count, or else by the ids."""
-        total = 0
-        for call in (call for step in self.steps for call in step.model_calls):
-            used = (call.usage or {}).get(usage_key)
-            is_count = isinstance(used, int) and 0 <= used < 2**31
-            total += used if used and is_count else len(getattr(call, ids_key) or ())
-        return total
 
 
 @dataclass

@@ -83,6 +83,7 @@ class ReplayLedger(Ledger):
             for each in plan.choices
         }
         super().__init__(plan, eager=False)
+        plan.staging = None  # `add` reads and changes every step
 
     def add(self, episode: Episode) -> None:
         row, steps = self._expected.pop(episode.episode_id)

@@ -68,6 +68,7 @@ class Pool(Closing):
         self._listed_kwargs = {each.id: each.kwargs for each in self._plan.choices[::-1]}
         with contextlib.ExitStack() as resources:
             self._recorder = Recorder(self._plan.config)
+            self._plan.staging = self._recorder.outbox.staging
             self._shared = SharedWeightsState()
             self._switch = WeightsSwitch(self._shared.write)
             groups = GroupQueue(self._recorder, self._switch, rules)

@@ -78,12 +78,13 @@ class Session(BaseSession):
         return self._show(last), last.reward, last.terminated, last.truncated, last.info
 
     def _fork(self, count: int) -> list["Session"]:
-        actors = self._backend.settings(self._source.plan.config).actors
+        slots = self._source.coordinator.scaler.stated_slots(self._backend.name)
+        per_actor = self._backend.needs(self._source.plan.config).slots
         if not isinstance(count, int) or count < 1:
             raise ForkError(f"the number of forks is 1 or more, not {count!r}.")
-        if actors != "auto" and count >= actors:
+        if slots and per_actor and count >= slots:
             key = f"{self._backend.config_key}.actors"
-            raise ForkError(f"{count} forks need {key}={count + 1} or more.")
+            raise ForkError(f"{count} forks need {key}={count // per_actor + 1} or more.")
         if self._spec is None:
             raise ForkError("there is no episode under way: call reset() first.")
         spec, forks = self._spec, []

@@ -1,6 +1,7 @@
 """Episodes, observations and errors as JSON, for both ends of a connection."""
 
 import base64
+import copy
 import io
 import json
 from dataclasses import replace
@@ -98,6 +99,7 @@ def _with_pictures(episode: Episode, change: Any) -> Episode:
                 replace(x, messages=map_pictures(x.messages, change)) for x in step.model_calls
             ],
         )
-        for step in episode.steps
+        for step in map(copy.copy, episode.steps)
     ]
-    return replace(episode, steps=steps)
+    # A copy of a step that is still in its file is a plain one.
+    return replace(episode, steps=steps, final=copy.copy(episode.final))

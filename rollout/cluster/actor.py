@@ -12,6 +12,7 @@ import ray
 
 from rollout.backends.watchdog import ProcessGuard
 from rollout.cluster.calls import Call, CallResult, SlotState, Value
+from rollout.cluster.contact import end_when_cut_off
 from rollout.cluster.shipping import PackedPlan
 from rollout.episodes.log import EpisodeLog
 from rollout.episodes.plan import Plan
@@ -33,6 +34,7 @@ class EnvActor:
         sys.stderr = _LoggedStream(sys.stderr, self._slots)
         self._opening = threading.Lock()
         self._plans: dict[str, Plan] = {}
+        end_when_cut_off()
 
     def node(self) -> CallResult[str]:
         return CallResult(ray.get_runtime_context().get_node_id())

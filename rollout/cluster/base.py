@@ -12,6 +12,7 @@ from typing import Protocol
 
 from rollout.cluster.calls import Call, CallResult, Value
 from rollout.cluster.placement import Node
+from rollout.cluster.sharing import Claim
 from rollout.config.schema import RayConfig
 from rollout.episodes.plan import Plan
 from rollout.types import Episode, Failure
@@ -82,8 +83,15 @@ class Cluster(ABC):
     def own_node(self) -> str: ...
 
     @abstractmethod
-    def can_grow(self, config: RayConfig, resource: str) -> bool:
-        """Whether an autoscaler can add nodes that have `resource`."""
+    def can_grow(self, config: RayConfig) -> bool | None:
+        """Whether an autoscaler adds nodes. None if that cannot be told."""
+
+    @abstractmethod
+    def exchange_claims(self, own: Claim) -> list[Claim]:
+        """Tell our other jobs on this cluster what this one wants, and hear what they want."""
+
+    @abstractmethod
+    def withdraw_claim(self) -> None: ...
 
     @abstractmethod
     def start_actor(self, vacancy: Vacancy, landed: Reply[str]) -> RemoteActor:

@@ -1,5 +1,6 @@
 """What the driver can ask of an actor. Each call has a result type and a deadline."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from rollout.episodes.runner import Runner
 from rollout.episodes.weights import Weights
 from rollout.errors import Cause, ConfigError, EpisodeFailure, RequestRefused
 from rollout.records.secrets import hide_in_text
+from rollout.store.staging import StepsFile
 from rollout.types import (
     BrokenAttempt,
     Decision,
@@ -44,6 +46,8 @@ class CallResult(Generic[Value]):
     broken: BrokenAttempt | None = None
     #: The failure is a model server's refusal of a request.
     refused: bool = False
+    #: It holds the steps of the value's episode, or of the broken attempt.
+    steps_file: StepsFile | None = None
 
     @property
     def ok(self) -> bool:
@@ -63,6 +67,11 @@ class SlotState:
 
     def attempt(self, work: Callable[[], Value]) -> CallResult[Value]:
         """Errors travel back to the driver as data."""
+        result = self._outcome(work)
+        result.steps_file, self.runner.steps_file = self.runner.steps_file, None
+        return result
+
+    def _outcome(self, work: Callable[[], Value]) -> CallResult[Value]:
         runner = self.runner
         try:
             return CallResult(work(), tainted=runner.leaked_thread, cold=not runner.is_warm)
@@ -181,6 +190,23 @@ class ActNumeric(Call[Stepped[NumericStep]]):
 
     def run(self, state: SlotState, plan: Plan) -> Stepped[NumericStep]:
         return Stepped(state.numeric.step(self.index), state.numeric.episode)
+
+
+@dataclass
+class ReadSteps(Call[bytes]):
+    """A piece of a file of steps. The file goes with its last piece."""
+
+    path: str
+    size: int
+    offset: int
+
+    def run(self, state: SlotState, plan: Plan) -> bytes:
+        with open(self.path, "rb") as file:
+            file.seek(self.offset)
+            piece = file.read(self.size)
+        if len(piece) < self.size:
+            os.unlink(self.path)
+        return piece
 
 
 class Locate(Call[Position]):

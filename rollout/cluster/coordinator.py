@@ -19,12 +19,15 @@ from rollout.cluster.retries import Alternatives
 from rollout.cluster.scaling import Scaler
 from rollout.cluster.scheduler import ENDLESS, Job, Scheduler
 from rollout.cluster.sites import SitePool
+from rollout.episodes.diagnosis import evidence
 from rollout.episodes.plan import Plan
 from rollout.errors import Cause, RunAborted
 from rollout.tasks.sites import Site, gather
 from rollout.types import Episode, EpisodeSpec
 
 _TICK_S = 0.1
+#: How long a pool keeps actors that it has not needed, as while its trainer updates.
+KEEP_WARM_S = 900.0
 
 
 class Client:
@@ -69,7 +72,8 @@ class Coordinator:
         self.leases = Leases(self.fleet, self.scheduler, self._attempts, self.sites, cluster.now)
         self._most_playing = min(plan.config.call_limit for plan in plans)
         self._playing: Counter[str] = Counter()
-        self._most_wanted: Counter[str] = Counter()
+        #: By back end: the most work that there has lately been, and when.
+        self._peaks: dict[str, tuple[int, float]] = {}
         self._stopping = False
         self._last_turn = cluster.now()
         self._thread = threading.Thread(target=self._serve, name="rollout-coordinator", daemon=True)
@@ -184,7 +188,7 @@ class Coordinator:
     def _start(self, job: Job, slot: Slot) -> None:
         spec = self._admission.start(job, slot)
         if job.undiagnosed:
-            self._diagnose(job, Diagnose(spec, job.undiagnosed), slot)
+            self._diagnose(job, Diagnose(spec, evidence(job.undiagnosed)), slot)
         elif isinstance(job.request, SteppedRequest):
             self.leases.grant(job.request, job, spec, slot)
         else:
@@ -227,11 +231,15 @@ class Coordinator:
             others = self.scheduler.waiting[backend] - urgent + self._playing[backend]
             work[backend] = min(others, self._most_playing) + urgent + leased[backend]
             if self._client.keeps_warm:
-                most = self._most_wanted[backend] = max(
-                    1, work[backend], self._most_wanted[backend]
-                )
+                most = max(1, self._peak(backend, work[backend]))
                 work[backend] = max(self.scaler.stated_slots(backend) or 0, most)
         return work
+
+    def _peak(self, backend: str, work: int) -> int:
+        most, at = self._peaks.get(backend, (0, 0.0))
+        if work >= most or self._cluster.now() > at + KEEP_WARM_S:
+            self._peaks[backend] = work, self._cluster.now()
+        return self._peaks[backend][0]
 
 
 def _suits(alternatives: Alternatives, slot: Slot, declined: list[Job], job: Job) -> bool:

@@ -2,13 +2,13 @@
 
 import contextlib
 import itertools
-import logging
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from rollout.cluster import transfer
 from rollout.cluster.base import Cluster, Reply, Vacancy
 from rollout.cluster.calls import Call, CallResult, Value, Warm
 from rollout.cluster.handle import ActorHandle, PendingCall, Slot
@@ -17,9 +17,7 @@ from rollout.episodes.plan import Plan
 from rollout.errors import FailureKind
 from rollout.types import Failure
 
-logger = logging.getLogger("rollout")
 _REVIEW_S = 1.0
-_WAITING_NOTICE_S = 60.0
 
 
 class Fleet:
@@ -36,7 +34,6 @@ class Fleet:
         self._cluster, self._scaler, self._on_dismissal = cluster, scaler, on_dismissal
         self._numbers = itertools.count(1)
         self._next_review = 0.0
-        self._last_with_actors = cluster.now()
         #: How many actors have a back end that is up.
         self.ready = 0
         self.actors: set[ActorHandle] = set()
@@ -53,7 +50,10 @@ class Fleet:
                 self._warm(slot)
             reply(result)
 
-        self._send(slot, plan, call, call.deadline_s(plan) + plan.allowance_s, recover_and_reply)
+        def send(call: Call[Any], then: Reply[Any]) -> None:
+            self._send(slot, plan, call, call.deadline_s(plan) + plan.allowance_s, then)
+
+        send(call, lambda result: transfer.receive(result, plan.staging, send, recover_and_reply))
 
     def release(self, slot: Slot) -> None:
         if not slot.ready:
@@ -88,7 +88,6 @@ class Fleet:
         for actor, count in self._scaler.slot_counts(self.actors, wanted).items():
             for _ in range(count - len(actor.slots)):
                 self._warm(self._add_slot(actor))
-        self._report_waiting(wanted, now)
 
     def postpone(self, seconds: float) -> None:
         """Move the deadlines of all calls in flight."""
@@ -99,6 +98,7 @@ class Fleet:
         idle = (x for x in self.actors if x.ready and not any(y.pending for y in x.slots))
         self._cluster.close_actors([each.remote for each in idle])
         self.idle.clear()
+        self._cluster.withdraw_claim()
         for slot in list(self.slots):
             self._drop(slot)
 
@@ -119,7 +119,8 @@ class Fleet:
 
     def _start(self, vacancy: Vacancy) -> None:
         name = f"{vacancy.backend}-{next(self._numbers)}"
-        actor = ActorHandle(name, vacancy.backend, vacancy.node)
+        reserved = {"cpus": vacancy.cpus, "kvm": float(vacancy.kvm)}
+        actor = ActorHandle(name, vacancy.backend, vacancy.node, reserved, self._cluster.now())
         first = self._add_slot(actor)
 
         def landed(result: CallResult[str]) -> None:
@@ -127,7 +128,7 @@ class Fleet:
                 actor.node, actor.landed = result.get(), True
                 self._warm(first)
 
-        # No deadline: it may be waiting for resources, which `_report_waiting` tells.
+        # No deadline: it may be waiting for resources, which the scaler reports.
         actor.remote = self._cluster.start_actor(vacancy, self._expect(first, math.inf, landed))
         self.actors.add(actor)
 
@@ -182,12 +183,3 @@ class Fleet:
             self.actors.discard(actor)
             actor.remote.kill()
         self._on_dismissal(slot)
-
-    def _report_waiting(self, wanted: Mapping[str, int], now: float) -> None:
-        present = {each.backend for each in self.actors if each.landed}
-        lacking = [backend for backend, count in wanted.items() if count and backend not in present]
-        if not lacking:
-            self._last_with_actors = now
-        elif now - self._last_with_actors > _WAITING_NOTICE_S:
-            self._last_with_actors = now
-            logger.warning("waiting for room for a %s actor; see `ray status`", lacking[0])

@@ -22,6 +22,9 @@ class ActorHandle:
     backend: str
     #: None until an actor that may go to any node has landed.
     node: str | None
+    #: What it has asked Ray for, and when.
+    reserved: dict[str, float] = field(default_factory=dict)
+    asked_at: float = 0.0
     remote: RemoteActor = field(init=False)
     slots: list["Slot"] = field(default_factory=list)
     landed: bool = False

@@ -1,8 +1,8 @@
 """How many actors of each kind go on each node. Pure arithmetic, no Ray."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 #: Set aside for each further episode in an actor: three times what the shop's pages take.
 _SLOT_MEMORY = 100 * 2**20
@@ -15,6 +15,8 @@ class Node:
     cpus: float
     memory: float
     kvm: int = 0
+    #: Its `cpus` and `kvm` that nobody has reserved.
+    free: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

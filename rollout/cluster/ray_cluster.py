@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
@@ -19,6 +20,7 @@ from rollout.cluster.calls import Call, CallResult, Value
 from rollout.cluster.coordinator import Client, Coordinator
 from rollout.cluster.metrics import RayMetrics
 from rollout.cluster.placement import Node
+from rollout.cluster.sharing import Claim
 from rollout.cluster.shipping import PackedPlan
 from rollout.config.schema import RayConfig
 from rollout.episodes.plan import Plan
@@ -27,6 +29,9 @@ from rollout.errors import ConfigError, FailureKind, describe
 from rollout.types import Failure
 
 _CLOSE_S = 10.0
+_CLAIMS = "claim-"
+#: A claim that has not been renewed for this long is that of a job that was killed.
+_CLAIM_S = 15.0
 
 
 @contextlib.contextmanager
@@ -47,22 +52,46 @@ class RayCluster(Cluster):
         super().__init__()
         self.metrics = RayMetrics()
         self._own_node = str(ray.get_runtime_context().get_node_id())
+        self._claim_key = f"{_CLAIMS}{uuid.uuid4().hex}"
         self._packed = {plan.id: ray.put(PackedPlan.pack(plan)) for plan in plans}
 
     def nodes(self) -> list[Node]:
         alive = [(each["NodeID"], each["Resources"]) for each in ray.nodes() if each["Alive"]]
+        free = ray_compat.free_resources()
         return [
-            Node(node_id, has.get("CPU", 0.0), has.get("memory", 0.0), int(has.get("kvm", 0)))
+            Node(
+                node_id,
+                has.get("CPU", 0.0),
+                has.get("memory", 0.0),
+                int(has.get("kvm", 0)),
+                {"cpus": left.get("CPU", 0.0), "kvm": left.get("kvm", 0.0)},
+            )
             for node_id, has in alive
+            for left in [free.get(node_id, has)]
         ]
 
     def own_node(self) -> str:
         return self._own_node
 
-    def can_grow(self, config: RayConfig, resource: str) -> bool:
+    def can_grow(self, config: RayConfig) -> bool | None:
         if config.autoscaling == "auto":
-            return ray_compat.autoscaler_offers(resource)
+            return False if ray_compat.was_started_here() else None
         return config.autoscaling
+
+    def exchange_claims(self, own: Claim) -> list[Claim]:
+        now, others = time.time(), []
+        ray_compat.put_shared(self._claim_key, json.dumps([now, own.wanted, own.held]).encode())
+        for key in set(ray_compat.list_shared(_CLAIMS)) - {self._claim_key}:
+            written_at, wanted, held = json.loads(ray_compat.get_shared(key) or "[0, 0, 0]")
+            if now - written_at < _CLAIM_S:
+                others.append(Claim(wanted, held))
+            else:
+                ray_compat.delete_shared(key)
+        return others
+
+    def withdraw_claim(self) -> None:
+        if ray.is_initialized():
+            ray_compat.delete_shared(self._claim_key)
 
     def start_actor(self, vacancy: Vacancy, landed: Reply[str]) -> RemoteActor:
         # Ray takes fractions only below 1.

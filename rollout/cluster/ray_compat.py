@@ -11,7 +11,12 @@ from ray._private import ray_constants, state
 from ray._private.node import Node
 from ray._private.utils import get_num_cpus
 from ray._private.worker import global_worker
-from ray.experimental.internal_kv import _internal_kv_del, _internal_kv_get, _internal_kv_put
+from ray.experimental.internal_kv import (
+    _internal_kv_del,
+    _internal_kv_get,
+    _internal_kv_list,
+    _internal_kv_put,
+)
 
 _NAMESPACE = "rollout"
 
@@ -43,10 +48,15 @@ def raylet_pid() -> int:
     return int(raylet.process.pid)
 
 
-def autoscaler_offers(resource: str) -> bool:
-    scaling = state.state.get_cluster_config()
-    groups = scaling.node_group_configs if scaling else ()
-    return any(group.max_count != 0 and group.resources.get(resource) for group in groups)
+def was_started_here() -> bool:
+    """By this process's `ray.init`, which makes a cluster of one node with no autoscaler."""
+    node: Any = global_worker.node
+    return bool(node and node.head)
+
+
+def free_resources() -> dict[str, dict[str, float]]:
+    """By node."""
+    return dict(state.available_resources_per_node())
 
 
 def put_shared(key: str, value: bytes) -> None:
@@ -57,6 +67,10 @@ def put_shared(key: str, value: bytes) -> None:
 def get_shared(key: str) -> bytes | None:
     value: bytes | None = _internal_kv_get(key, namespace=_NAMESPACE)
     return value
+
+
+def list_shared(prefix: str) -> list[str]:
+    return [key.decode() for key in _internal_kv_list(prefix, namespace=_NAMESPACE)]
 
 
 def delete_shared(key: str) -> None:

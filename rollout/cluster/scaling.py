@@ -1,14 +1,17 @@
 """Compares the actors that there are with those that the cluster has room for."""
 
+import itertools
 import logging
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from rollout.backends.registry import Needs
 from rollout.cluster.base import Cluster, Vacancy
 from rollout.cluster.calls import CallResult
+from rollout.cluster.growth import NO_KVM, Growth
 from rollout.cluster.handle import ActorHandle
 from rollout.cluster.placement import (
     MOST_AUTO_SLOTS,
@@ -18,6 +21,7 @@ from rollout.cluster.placement import (
     allocate,
     slots_by_memory,
 )
+from rollout.cluster.sharing import Claim, Sharing
 from rollout.episodes.plan import Plan
 from rollout.errors import ConfigError, FailureKind, RunAborted
 
@@ -29,21 +33,17 @@ _MAX_FAILED_STARTS = 5
 _LONGEST_PAUSE_S = 30.0
 #: A node whose actors keep failing to start is tried again after this long.
 _LEFT_OUT_S = 300.0
+_STALLED_S, _UNNEEDED_S = 30.0, 60.0
 Placed = Mapping[str | None, list[ActorHandle]]
 
 
 def capacity(cluster: Cluster, plan: Plan, needs: Needs) -> float:
     """How many actors with these needs the cluster can ever hold. Raises if none."""
-    if not needs.kvm or cluster.can_grow(plan.config.ray, "kvm"):
+    if not needs.kvm or cluster.can_grow(plan.config.ray) is not False:
         return needs.devices or math.inf
     if slots := sum(node.kvm for node in cluster.nodes()):
         return slots
-    raise ConfigError(
-        "Android tasks need a node with the `kvm` resource, and this cluster has none and "
-        "cannot add one. Run `rollout doctor` on a node that should have it, and start it "
-        "with the flags that `rollout resources` prints; or list running devices in "
-        "android.devices."
-    )
+    raise ConfigError(NO_KVM)
 
 
 class Scaler:
@@ -54,12 +54,15 @@ class Scaler:
         #: For each back end, the first plan that uses it. That plan's keys shape its actors.
         self.plans = {backend: plan for plan in plans[::-1] for backend in plan.backends}
         self._needs = {x: plan.backends[x].needs(plan.config) for x, plan in self.plans.items()}
-        self._can_grow: dict[str, bool] = {}
+        self._growth: dict[str, Growth] = {}
         for backend, needs in self._needs.items():
             plan, resource = self.plans[backend], "kvm" if needs.kvm else "CPU"
             capacity(cluster, plan, needs)
-            grows = cluster.can_grow(plan.config.ray, resource)
-            self._can_grow[backend] = grows and not needs.devices
+            grows = False if needs.devices else cluster.can_grow(plan.config.ray)
+            self._growth[backend] = Growth(backend, resource, grows)
+        self._sharing = Sharing()
+        #: By back end: when it last had no more actors than work.
+        self._needed_at: dict[str, float] = {}
         #: As of the last review.
         self._nodes: dict[str, Node] = {}
         self._has_started: set[str] = set()
@@ -79,10 +82,12 @@ class Scaler:
 
     def most_slots(self, backend: str) -> int | None:
         """How many there can be. None if the cluster can grow to any number."""
-        if self._can_grow[backend]:
+        nodes, growth = {node.id: node for node in self._cluster.nodes()}, self._growth[backend]
+        if growth.can_grow or (
+            growth.can_grow is None and not self._has_host(backend, nodes.values())
+        ):
             count = self.stated_count(backend)
             return count and count * self._usual_slots(backend)
-        nodes = {node.id: node for node in self._cluster.nodes()}
         demands = {backend: self._demand(backend, 2**31)}
         shares = allocate([*nodes.values()], demands, can_grow=False)[backend].items()
         return sum(x.actors * self._slots_each(backend, nodes[id], x.actors) for id, x in shares)
@@ -115,6 +120,9 @@ class Scaler:
         if result.failure is None:
             self._leave_out(actor, math.inf, ConfigError(f"on node {node[:8]}: {result.fatal}"))
             return
+        if not actor.node and result.failure.kind is FailureKind.NODE:
+            self._growth[actor.backend].note_refusal(self._cluster.now())
+            return
         logger.warning("%s could not start: %s", actor.name, result.failure)
         if result.failure.kind is FailureKind.NODE:
             return
@@ -130,16 +138,26 @@ class Scaler:
     def review(
         self, actors: Collection[ActorHandle], idle: set[ActorHandle], work: Mapping[str, int]
     ) -> tuple[list[Vacancy], list[ActorHandle]]:
-        """The actors to start, and those to end. `work` is how many could be kept busy."""
-        nodes = self._cluster.nodes()
+        """The actors to start, and those to end. `work` is how many slots could be kept busy."""
+        whole, now = self._cluster.nodes(), self._cluster.now()
+        demands = {backend: self._demand(backend, amount) for backend, amount in work.items()}
+        nodes, stalled = self._own_part(whole, actors, demands)
         self._nodes = {node.id: node for node in nodes}
         node_ids = list(self._nodes)
+        can_grow = False
+        for backend, growth in self._growth.items():
+            has_host = self._has_host(backend, whole)
+            has_actor = any(x.landed and x.backend == backend for x in actors)
+            growth.note_nodes(node_ids)
+            growth.note_waiting(bool(work[backend]) and not has_actor, has_host, now)
+            is_hopeful = growth.can_grow is None and not (has_host or growth.has_waited_too_long)
+            can_grow |= growth.can_grow or is_hopeful
         # An actor that is finishing its last episodes must not keep its successor waiting.
         actors = [x for x in actors if not (x.leaving and self._needs[x.backend].slots != 1)]
-        demands = {backend: self._demand(backend, amount) for backend, amount in work.items()}
-        shares = allocate(nodes, demands, any(self._can_grow.values()))
+        actors = [x for x in actors if x not in stalled]
+        shares = allocate(nodes, demands, can_grow)
         vacancies: list[Vacancy] = []
-        surplus: list[ActorHandle] = []
+        surplus = list(stalled)
         for backend, demand in demands.items():
             placed = defaultdict(list)
             for actor in actors:
@@ -156,17 +174,44 @@ class Scaler:
                 count += max(0, missing)
             if demand.work and not count:
                 self._stop_if_all_are_left_out(backend, node_ids)
-            surplus += self._surplus(placed, shares[backend], demand, idle)
+            surplus += self._surplus(backend, placed, shares[backend], demand, idle)
             # Actors left pending are how an autoscaler learns of demand. They end with the driver.
             enough = math.ceil(work[backend] / self._usual_slots(backend))
-            unmet = (
-                min(demand.wanted, demand.count or enough) - count if self._can_grow[backend] else 0
+            unmet, growth = (
+                min(demand.wanted, demand.count or enough) - count,
+                self._growth[backend],
             )
-            wanted_pending = max(0, min(unmet, max(_MIN_PENDING, count)))
+            # One is enough to find out whether there is an autoscaler.
+            most = max(_MIN_PENDING, count) if growth.can_grow else 1
+            wanted_pending = max(0, min(unmet, most)) if growth.may_ask(now) else 0
             surplus += pending[wanted_pending:]
             elsewhere = self._vacancy(backend, demand.cpus, None, node_ids)
             vacancies += [elsewhere] * (wanted_pending - len(pending))
-        return vacancies if self._cluster.now() >= self._paused_until else [], surplus
+        return vacancies if now >= self._paused_until else [], surplus
+
+    def _own_part(
+        self, nodes: list[Node], actors: Collection[ActorHandle], demands: Mapping[str, Demand]
+    ) -> tuple[list[Node], set[ActorHandle]]:
+        """What this job may use of the nodes, and its actors whose room another job took first."""
+        wanted = {
+            "cpus": sum(x.wanted * x.cpus for x in demands.values()) * self._reserve_cpus,
+            "kvm": sum(x.wanted for x in demands.values() if x.needs_kvm),
+        }
+        own = Claim(wanted, {x: sum(y.reserved[x] for y in actors if y.landed) for x in wanted})
+        others, long_ago = self._cluster.exchange_claims(own), self._cluster.now() - _STALLED_S
+        stalled = {
+            x for x in actors if others and x.node and not x.landed and x.asked_at < long_ago
+        }
+        reserved = {name: defaultdict[str, float](float) for name in wanted}
+        for actor, name in itertools.product(set(actors) - stalled, wanted):
+            reserved[name][actor.node or ""] += actor.reserved[name]
+        part = self._sharing.own_part(nodes, reserved, own, others)
+        if not self._reserve_cpus:
+            part = [replace(x, kvm=ours.kvm) for x, ours in zip(nodes, part, strict=True)]
+        return part, stalled
+
+    def _has_host(self, backend: str, nodes: Iterable[Node]) -> bool:
+        return any(node.kvm if self._needs[backend].kvm else node.cpus for node in nodes)
 
     def _leave_out(self, actor: ActorHandle, for_s: float, error: Exception) -> None:
         node = actor.node or ""
@@ -182,23 +227,38 @@ class Scaler:
 
     def _stop_if_all_are_left_out(self, backend: str, nodes: Sequence[str]) -> None:
         """An autoscaler may bring a sound node, but only if there has been one."""
-        if not (self._can_grow[backend] and backend in self._has_started):
+        if not (self._growth[backend].can_grow and backend in self._has_started):
             for node, error in self._unfit(backend).items():
                 if not node or node in nodes:
                     raise error
 
     def _surplus(
-        self, placed: Placed, shares: Mapping[str, Share], demand: Demand, idle: set[ActorHandle]
+        self,
+        backend: str,
+        placed: Placed,
+        shares: Mapping[str, Share],
+        demand: Demand,
+        idle: set[ActorHandle],
     ) -> list[ActorHandle]:
-        """Warm actors stay while there is work, unless they take an emulator's room."""
+        """Warm actors stay, unless they take the room of an emulator or of another job, or have had
+        no work for a while."""
         spare = [x for on_node in placed.values() for x in on_node if x in idle]
         if not demand.work:
             return spare
+        now, unneeded = self._cluster.now(), sum(map(len, placed.values())) - demand.wanted
+        if unneeded <= 0:
+            self._needed_at[backend] = now
+        elif now > self._needed_at.get(backend, now) + _UNNEEDED_S:
+            # Node by node, since only an empty one is taken away.
+            return sorted(spare, key=lambda x: (len(placed[x.node]), x.node))[:unneeded]
         crowding = []
-        if len(self.plans) > 1 and sum(each.actors for each in shares.values()) < demand.wanted:
+        may_yield = len(self.plans) > 1 or not demand.count
+        if may_yield and sum(each.actors for each in shares.values()) < demand.wanted:
             for node, on_node in placed.items():
                 excess = len(on_node) - (shares[node].actors if node and node in shares else 0)
-                crowding += on_node[: max(0, excess)]
+                crowding += sorted(on_node, key=lambda x: (not x.leaving, x.landed))[
+                    : max(0, excess)
+                ]
         for actor in crowding:
             actor.leaving = True
         return [each for each in crowding if each in spare]

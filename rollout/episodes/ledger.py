@@ -32,7 +32,7 @@ class Ledger:
         self.plan = plan
         self.tally = Tally()
         self.outbox = Outbox(plan.config, eager)
-        self.writer = self.outbox.writer
+        self.writer, plan.staging = self.outbox.writer, self.outbox.staging
         self._scored_tasks: set[str] = set()
         try:
             stored = self._read_stored()

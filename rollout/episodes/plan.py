@@ -23,6 +23,7 @@ from rollout.tasks.sites import Site, SiteNeeds
 from rollout.types import EpisodeSpec
 
 if TYPE_CHECKING:
+    from rollout.store.staging import Staging
     from rollout.tasks.dataset import Dataset
 
 #: Where episodes come from: one task with its arguments, or the rows of a data set.
@@ -45,6 +46,8 @@ class Plan:
     sites: dict[str, Site] = field(default_factory=dict)
     #: What the rewards add to the deadline of a step.
     allowance_s: float = 0.0
+    #: Set by whoever takes its episodes in. With none, they all travel whole.
+    staging: "Staging | None" = None
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def __getstate__(self) -> dict[str, Any]:

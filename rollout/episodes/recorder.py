@@ -1,6 +1,7 @@
 """Numbers and stores episodes that are asked for as time goes on, by a pool or a sampler."""
 
 import bisect
+import copy
 import pickle
 import threading
 from array import array
@@ -9,6 +10,7 @@ from dataclasses import replace
 
 from rollout.config.schema import RunConfig
 from rollout.store.outbox import Outbox
+from rollout.store.stored_step import whole_file_of
 from rollout.types import Episode, EpisodeSpec
 
 _BUCKET_BITS, _COUNT_BITS = 12, 31
@@ -60,7 +62,11 @@ class Recorder:
 
     def add(self, episode: Episode) -> None:
         """A copy is stored, since the trainer may change the episode."""
-        if self.outbox.writer:
+        if not self.outbox.writer:
+            return
+        if episode.failures or whole_file_of(episode):
+            self.outbox.add(copy.deepcopy(episode))  # to pickle it would read its files
+        else:
             self.outbox.add(pickle.loads(pickle.dumps(episode)))
 
     def close(self) -> None:

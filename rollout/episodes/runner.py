@@ -24,6 +24,8 @@ from rollout.records.decisions import plain_decision
 from rollout.records.messages import OWN_SCREENSHOT, address_of, data_url, map_pictures, pictures_in
 from rollout.records.secrets import without_secrets
 from rollout.rewards.base import adopt
+from rollout.store.spool import Spool
+from rollout.store.staging import StepsFile
 from rollout.text import as_json, storable
 from rollout.types import (
     BrokenAttempt,
@@ -40,6 +42,7 @@ from rollout.types import (
 )
 
 _LONGEST_INFO = 2**20
+_KNOWN_PICTURES = 128
 
 
 class Runner:
@@ -56,6 +59,9 @@ class Runner:
         self._under_way = False
         #: As they were given. The steps hold them in a form that can be stored.
         self._actions: list[str] = []
+        self._spool = Spool("", None)
+        #: That of the attempt that has just ended, if it was large.
+        self.steps_file: StepsFile | None = None
 
     @property
     def leaked_thread(self) -> bool:
@@ -94,6 +100,8 @@ class Runner:
         adopt(plan.reward_classes)
         self._episode, self._actions, self._first_url = Episode.of(spec), [], ""
         self._row, self._under_way = Step(0), True
+        self._spool.discard()
+        self._spool = Spool(spec.episode_id, plan.staging)
         self._deadline, self._broke_in_policy = math.inf, False
         self._pictures: dict[str, str] = {}
         self._episode.backend = task.entry.backend.name
@@ -153,6 +161,9 @@ class Runner:
         row.task_info = _stored_info(result.info["task_info"])
         self._episode.steps.append(row)
         self._note(result)
+        self._spool.take(self._episode.steps)
+        for url in list(self._pictures)[:-_KNOWN_PICTURES]:
+            del self._pictures[url]
         return result
 
     def position(self) -> Position:
@@ -205,11 +216,16 @@ class Runner:
         episode = replace(self._episode, steps=self.steps_so_far(), log=self.log.take())
         episode.duration_s = time.time() - episode.started_at if episode.started_at else 0.0
         is_late = time.monotonic() > self._deadline
+        try:
+            self.steps_file = self._spool.finish(episode.steps, is_whole=False)
+        except EpisodeFailure:
+            return None
         script = Script(tuple(self._actions), self._first_url, runs_out_of_time=is_late)
         return BrokenAttempt(episode, script, self._broke_in_policy)
 
     def abandon(self) -> None:
         self._under_way = False
+        self._spool.discard()
         self._tear_down()
         self.log.take()
 
@@ -218,7 +234,9 @@ class Runner:
         episode, self._under_way = self._episode, False
         if failure := self._tear_down():  # the score stands, or this would be a way to void it
             episode.failures.append(failure)
-        episode.final = self._row
+        rows = [*episode.steps, self._row]
+        self.steps_file = self._spool.finish(rows, is_whole=True)
+        *episode.steps, episode.final = rows
         episode.status = Status.TERMINATED if self._last.terminated else Status.TRUNCATED
         episode.success = self._last.info.get("success", False)
         episode.total_reward = sum((step.reward or 0.0 for step in episode.steps), 0.0)

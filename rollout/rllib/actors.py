@@ -196,6 +196,7 @@ class ActorEnvs(gym.vector.VectorEnv[Any, Any, Any]):
             output = root and within(root, f"sampler-{uuid.uuid4().hex[:8]}")
             recorder = Recorder(config.model_copy(update={"output": output}))
             self._resources.callback(recorder.close)
+            self.plan.staging = recorder.outbox.staging
             client = SamplerClient(self.plan, self.num_envs, recorder, self._random)
             self._running = self._resources.enter_context(coordinating([self.plan], client)), client
         return self._running

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from rollout.records.messages import (
@@ -16,27 +16,32 @@ from rollout.records.messages import (
 from rollout.text import as_json
 from rollout.types import ModelCall, Step
 
+_KNOWN_PICTURES = 128
 _SINCE_FORMAT_1 = ("response", "prompt_token_ids", "response_token_ids", "logprobs")
 
 
-def stored_calls(steps: Sequence[Step]) -> Iterator[list[dict[str, Any]]]:
-    """For each step, its `model_calls`. A picture goes with the first call that shows it, and has
-    no data there if it is that step's screenshot."""
-    address, stored = cache(address_of), set()
-    for step in steps:
+class CallRows:
+    """Makes the `model_calls` of one attempt's steps, in order. A picture goes with the first call
+    that shows it, and has no data there if it is that step's screenshot."""
+
+    def __init__(self) -> None:
+        self._address = lru_cache(_KNOWN_PICTURES)(address_of)
+        self._stored: set[str] = set()
+
+    def of(self, step: Step) -> list[dict[str, Any]]:
         rows = []
         for call in step.model_calls:
             pictures = []
             for url in pictures_in(call.messages):
-                if address(url) != url and url not in stored:
-                    stored.add(url)
+                if (address := self._address(url)) != url and address not in self._stored:
+                    self._stored.add(address)
                     data = None if (content := content_of(url)) == step.screenshot else content
-                    pictures.append({"address": address(url), "data": data})
-            messages = map_pictures(call.messages, address)
+                    pictures.append({"address": address, "data": data})
+            messages = map_pictures(call.messages, self._address)
             as_text = {"messages": messages, "usage": call.usage}
             texts = {key: None if x is None else as_json(x) for key, x in as_text.items()}
             rows.append({**vars(call), **texts, "pictures": pictures})
-        yield rows
+        return rows
 
 
 def restored_calls(rows: Sequence[Mapping[str, Any]]) -> Iterator[list[ModelCall]]:

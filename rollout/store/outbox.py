@@ -6,13 +6,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from rollout.config.schema import RunConfig
 from rollout.errors import RunAborted
-from rollout.records.messages import pictures_in
+from rollout.store.schema import size_of
+from rollout.store.staging import Staging
 from rollout.store.writer import RunWriter, output_address
-from rollout.types import Episode, Step
+from rollout.types import Episode
 
 _PART_BYTES = 64 * 2**20
 _PART_EPISODES = 5000
-_ROW_BYTES, _TOKEN_BYTES = 500, 36
 #: The first parts follow each other this closely. The gap grows, or a long run would leave
 #: a great many small files.
 _FIRST_GAP_S, _GAP_GROWTH = 0.25, 1.05
@@ -22,6 +22,7 @@ class Outbox:
     def __init__(self, config: RunConfig, eager: bool) -> None:
         """`eager` stores early and often, for a caller that is waiting for the episodes."""
         self.writer = RunWriter(output_address(config.output), config) if config.output else None
+        self.staging = self.writer.staging if self.writer else Staging(None)
         self._thread = ThreadPoolExecutor(1, "rollout-store")
         self._longest_gap_s = config.limits.commit_s
         self._gap_s = _FIRST_GAP_S if eager else self._longest_gap_s / 2
@@ -34,7 +35,7 @@ class Outbox:
         self._batch.append(episode)
         broken = (step for failure in episode.failures for step in failure.steps)
         steps = filter(None, (*episode.steps, episode.final, *broken))
-        self._batch_bytes += sum(map(_size, steps)) + sum(map(len, episode.log))
+        self._batch_bytes += sum(map(size_of, steps)) + sum(map(len, episode.log))
         self._due = min(self._due, time.monotonic() + self._gap_s)
 
     @property
@@ -81,19 +82,3 @@ class Outbox:
             assert self.writer
             raise RunAborted(f"{self.writer.location.label} cannot be written: {error}") from error
         return batch
-
-
-def _size(step: Step) -> int:
-    texts = (step.screenshot, step.axtree_txt, step.messages, step.response, step.task_info)
-    tokens = [
-        each
-        for call in step.model_calls
-        for each in (call.prompt_token_ids, call.response_token_ids, call.logprobs)
-    ]
-    # A call mostly adds one picture. Its tokens are stored in the step's own columns too.
-    newest = [url for call in step.model_calls for url in pictures_in(call.messages)[-1:]]
-    return (
-        _ROW_BYTES
-        + sum(len(each) for each in (*texts, step.policy_info, *newest) if each)
-        + 2 * _TOKEN_BYTES * sum(len(each) for each in tokens if each)
-    )

@@ -1,6 +1,7 @@
 """Reads a run folder."""
 
 import contextlib
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from rollout.config.schema import FORMAT_VERSION, RunConfig
 from rollout.config.validation import dotted, validate
 from rollout.errors import ConfigError
 from rollout.store.location import Location
+from rollout.store.parquet import row_groups
 from rollout.store.schema import in_current_format
 from rollout.types import StopReason
 
@@ -21,11 +23,13 @@ Row = dict[str, Any]
 CONFIG = "config.yaml"
 #: The end of the name of a part that holds failed episodes.
 FAILED = "-failed.parquet"
+_OWN_FILE = re.compile(r"_[0-9a-f]+-\d+\.parquet$")
 
 
 class RunReader:
     """Reads any released format as the current one. A part of `episodes` has its steps in the
-    parts of `steps` and `attempts` with the same name."""
+    parts of `steps` and `attempts` with the same name, except that a large episode's steps have
+    a file of their own."""
 
     def __init__(self, location: Location) -> None:
         self.location = location
@@ -65,17 +69,30 @@ class RunReader:
         for part in self.parts():
             yield from self.table("episodes", part, columns).to_pylist()
 
+    def step_rows(
+        self,
+        file: str,
+        episode_ids: Collection[str],
+        columns: Sequence[str] | None = None,
+        data_set: str = "steps",
+    ) -> Iterator[Row]:
+        """It holds one row group at a time."""
+        columns, ids = columns and ["episode_id", *columns], pa.array(episode_ids, pa.string())
+        with self._opened(data_set, file) as opened:
+            for group in row_groups(opened, "episode_id", set(episode_ids), columns):
+                wanted = group.filter(pc.is_in(group["episode_id"], ids))
+                table = in_current_format(wanted, data_set, columns)
+                yield from table.to_pylist(maps_as_pydicts="strict")
+
     def steps(
         self,
-        part: str,
+        file: str,
         episode_ids: Collection[str],
         columns: Sequence[str] | None = None,
         data_set: str = "steps",
     ) -> dict[str, list[Row]]:
-        table = self.table(data_set, part, columns and ["episode_id", *columns])
-        wanted = table.filter(pc.is_in(table["episode_id"], pa.array(episode_ids, pa.string())))
         steps = defaultdict(list)
-        for step in wanted.to_pylist(maps_as_pydicts="strict"):
+        for step in self.step_rows(file, episode_ids, columns, data_set):
             steps[step["episode_id"]].append(step)
         return steps
 
@@ -102,9 +119,11 @@ class RunReader:
                 if row["status"] != "failed"
                 and (episode_ids is None or row["episode_id"] in episode_ids)
             }
-            steps = self.steps(part, list(rows)) if rows else {}
+            small = [episode_id for episode_id, row in rows.items() if not row["steps_file"]]
+            steps = self.steps(part, small) if small else {}
             for episode_id, row in rows.items():
-                yield row, steps[episode_id]
+                found = self.steps(file, [episode_id]) if (file := row["steps_file"]) else steps
+                yield row, found[episode_id]
 
     def broken_trajectories(self) -> Iterator[tuple[Row, list[Row]]]:
         """Those that broke their environment and have no reward, with no final observation."""
@@ -123,12 +142,21 @@ class RunReader:
             with pq.ParquetFile(path, filesystem=self.location.filesystem) as file:
                 yield file
         except (OSError, pa.ArrowException) as error:
-            mend = f"Delete episodes/{part} and run again to play its episodes anew."
+            mend = f"Delete episodes/{part_of(part)} and run again to play its episodes anew."
             if data_set == "attempts":
                 mend = "Move it out of the folder. It holds only the steps of broken attempts."
             raise ConfigError(
                 f"{self.location.label}/{data_set}/{part} cannot be read: {error}. {mend}"
             ) from None
+
+
+def own_file_name(part: str, episode_id: str) -> str:
+    return f"{part.removesuffix('.parquet')}_{episode_id}.parquet"
+
+
+def part_of(file: str) -> str:
+    """The part of `episodes` to which a file of any data set belongs."""
+    return _OWN_FILE.sub(".parquet", file)
 
 
 def stored_config(address: str) -> RunConfig | None:

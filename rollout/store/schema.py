@@ -6,8 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from rollout.records.messages import pictures_in
 from rollout.records.secrets import without_credentials, without_secrets
-from rollout.store.calls import stored_calls
+from rollout.store.calls import CallRows
 from rollout.types import Episode, Status, Step
 
 _FAILURE = pa.struct(
@@ -70,6 +71,7 @@ EPISODES = pa.schema(
         ("completion_tokens", pa.int64()),
         ("tags", pa.map_(pa.string(), pa.string())),
         ("cold_start", pa.string()),
+        ("steps_file", pa.string()),
     ]
 )
 STEPS = pa.schema(
@@ -101,6 +103,8 @@ STEPS = pa.schema(
 )
 ATTEMPTS = STEPS.insert(1, pa.field("attempt", pa.int32()))
 DATA_SETS = {"episodes": EPISODES, "steps": STEPS, "attempts": ATTEMPTS}
+_OF_A_STEP = STEPS.names[1:]
+_ROW_BYTES, _TOKEN_BYTES = 500, 36
 
 
 def episode_row(episode: Episode) -> dict[str, Any]:
@@ -109,7 +113,7 @@ def episode_row(episode: Episode) -> dict[str, Any]:
         "task_kwargs": json.dumps(
             without_secrets(episode.task_kwargs), sort_keys=True, ensure_ascii=False
         ),
-        "steps": len(_scored_steps(episode)[:-1]),
+        "steps": len(scored_steps(episode)[:-1]),
         "action_errors": episode.action_errors,
         "unrecorded": episode.unrecorded,
         "prompt_tokens": episode.prompt_tokens,
@@ -120,25 +124,6 @@ def episode_row(episode: Episode) -> dict[str, Any]:
         ],
         "started_at": int(1000 * episode.started_at) or None,
     }
-
-
-def episodes_table(episodes: Sequence[Episode]) -> pa.Table:
-    return pa.Table.from_pylist([episode_row(each) for each in episodes], EPISODES)
-
-
-def steps_table(episodes: Sequence[Episode]) -> pa.Table:
-    rows = [row for each in episodes for row in _step_rows(each, _scored_steps(each))]
-    return pa.Table.from_pylist(rows, STEPS)
-
-
-def attempts_table(episodes: Sequence[Episode]) -> pa.Table:
-    rows = [
-        {**row, "attempt": failure.attempt}
-        for episode in episodes
-        for failure in episode.failures
-        for row in _step_rows(episode, failure.steps)
-    ]
-    return pa.Table.from_pylist(rows, ATTEMPTS)
 
 
 def in_current_format(table: pa.Table, data_set: str, columns: Sequence[str] | None) -> pa.Table:
@@ -153,19 +138,35 @@ def in_current_format(table: pa.Table, data_set: str, columns: Sequence[str] | N
     return table
 
 
-def _scored_steps(episode: Episode) -> list[Step]:
+def scored_steps(episode: Episode) -> list[Step]:
     """With the final observation."""
     is_scored = episode.status is not Status.FAILED
     return [*episode.steps, episode.final or Step(len(episode.steps))] if is_scored else []
 
 
-def _step_rows(episode: Episode, steps: Sequence[Step]) -> list[dict[str, Any]]:
-    return [
-        {
-            **vars(step),
-            "episode_id": episode.episode_id,
+class StepRows:
+    """Makes the rows of one attempt's steps, in order."""
+
+    def __init__(self, episode_id: str) -> None:
+        self._episode_id, self._calls = episode_id, CallRows()
+
+    def of(self, step: Step) -> dict[str, Any]:
+        return {
+            **{name: getattr(step, name) for name in _OF_A_STEP},
+            "episode_id": self._episode_id,
             "url": step.url and without_credentials(step.url),
-            "model_calls": calls,
+            "model_calls": self._calls.of(step),
         }
-        for step, calls in zip(steps, stored_calls(steps), strict=True)
-    ]
+
+
+def size_of(step: Step) -> int:
+    """About how much memory it takes. What is still in a file takes none."""
+    held = vars(step)
+    texts = ("screenshot", "axtree_txt", "messages", "response", "task_info", "policy_info")
+    size = _ROW_BYTES + sum(len(held.get(name) or "") for name in texts)
+    for call in held.get("model_calls", ()):
+        # A call mostly adds one picture. Its tokens are stored in the step's own columns too.
+        size += sum(map(len, pictures_in(call.messages)[-1:]))
+        tokens = (call.prompt_token_ids, call.response_token_ids, call.logprobs)
+        size += 2 * _TOKEN_BYTES * sum(len(each) for each in tokens if each)
+    return size

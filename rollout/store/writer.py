@@ -1,33 +1,37 @@
 """Creates or resumes a run folder, and adds episodes to it exactly once."""
 
 import contextlib
+import copy
 import logging
 import math
 import os
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import yaml
 
 from rollout.config.schema import FORMAT_VERSION, RunConfig
 from rollout.config.textfile import read_text
 from rollout.errors import ConfigError
 from rollout.records.secrets import without_secrets
-from rollout.store import lock, schema
+from rollout.store import lock, schema, staging
 from rollout.store.damage import check_whole
 from rollout.store.location import Location
 from rollout.store.log import RunLog
-from rollout.store.reader import CONFIG, FAILED, RunReader
-from rollout.types import Episode, Status, StopReason
+from rollout.store.parquet import RowWriter, as_bytes
+from rollout.store.reader import CONFIG, FAILED, RunReader, own_file_name, part_of
+from rollout.store.stored_step import whole_file_of
+from rollout.types import Episode, Status, Step, StopReason
 
 logger = logging.getLogger("rollout")
 _TEMPLATE = "template.jinja"
+_MOVES_AT_ONCE = 32
 #: Keys that say where and how fast a run goes, not what it measures. They may change on resume.
 _OPERATIONAL = (
     "format_version output seeds retry_failed ray limits serve sweep "
@@ -91,18 +95,54 @@ class RunWriter:
     def close(self) -> None:
         with contextlib.suppress(OSError):
             self._log.close()
+        with contextlib.suppress(OSError):
+            self._lock.check()  # else the files there are another driver's
+            self.location.delete_folder(staging.FOLDER)
         self._lock.release()
 
     def _write_part(self, name: str, episodes: Sequence[Episode]) -> None:
+        files = {x.episode_id: file for x in episodes if (file := whole_file_of(x))}
+        names = {episode_id: own_file_name(name, episode_id) for episode_id in files}
+        scored = [(x, None, schema.scored_steps(x)) for x in episodes if x.episode_id not in files]
+        broken = [(x, y.attempt, y.steps) for x in episodes for y in x.failures if y.steps]
+        rows = [schema.episode_row(x) | {"steps_file": names.get(x.episode_id)} for x in episodes]
+
+        def move(episode_id: str) -> None:
+            files[episode_id].move_to(self.location, f"steps/{names[episode_id]}")
+
         # Steps first: the episodes' part is what marks them as done.
         try:
-            if (attempts := schema.attempts_table(episodes)).num_rows:
-                self.location.write(f"attempts/{name}", _parquet(attempts))
-            self.location.write(f"steps/{name}", _parquet(schema.steps_table(episodes)))
-            self.location.write(f"episodes/{name}", _parquet(schema.episodes_table(episodes)))
+            if self.location.is_local:
+                list(map(move, files))
+            else:
+                with ThreadPoolExecutor(_MOVES_AT_ONCE) as threads:
+                    list(threads.map(move, files))
+            if broken:
+                self._write_steps("attempts", name, broken)
+            self._write_steps("steps", name, scored)
+            table = pa.Table.from_pylist(rows, schema.EPISODES)
+            self.location.write(f"episodes/{name}", as_bytes(table))
         except OSError:
             if name not in self.location.names("episodes"):
                 self._delete_part(name)
+                for each in names.values():
+                    self.location.delete(f"steps/{each}")
+            raise
+
+    def _write_steps(
+        self, data_set: str, name: str, plays: Iterable[tuple[Episode, int | None, Sequence[Step]]]
+    ) -> None:
+        """Each play is an episode, the number of an attempt at it, and that attempt's steps."""
+        writer = RowWriter(schema.DATA_SETS[data_set])
+        try:
+            for episode, attempt, steps in plays:
+                rows = schema.StepRows(episode.episode_id)
+                for step in map(copy.copy, steps):  # which reads one that is still in a file
+                    writer.add(rows.of(step) | {"attempt": attempt}, schema.size_of(step))
+            self.location.take_file(writer.close(), f"{data_set}/{name}")
+        except BaseException:
+            with contextlib.suppress(OSError):
+                writer.discard()
             raise
 
     def _delete_part(self, name: str) -> None:
@@ -132,6 +172,8 @@ class RunWriter:
             if config.retry_failed and part.endswith(FAILED):
                 self._delete_part(part)
         location.delete_partial_files()
+        location.delete_folder(staging.FOLDER)
+        self.staging = staging.Staging(location)
         self.parts = len(self.reader.parts())
         self._log = RunLog(location)
 
@@ -139,7 +181,7 @@ class RunWriter:
         """Steps without episodes are left by a kill, but also by a copy or a lost file."""
         kept = set(reader.parts())
         for data_set in ("steps", "attempts"):
-            for part in sorted(set(reader.parts(data_set)) - kept):
+            for part in [x for x in reader.parts(data_set) if part_of(x) not in kept]:
                 self.location.move(f"{data_set}/{part}", f"set-aside/{data_set}-{part}")
                 logger.warning("%s/%s has no episodes, and is now in set-aside/", data_set, part)
 
@@ -149,14 +191,7 @@ def _migrate(reader: RunReader) -> None:
     that is left half way can be read, and its next resuming does the rest."""
     for data_set in schema.DATA_SETS:
         for part in reader.parts(data_set):
-            reader.location.write(f"{data_set}/{part}", _parquet(reader.table(data_set, part)))
-
-
-def _parquet(table: pa.Table) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    statistics = [name for name in ("episode_id", "task_id", "seed") if name in table.column_names]
-    pq.write_table(table, sink, compression="zstd", write_statistics=statistics)
-    return sink.getvalue()
+            reader.location.write(f"{data_set}/{part}", as_bytes(reader.table(data_set, part)))
 
 
 def _template_of(config: RunConfig) -> bytes | None:

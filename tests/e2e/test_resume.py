@@ -14,14 +14,13 @@ import pytest
 from pyarrow import fs
 
 import rollout
-from tests.support import ROOT, cli, eventually, free_port, is_running, need
+from tests.support import ROOT, cli, eventually, is_running, need
+from tests.support.s3 import s3_server
 from tests.support.simulated import SETTINGS, actors
 
-WEED = ROOT / ".tools/seaweedfs/bin/weed"
 
-
-def config_file(folder, output, seeds, step_s):
-    task = {"id": "test.simulated", "kwargs": {"step_s": step_s}}
+def config_file(folder, output, seeds, step_s, **kwargs):
+    task = {"id": "test.simulated", "kwargs": {"step_s": step_s, **kwargs}}
     config = {**SETTINGS, "tasks": [task], "seeds": seeds, "policy": "random", "output": output}
     (folder / "run.yaml").write_text(json.dumps({**config, "limits": {"commit_s": 0.2}}))
     return folder / "run.yaml"
@@ -61,51 +60,27 @@ def test_signals_leave_a_folder_that_resumes(ray_cluster, tmp_path):
 
 @pytest.fixture
 def s3(tmp_path, monkeypatch):
-    need(WEED.exists(), "there is no seaweedfs: run scripts/fetch_seaweedfs.sh")
-    ports = {name: free_port() for name in ("master", "volume", "filer", "s3")}
-    flags = [f"-{x}.port={port}" for x, port in ports.items()]
-    flags += [f"-{x}.port.grpc={free_port()}" for x in ports]
-    (tmp_path / "weed").mkdir()
-    for name, value in (("AWS_ACCESS_KEY_ID", "test"), ("AWS_SECRET_ACCESS_KEY", "made-up")):
-        monkeypatch.setenv(name, value)
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    command = [WEED, "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-dir=.", *flags]
-    command += [
-        "-master.volumeSizeLimitMB=16",
-        "-master.raftHashicorp",
-        "-master.telemetry=false",
-        "-s3.port.iceberg=0",
-    ]
-    query = f"?endpoint_override=127.0.0.1:{ports['s3']}&scheme=http&region=us-east-1"
-    with subprocess.Popen(command, cwd=tmp_path / "weed", stderr=subprocess.DEVNULL) as server:
-        store = fs.FileSystem.from_uri(f"s3://runs{query}&allow_bucket_creation=true")[0]
-
-        def make_bucket():
-            with contextlib.suppress(OSError):
-                store.create_dir("runs")
-                store.open_output_stream("runs/ready").close()
-                return True
-
-        try:
-            assert eventually(make_bucket, 90)
-            yield store, f"s3://runs/first{query}"
-        finally:
-            server.kill()
+    with s3_server(tmp_path, monkeypatch.setenv) as server:
+        yield server
 
 
 def test_a_run_on_s3_is_guarded_and_resumes(s3, ray_cluster, tmp_path):
     store, address = s3
-    config = config_file(tmp_path, address, 100, 0.06)
-    with driver(config, ray_cluster) as process:
+    config, pictures = (
+        config_file(tmp_path, address, 100, 0.02, noise=[220, 220]),
+        "observation=[axtree,screenshot]",
+    )
+    with driver(config, ray_cluster, pictures) as process:
         parts = fs.FileSelector("runs/first/episodes", allow_not_found=True)
         assert eventually(lambda: store.get_file_info(parts), 60)
         with pytest.raises(rollout.ConfigError, match="in use by another run"):
             list(rollout.run(config))
         process.kill()
     assert 0 < len(pd.read_parquet("runs/first/episodes", filesystem=store)) < 100
-    done = cli("run", config, ray_cluster)
+    done = cli("run", config, ray_cluster, pictures)
     assert done.returncode == 0, done.stderr
     assert sorted(pd.read_parquet("runs/first/episodes", filesystem=store).seed) == list(range(100))
+    assert len(pd.read_parquet("runs/first/steps", columns=["step"], filesystem=store)) == 200
 
 
 @pytest.mark.usefixtures("ray_cluster")

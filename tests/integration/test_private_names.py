@@ -23,11 +23,12 @@ NAMES = [
     "ray._private.ray_constants:ENABLE_RAY_CLUSTER",
     "ray._private.ray_constants:PROCESS_TYPE_RAYLET",
     "ray._private.ray_constants:RAY_ENABLE_UV_RUN_RUNTIME_ENV",
-    "ray._private.state:state.get_cluster_config",
+    "ray._private.state:available_resources_per_node",
     "ray._private.utils:get_num_cpus",
     "ray._private.worker:global_worker.node",
     "ray.experimental.internal_kv:_internal_kv_del",
     "ray.experimental.internal_kv:_internal_kv_get",
+    "ray.experimental.internal_kv:_internal_kv_list",
     "ray.experimental.internal_kv:_internal_kv_put",
     "ray.tune.registry:_global_registry.contains",
     f"{RUNNER}._increase_sampled_metrics",
@@ -35,7 +36,7 @@ NAMES = [
     f"{RUNNER}._sample",
 ]
 ATTRIBUTES = {
-    "ray._private.node:Node": "all_processes",
+    "ray._private.node:Node": "all_processes head",
     GROUP: "_remote_config _worker_manager",
     RUNNER: "_callbacks _done_episodes_for_metrics _env_to_module _metrics_num_env_steps_sampled "
     "_module_to_env _ongoing_episodes_for_metrics _seed _weights_seq_no",

@@ -66,8 +66,14 @@ class FakeCluster(Cluster):
     def own_node(self):
         return next(iter(self.cpus))
 
-    def can_grow(self, config, resource):
+    def can_grow(self, config):
         return False
+
+    def exchange_claims(self, own):
+        return []
+
+    def withdraw_claim(self):
+        pass
 
     def start_actor(self, vacancy, landed):
         self.actors.append(FakeActor(self, len(self.actors) + 1, vacancy.node))

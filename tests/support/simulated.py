@@ -3,6 +3,7 @@
 It is registered as any user's would be: list this module in `imports`.
 """
 
+import functools
 import io
 import random
 import time
@@ -25,6 +26,14 @@ def actors(count):
     return f"backends.simulated.actors={count}"
 
 
+@functools.lru_cache(8)
+def noise(width, height, seed):
+    """A PNG that does not compress."""
+    pixels = np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
+    Image.fromarray(pixels).save(picture := io.BytesIO(), "PNG", compress_level=0)
+    return picture.getvalue()
+
+
 class Clicks(Actions):
     @action("bid", "click('1')")
     def click(self, bid: str) -> None:
@@ -44,7 +53,7 @@ class Simulated(Backend):
     broken = None
 
     def prepare(self, task_id, seed, task, kinds):
-        self.clicked, self.url = [], "simulated"
+        self.clicked, self.url, self.noise = [], "simulated", getattr(task, "noise", None)
 
     def actions(self, chat):
         actions = Clicks(chat)
@@ -59,7 +68,9 @@ class Simulated(Backend):
                 f"[{x}] button '{y}'{focus.get(x, '')}" for x, y in zip("123", NAMES, strict=True)
             )
             seen["axtree_txt"] = "\n".join(lines)
-        if "screenshot" in kinds:
+        if "screenshot" in kinds and self.noise:
+            seen["screenshot"] = Screenshot(png=noise(*self.noise, len(self.clicked) % 8))
+        elif "screenshot" in kinds:
             Image.new("RGB", (40, 40)).save(picture := io.BytesIO(), "PNG")
             seen["screenshot"] = Screenshot(png=picture.getvalue())
         return seen
@@ -73,7 +84,18 @@ class Simulated(Backend):
 class Waiting:
     """Click the named button, `length` times. Delays and faults are drawn afresh at each call."""
 
-    def __init__(self, seed, length=1, reset_s=0, step_s=0, slow_s=0, crashes=0, hangs=0, breaks=0):
+    def __init__(
+        self,
+        seed,
+        length=1,
+        reset_s=0,
+        step_s=0,
+        slow_s=0,
+        crashes=0,
+        hangs=0,
+        breaks=0,
+        noise=None,
+    ):
         vars(self).update(locals())
         self.wanted = np.random.RandomState(seed).randint(3)
 

@@ -38,6 +38,24 @@ class OpenPage(AbstractBrowserTask):
 register_task("test.open", OpenPage)
 
 
+class Noisy(AbstractBrowserTask):
+    """Its screenshots take some 300 KB."""
+
+    def setup(self, page):
+        page.set_content("""<button>Go</button><canvas id=c width=320 height=320></canvas><script>
+            const image = new ImageData(320, 320);
+            image.data.forEach((_, at) => { image.data[at] = at % 4 < 3 ? 256 * Math.random() : 255; });
+            c.getContext('2d').putImageData(image, 0, 0);</script>""")
+        return "Look.", {}
+
+    def validate(self, page, chat_messages):
+        time.sleep(0.4)
+        return 0, False, "", {}
+
+
+register_task("test.noisy", Noisy)
+
+
 class Visit:
     """An episode of `test.open`, with short ways to act and look."""
 

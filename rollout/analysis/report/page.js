@@ -97,14 +97,13 @@ function showCauses(causes) {
   ) : el('p.quiet', null, 'No attempt broke.'));
 }
 
-function screen({ screenshot, target_box: box }) {
-  const format = { '/': 'jpeg', U: 'webp' }[screenshot[0]] ?? 'png';
-  const image = el('img', { src: `data:image/${format};base64,${screenshot}`, alt: 'The screen' });
+function screen({ screenshot, size, target_box: box }) {
+  const image = el('img', { src: screenshot, alt: 'The screen' });
   const frame = el('div.screen', null, image);
   image.onload = () => {
     if (!box) return;
     const [left, top, width, height] =
-      box.map((value, index) => share(value / (index % 2 ? image.naturalHeight : image.naturalWidth)));
+      box.map((value, index) => share(value / size[index % 2]));
     frame.append(el('div.target', { style: { left, top, width, height } }));
   };
   return frame;

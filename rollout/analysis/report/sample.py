@@ -1,11 +1,12 @@
 """Chooses the episodes that the report's viewer holds."""
 
-import base64
 import itertools
+import json
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
+from rollout.analysis.report.steps import COLUMNS, shown_picture, shown_step
 from rollout.episodes.tally import task_label
 from rollout.errors import ConfigError
 from rollout.store.reader import FAILED, Row, RunReader
@@ -13,12 +14,10 @@ from rollout.store.reader import FAILED, Row, RunReader
 MOST_EPISODES = 200
 MOST_BYTES = 30 * 2**20
 _MOST_PARTS = 12
-_LONGEST_TEXT = 50_000
-_OF_A_STEP = (
-    "url axtree_txt screenshot action action_error target_box reward reward_components "
-    "reward_info response prompt_shortened unrecorded task_info policy_info model_calls"
-).split()
-_OF_A_CALL = ("messages", "reasoning", "response", "usage")
+#: For the figures, the page's own code, and what JSON adds.
+_SHARE_OF_EPISODES = 0.85
+#: No episode takes more than its part among this many.
+_FEWEST_EPISODES = 10
 _OF_AN_EPISODE = "episode_id seed goal status success total_reward failure stop_reason tags".split()
 
 
@@ -30,7 +29,7 @@ def sample_episodes(reader: RunReader, wanted: Collection[str]) -> list[dict[str
     kinds: defaultdict[Any, list[Row]] = defaultdict(list)
     for part in parts if wanted else sorted(spread):
         table = reader.table(
-            "episodes", part, [*_OF_AN_EPISODE, "task_id", "task_kwargs", "failures"]
+            "episodes", part, [*_OF_AN_EPISODE, "task_id", "task_kwargs", "failures", "steps_file"]
         )
         for row in table.to_pylist():
             alike = kinds[row["task_id"], row["success"]]
@@ -44,31 +43,40 @@ def sample_episodes(reader: RunReader, wanted: Collection[str]) -> list[dict[str
     in_turn = filter(None, itertools.chain(*itertools.zip_longest(*scored_first)))
     chosen = [*named, *itertools.islice(in_turn, MOST_EPISODES)]
 
-    steps: dict[str, list[Row]] = {}
-    for part in {row["part"] for row in chosen}:
-        ids = [row["episode_id"] for row in chosen if row["part"] == part]
-        steps |= (
-            reader.last_attempts(part, ids, _OF_A_STEP)
-            if part.endswith(FAILED)
-            else reader.steps(part, ids, _OF_A_STEP)
-        )
     episodes: list[dict[str, Any]] = []
-    size = 0
+    room = _SHARE_OF_EPISODES * MOST_BYTES
+    most_each = room / max(len(named), min(len(chosen), _FEWEST_EPISODES), 1)
     for row in chosen:
-        shown = [_step(each) for each in steps.get(row["episode_id"], ())]
-        texts = [*shown, *(call for step in shown for call in step.get("calls", ()))]
-        size += sum(len(x) for each in texts for x in each.values() if isinstance(x, str))
-        if size > MOST_BYTES and episodes and row["episode_id"] not in wanted:
+        if room < most_each / 2 and row["episode_id"] not in wanted:
             break
-        episodes.append(
-            {
-                **{key: row[key] for key in _OF_AN_EPISODE},
-                "task": task_label(row),
-                "steps": shown,
-                "traceback": row["failure"] and row["failures"][-1]["traceback"],
-            }
-        )
+        episode = {key: row[key] for key in _OF_AN_EPISODE} | {"task": task_label(row)}
+        episode["traceback"] = row["failure"] and row["failures"][-1]["traceback"]
+        episode["steps"] = _steps_within(min(room, most_each), _stored_steps(reader, row))
+        episodes.append(episode)
+        room -= len(json.dumps(episode))
     return episodes
+
+
+def _stored_steps(reader: RunReader, row: Row) -> Iterable[Row]:
+    part, episode_id = row["part"], row["episode_id"]
+    if part.endswith(FAILED):
+        return reader.last_attempts(part, [episode_id], COLUMNS).get(episode_id, ())
+    return reader.step_rows(row["steps_file"] or part, [episode_id], COLUMNS)
+
+
+def _steps_within(room: float, rows: Iterable[Row]) -> list[Row]:
+    """Pictures may take three quarters of the room. Past the rest, steps are left out."""
+    steps, for_pictures = [], 0.75 * room
+    for row in rows:
+        step = shown_step(row)
+        if row["screenshot"] and for_pictures > 0:
+            picture = shown_picture(row["screenshot"], shrink=True)
+            for_pictures -= len(picture["screenshot"])
+            step |= picture if for_pictures > 0 else {}
+        if (room := room - len(json.dumps(step))) < 0:
+            break
+        steps.append(step)
+    return steps
 
 
 def _spread(reader: RunReader, parts: list[str]) -> set[str]:
@@ -76,18 +84,3 @@ def _spread(reader: RunReader, parts: list[str]) -> set[str]:
     few = parts[:: -(-len(parts) // _MOST_PARTS) or 1]
     rows = sum(reader.table("episodes", part, ["seed"]).num_rows for part in few)
     return set(few if rows >= MOST_EPISODES else parts[:: -(-len(parts) // MOST_EPISODES) or 1])
-
-
-def _cut_short(value: Any) -> Any:
-    is_long = isinstance(value, str) and len(value) > _LONGEST_TEXT
-    return f"{value[:_LONGEST_TEXT]}\n(cut short)" if is_long else value
-
-
-def _step(row: Row) -> Row:
-    shown = {k: _cut_short(v) for k, v in row.items() if v is not None and k != "episode_id"}
-    if calls := shown.pop("model_calls", None):
-        shown.pop("response", None)
-        shown["calls"] = [{key: _cut_short(call[key]) for key in _OF_A_CALL} for call in calls]
-    if "screenshot" in shown:
-        shown["screenshot"] = base64.b64encode(row["screenshot"]).decode()
-    return shown
