@@ -27,6 +27,14 @@ def draw_marks(screenshot: Screenshot, boxes: Mapping[str, Sequence[float]]) -> 
     return Screenshot(pixels=np.asarray(image))
 
 
+def draw_note(screenshot: Screenshot, note: str) -> Screenshot:
+    """For an agent that sees only pictures."""
+    image = Image.fromarray(screenshot.pixels())
+    middle, font = (image.width / 2, image.height / 2), _font(max(12, image.width // 28))
+    ImageDraw.Draw(image).text(middle, note, "white", font, anchor="mm")
+    return Screenshot(pixels=np.asarray(image))
+
+
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)

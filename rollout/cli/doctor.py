@@ -1,12 +1,15 @@
 """`rollout doctor`: tries what this node needs, and says how to mend what fails."""
 
 import contextlib
+import io
 import os
+import sys
 import time
 from collections.abc import Sequence
 from functools import partial
 from importlib import metadata
-from typing import Any
+from pathlib import Path
+from typing import Any, TextIO
 
 from rollout.backends.browser.executable import find_chromium
 from rollout.backends.browser.fonts import FONT_PACKAGES, missing_scripts
@@ -17,13 +20,44 @@ from rollout.config.load import merge
 from rollout.config.schema import RunConfig
 from rollout.env.make import make_env
 from rollout.errors import ConfigError
+from rollout.records.secrets import hide_in_text
 from rollout.tasks.miniwob.pages import html_folder
 from rollout.tasks.registry import find
+
+_RESULT = "doctor.txt"
 
 
 def doctor_command(settings: Sequence[str]) -> int:
     """Exits with 1 if browser episodes cannot run, or a device that was asked for fails a check."""
     config = merge(settings).resolve(RunConfig)
+    if not (config.output and (config.android.devices or config.android.avd)):
+        return _examine(config)
+    from rollout.store.location import Location
+    from rollout.store.writer import output_address
+
+    folder = Location(output_address(config.output))
+    with contextlib.redirect_stdout(printed := _Copying(sys.stdout)):
+        status = _examine(config)
+    text = hide_in_text(printed.getvalue()).replace(str(Path.home()), "~")
+    try:
+        folder.write(_RESULT, text.encode())
+    except OSError as error:
+        raise ConfigError(f"output: {folder.label} cannot be written: {error}") from None
+    print(f"\nFor a bug report, all of this is in {folder.label}/{_RESULT}")
+    return status
+
+
+class _Copying(io.StringIO):
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__()
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        print(text, end="", file=self._stream, flush=True)
+        return super().write(text)
+
+
+def _examine(config: RunConfig) -> int:
     versions = ", ".join(
         f"{name} {metadata.version(name)}" for name in ("gui-rollout", "ray", "playwright")
     )

@@ -47,7 +47,7 @@ def tasks_command(arguments: Sequence[str]) -> int:
             print(f"error: {error}", file=sys.stderr)
             status = 2
     for entry in dict.fromkeys(found.values()):
-        for warning in entry.missing_files():
+        for warning in filter(None, [*entry.missing_files(), entry.never_pays(config)]):
             print(f"warning: {warning}", file=sys.stderr)
     if found:
         rows = [

@@ -186,6 +186,7 @@ class AndroidConfig(BackendConfig):
     reset: Literal["steps", "snapshot"] = "steps"
     settle_s: Annotated[float, Field(ge=0)] = 1.0
     away_steps: Count = 3
+    ui_server: bool = True
 
     @field_validator("devices")
     @classmethod
@@ -204,8 +205,9 @@ class AndroidConfig(BackendConfig):
 
     @property
     def launch_s(self) -> float:
-        """Booting, and on top of it copying the AVD and saving a snapshot."""
-        return self.boot_s + (300 if self.reset == "snapshot" else 30)
+        """A new AVD's first boot, its own, and copying the AVD and saving a snapshot."""
+        boots = 1 if self.devices else 2
+        return boots * self.boot_s + (300 if self.reset == "snapshot" else 30)
 
 
 class Limits(StrictModel):

@@ -1,6 +1,7 @@
 """A config with every name resolved and checked: all that an actor needs to play episodes."""
 
 import contextlib
+import logging
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from rollout.store.staging import Staging
     from rollout.tasks.dataset import Dataset
 
+logger = logging.getLogger("rollout")
 #: Where episodes come from: one task with its arguments, or the rows of a data set.
 Source: TypeAlias = "TaskChoice | Dataset"
 
@@ -153,8 +155,10 @@ def make_plan(
         with at("tasks"):
             chosen.add(choice)
 
+    entries = [task.entry for task in chosen.tasks.values()]
+    for warning in filter(None, (entry.never_pays(config) for entry in entries)):
+        logger.warning("%s", warning)
     with at("policy"):
-        entries = [task.entry for task in chosen.tasks.values()]
         policy = policy_factory(config, entries) if with_policy else None
     choices, allowance_s = list(chosen.choices.values()), sum(each.allowance_s for each in rewards)
     return Plan(

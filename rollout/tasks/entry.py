@@ -14,6 +14,9 @@ from rollout.tasks.sites import SiteNeeds
 if TYPE_CHECKING:
     from rollout.tasks.textproto.taskfile import TaskFile
 
+#: Rewards that cannot tell whether a goal is reached, unless the task does.
+_NO_GOAL = {"task", "action-penalty", "invalid-action-penalty", "elapsed-time"}
+
 
 @dataclass(frozen=True, eq=False)
 class TaskEntry:
@@ -63,6 +66,16 @@ class TaskEntry:
 
     def missing_files(self) -> list[str]:
         return self.file.missing_files() if self.file else []
+
+    def never_pays(self, config: EnvConfig) -> str | None:
+        """A warning, if neither its file nor the config has a rule that can pay."""
+        kinds = {each.type for each in config.reward_function.reward_components if each.weight}
+        if self.file is None or self.file.can_pay or kinds - _NO_GOAL:
+            return None
+        return (
+            f"{self.file.path}: no rule in log_parsing_config pays, so no episode can succeed. "
+            "Add one, or add a reward such as screen-text to reward_function."
+        )
 
     def build(
         self, seed: int | None, task_kwargs: Mapping[str, Any], sites: Mapping[str, str] | None

@@ -62,13 +62,13 @@ MALFORMED = [
     "cheat()",
     "",
 ]
-_TYPES = ActionSet(BrowserActions).types
 
 
-def hostile_action(random, obs):
+def hostile_action(random, obs, actions=BrowserActions):
     """One to five calls, with arguments that are now plausible and now absurd."""
     if random.random() < 0.04:
         return random.choice(MALFORMED)
+    types = ActionSet(actions).types
     bids = [each.bid for each in parse_tree(obs["axtree_txt"]) if each.bid] or ["0"]
 
     def argument(action, name):
@@ -85,6 +85,8 @@ def hostile_action(random, obs):
             )
         if name in ("text", "answer", "value", "reason", "options", "file"):
             return random.choice(LONG_TEXTS if wild else TEXTS)
+        if name == "package":
+            return random.choice(["com.android.settings", "Settings", *TEXTS])
         if name == "status":
             return random.choice(["success", "failure", "context_full", ""])
         if name == "button":
@@ -108,7 +110,7 @@ def hostile_action(random, obs):
         "upload_file",
         "mouse_upload_file",
     )
-    weights = [0.25 if name in ending else 1 for name in _TYPES]
-    names = random.choices(list(_TYPES), weights, k=random.choice([1, 1, 1, 2, 5]))
-    calls = (Call(x, tuple(argument(x, y) for y in _TYPES[x].signature.parameters)) for x in names)
+    weights = [0.25 if name in ending else 1 for name in types]
+    names = random.choices(list(types), weights, k=random.choice([1, 1, 1, 2, 5]))
+    calls = (Call(x, tuple(argument(x, y) for y in types[x].signature.parameters)) for x in names)
     return "\n".join(map(str, calls))

@@ -1,12 +1,15 @@
 """What an agent can do on a device. There is no shell action, and its text is always quoted."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 from typing import Annotated
 
 from pydantic import Field
 
 from rollout.actions.sets import Actions, Chat, Number, action
-from rollout.backends.android.device import CommandError, Device, typing_commands
+from rollout.backends.android.device import CommandError, Device
+from rollout.backends.android.keyboard import Keyboard
 from rollout.backends.android.uitree import View
 from rollout.errors import ActionError, suggest
 
@@ -34,14 +37,12 @@ _KEYS = {
 }
 _LONG_PRESS_MS = 800
 _SCROLL_MS = 400
-_SECONDS_A_KEY = 0.02
-_KEYS_AT_ONCE = 100
 
 
 class AndroidActions(Actions):
     def __init__(self, chat: Chat, device: Device) -> None:
         super().__init__(chat)
-        self._device = device
+        self._device, self._keyboard = device, Keyboard(device, self.check_time_left)
         #: The views of the last observation, by bid, and the size of the screen as it is turned.
         self.views: dict[str, View] = {}
         self.size = device.screen_size()
@@ -61,19 +62,12 @@ class AndroidActions(Actions):
 
     @action("bid", "fill('7', 'Paris')")
     def fill(self, bid: str, value: str) -> None:
-        """Replace the text of a field. Only ASCII can be typed."""
+        """Replace the text of a field."""
         field = self._view(bid)
         if field.role != "textbox":
             raise ActionError(f"Element {bid} is not a text field.")
-        self._check_typable(value, extra_keys=2 * len(field.text))
-        self._device.tap(*field.center)
-        if field.text:
-            # The tap may have put the cursor anywhere.
-            keys = ["KEYCODE_DEL", "KEYCODE_FORWARD_DEL"] * len(field.text)
-            for at in range(0, len(keys), _KEYS_AT_ONCE):
-                self.check_time_left(0)
-                self._device.press_keys(*keys[at : at + _KEYS_AT_ONCE])
-        self._type(value)
+        with _as_action_error():
+            self._keyboard.fill(field, value)
         self.expected_text = value
 
     @action("coord", "tap(540, 1200)")
@@ -110,9 +104,13 @@ class AndroidActions(Actions):
 
     @action("coord", "keyboard_type('Paris')")
     def keyboard_type(self, text: str) -> None:
-        """Type into the focused field. Only ASCII can be typed."""
-        self._check_typable(text)
-        self._type(text)
+        """Type into the focused field."""
+        with _as_action_error():
+            self._keyboard.type(text)
+        if text.isprintable():  # Enter and Tab may leave the field
+            found = self._keyboard.wrong_text(lambda held: text in held)
+            if found is not None:
+                raise ActionError(f"The field holds {found!r:.200}, without {text!r:.200}.")
 
     @action("bid coord", "keyboard_press('Enter')")
     def keyboard_press(self, key: str) -> None:
@@ -162,15 +160,10 @@ class AndroidActions(Actions):
         self.target_box = [x, y, 0, 0]
         return x, y
 
-    def _type(self, text: str) -> None:
-        """The estimate of `_check_typable` is too low for a slow device or field."""
-        for words in typing_commands(text):
-            self.check_time_left(0)
-            self._device.shell(words)
 
-    def _check_typable(self, text: str, extra_keys: int = 0) -> None:
-        try:
-            commands = typing_commands(text)
-        except ValueError as error:
-            raise ActionError(str(error)) from None
-        self.check_time_left(_SECONDS_A_KEY * (len(text) + extra_keys) + 0.2 * len(commands))
+@contextlib.contextmanager
+def _as_action_error() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ActionError(str(error)) from None

@@ -1,5 +1,6 @@
 """An emulator of our own, or a running device, as a back end."""
 
+import contextlib
 import socket
 import time
 from collections.abc import Callable, Collection
@@ -10,20 +11,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rollout.actions.sets import Actions, Chat
-from rollout.backends.android import claims, uitree
+from rollout.backends.android import boot, claims, sdk, uitree
 from rollout.backends.android.actions import AndroidActions
 from rollout.backends.android.device import Device, wait_for
 from rollout.backends.android.emulator import Emulator
+from rollout.backends.android.keyboard import focused_field
 from rollout.backends.android.logs import LogReader, clear_log
+from rollout.backends.android.uiserver import ServerError
 from rollout.backends.base import Backend
-from rollout.backends.marks import draw_marks
+from rollout.backends.marks import draw_marks, draw_note
 from rollout.backends.screenshot import Screenshot
 from rollout.config.schema import AndroidConfig, Limits
-from rollout.errors import EpisodeFailure, FailureKind
+from rollout.errors import ConfigError, EpisodeFailure, FailureKind
 from rollout.types import Goal
 
 _BOOTED, _INSTALLED = "rollout-booted", "rollout-installed"
 _ATTACH_S = 10.0
+_BETWEEN_READS_S = 0.15
+_SECURE = "This window does not allow screenshots."
 
 
 class AndroidBackend(Backend):
@@ -64,16 +69,21 @@ class AndroidBackend(Backend):
         if self.config.devices:
             self._attach()
             return
-        self._emulator = Emulator(self.config)
-        self._use("127.0.0.1", self._emulator.launch())
-        self._await_boot(self.config.boot_s)
+        self._boot()
         if self.config.reset == "snapshot":
+            self.handle.tree.start_server()  # so that it is in the snapshot
             self._snapshot("save", _BOOTED)
 
     def prepare(self, task_id: str, seed: int, task: Any, kinds: Collection[str]) -> None:
         self._task_id, self._task, self._kinds = task_id, task, kinds
         if self.config.reset == "snapshot":
             self._snapshot("load", _INSTALLED if self._installed == task_id else _BOOTED)
+        tree = self.handle.tree
+        tree.begin_step()
+        tree.start_server()
+        if tree.has_server:
+            with contextlib.suppress(ServerError):
+                tree.server.call("setClipboard", None, "", timeout_s=_ATTACH_S)
 
     def actions(self, chat: Chat) -> Actions:
         self._actions = AndroidActions(chat, self.handle)
@@ -100,7 +110,14 @@ class AndroidBackend(Backend):
     def settle(self) -> str:
         self._views = self._frame = None
         if {"axtree", "set_of_marks"} & {*self._kinds}:
-            return self._check_typing(self._current_views())  # a dump waits until the UI is idle
+            deadline, views = time.monotonic() + self.config.settle_s, self._current_views()
+            # A dump waits until the screen is idle, but the server does not.
+            while views and self.handle.tree.has_server and time.monotonic() < deadline:
+                time.sleep(_BETWEEN_READS_S)
+                earlier, self._views = views, None
+                if (views := self._current_views()) == earlier:
+                    break
+            return self._check_typing(views)
         if "screenshot" in self._kinds:
             deadline = time.monotonic() + self.config.settle_s
             self._frame = self.handle.screenshot()
@@ -114,23 +131,32 @@ class AndroidBackend(Backend):
     def observe(self, kinds: Collection[str]) -> dict[str, Any]:
         self._activity = self.handle.activity()
         observation: dict[str, Any] = {"url": self._activity, "activity": self._activity}
+        notes = []
+        if "screenshot" in kinds:
+            frame = self.handle.screenshot() if self._frame is None else self._frame
+            observation["screenshot"] = Screenshot(pixels=frame)
+            if self.handle.is_secure:
+                notes.append(_SECURE)
+                observation["screenshot"] = draw_note(observation["screenshot"], _SECURE)
+            else:
+                self._actions.size = (frame.shape[1], frame.shape[0])
         if "axtree" in kinds:
             views = self._current_views()
             self._actions.views = {view.bid: view for view in views}
-            right, bottom = (max(view.bounds[side] for view in views) for side in (2, 3))
-            if right > self._actions.size[0] or bottom > self._actions.size[1]:  # it has turned
+            right, bottom = (max((x.bounds[side] for x in views), default=0) for side in (2, 3))
+            is_turned = right > self._actions.size[0] or bottom > self._actions.size[1]
+            if is_turned and ("screenshot" not in kinds or self.handle.is_secure):
                 self._actions.size = self._actions.size[::-1]
-            observation["axtree_txt"] = uitree.to_text(views, self._activity)
+            if not views:
+                notes.append(f"This screen gives no UI tree: {self.handle.tree.problem}")
+            observation["axtree_txt"] = uitree.to_text(views, self._activity, notes)
             focused = (view.bid for view in views if "focused" in view.flags)
             observation["focused_element_bid"] = next(focused, "")
-        if "screenshot" in kinds:
-            frame = self.handle.screenshot() if self._frame is None else self._frame
-            self._actions.size = (frame.shape[1], frame.shape[0])
-            observation["screenshot"] = Screenshot(pixels=frame)
         if "set_of_marks" in kinds:
             observation["set_of_marks"] = self._marked(observation.get("screenshot"))
         if self.handle.framework_pid() != self._framework_pid:
             raise EpisodeFailure(FailureKind.DEVICE, "Android's system_server has restarted")
+        self.handle.tree.begin_step()
         return observation
 
     def costly_facts(self) -> dict[str, Callable[[], Any]]:
@@ -162,6 +188,9 @@ class AndroidBackend(Backend):
             claim.close()
 
     def close(self) -> None:
+        if self._claim and self._device:  # the server takes calls from anyone on its network
+            with contextlib.suppress(EpisodeFailure, ConfigError):
+                self._device.tree.server.stop()
         self.abort()
         self._device = self._emulator = self._claim = None
 
@@ -179,7 +208,27 @@ class AndroidBackend(Backend):
         return marked
 
     def _use(self, host: str, port: int) -> None:
-        self._device = Device(host, port, self.config.adb_keys, self.limits.step_s)
+        config = self.config
+        self._device = Device(host, port, config.adb_keys, self.limits.step_s, config.ui_server)
+
+    def _boot(self) -> None:
+        config, folder = self.config, sdk.find_avd(self.config)[1]
+        with boot.turn_to_launch(folder, config.launch_s - config.boot_s):
+            if boot.is_new(folder):
+                with boot.first_boot(folder):
+                    emulator = self._start_emulator(is_first_boot=True)
+                    boot.await_boot(emulator, self.handle, config.boot_s)
+                    self.handle.shell("sync")
+                    self.handle.disconnect()
+                    emulator.shut_down()
+            emulator = self._start_emulator(is_first_boot=False)
+        boot.await_boot(emulator, self.handle, config.boot_s)
+        boot.after_boot(self.handle)
+
+    def _start_emulator(self, is_first_boot: bool) -> Emulator:
+        self._emulator = emulator = Emulator(self.config)
+        self._use("127.0.0.1", emulator.launch(is_first_boot))
+        return emulator
 
     def _attach(self) -> None:
         causes: dict[str, str] = {}
@@ -199,19 +248,6 @@ class AndroidBackend(Backend):
             cause = told + mend if told else "every device has another owner"
             raise EpisodeFailure(FailureKind.DEVICE, cause)
 
-    def _await_boot(self, timeout_s: float) -> None:
-        cause = None
-
-        def ready() -> bool:
-            nonlocal cause
-            if fault := self.fault():
-                raise EpisodeFailure(FailureKind.DEVICE, fault)
-            return (cause := self.handle.try_to_connect()) is None
-
-        if not wait_for(ready, timeout_s):
-            late = f"the emulator did not boot in {timeout_s:g} s (android.boot_s): {cause}"
-            raise EpisodeFailure(FailureKind.DEVICE, late)
-
     def _snapshot(self, verb: str, name: str) -> None:
         assert self._emulator, "snapshots need an emulator of our own"
         # A connection would be saved with the rest, and be dead once loaded.
@@ -220,17 +256,17 @@ class AndroidBackend(Backend):
             self._emulator.snapshot(verb, name)
         except OSError as error:
             raise EpisodeFailure(FailureKind.DEVICE, str(error)) from error
-        self._await_boot(self.limits.step_s)
+        boot.await_boot(self._emulator, self.handle, self.limits.step_s)
 
     def _current_views(self) -> list[uitree.View]:
-        self._views = self._views or self.handle.views()
+        if self._views is None:
+            self._views = self.handle.views()
         return self._views
 
     def _check_typing(self, views: list[uitree.View]) -> str:
         expected, self._actions.expected_text = self._actions.expected_text, None
-        # An empty field shows its hint, and a password field shows dots.
-        for view in views if expected else ():
-            is_plain_field = view.role == "textbox" and "password" not in view.flags
-            if is_plain_field and "focused" in view.flags and view.text != expected:
-                return f"The field holds {view.text!r:.200}, not {expected!r:.200}."
+        field = focused_field(views)
+        # An empty field shows its hint.
+        if expected and field and field.text != expected:
+            return f"The field holds {field.text!r:.200}, not {expected!r:.200}."
         return ""

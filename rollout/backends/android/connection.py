@@ -12,7 +12,9 @@ from typing import Any
 
 from adb_shell import adb_message, constants, exceptions
 from adb_shell.adb_device import AdbDevice, _AdbIOManager
+from adb_shell.adb_message import AdbMessage
 from adb_shell.auth.sign_pythonrsa import PythonRSASigner
+from adb_shell.hidden_helpers import _AdbTransactionInfo
 from adb_shell.transport.base_transport import BaseTransport
 
 from rollout.errors import ConfigError, describe
@@ -115,12 +117,15 @@ class Connection:
         self._transport = _Transport(host, port)
         self._adb = AdbDevice(self._transport, banner=b"gui-rollout")
         self._adb._io_manager = _PacketReader(self._transport)
-        self._keys = _load_keys(key_files)
+        self._key_files = key_files
+        load_keys(key_files)
 
     def open(self, timeout_s: float) -> None:
         with self._exchange(timeout_s):
             try:
-                self._adb.connect(self._keys, auth_timeout_s=timeout_s, read_timeout_s=timeout_s)
+                # Read anew, since an emulator makes a missing key only after its launch.
+                keys = load_keys(self._key_files)
+                self._adb.connect(keys, auth_timeout_s=timeout_s, read_timeout_s=timeout_s)
             except exceptions.DeviceAuthError:
                 raise ConfigError(
                     "the device asks for an RSA key. Name one that it trusts in android.adb_keys, "
@@ -140,6 +145,34 @@ class Connection:
     def push(self, content: bytes, path: str, timeout_s: float) -> None:
         with self._exchange(timeout_s):
             self._adb.push(io.BytesIO(content), path, st_mode=0o100644, read_timeout_s=timeout_s)
+
+    def exchange(self, port: int, request: bytes, timeout_s: float) -> bytes:
+        """What a server on the device answers before it hangs up. Nothing if none listens."""
+        adb, received = self._adb, []
+        with self._exchange(timeout_s):
+            # adb-shell's own opening would wait out its time-out on a refusal.
+            adb._local_id += 1
+            stream = _AdbTransactionInfo(adb._local_id, None, None, timeout_s, None)
+
+            def send(command: bytes, data: bytes = b"") -> None:
+                message = AdbMessage(command, stream.local_id, stream.remote_id or 0, data)
+                adb._io_manager.send(message, stream)
+
+            send(constants.OPEN, b"tcp:%d\0" % port)
+            command, stream.remote_id, _, _ = adb._io_manager.read(
+                [constants.OKAY, constants.CLSE], stream
+            )
+            while command != constants.CLSE:
+                if command == constants.OKAY and request:
+                    send(constants.WRTE, request[: adb.max_chunk_size])
+                    request = request[adb.max_chunk_size :]
+                command, data = adb._read_until(
+                    [constants.OKAY, constants.WRTE, constants.CLSE], stream
+                )
+                received.append(data)
+            if stream.remote_id:
+                send(constants.CLSE)
+        return b"".join(received)
 
     def close(self) -> None:
         """From any thread."""
@@ -173,7 +206,7 @@ def _split_streams(packets: bytes) -> ShellResult:
     return ShellResult(output, errors.decode(errors="replace"), status[0])
 
 
-def _load_keys(files: Sequence[str]) -> list[Any]:
+def load_keys(files: Sequence[str]) -> list[Any]:
     default = Path.home() / ".android/adbkey"
     paths = [Path(each).expanduser() for each in files] or [default] * default.exists()
     keys = []

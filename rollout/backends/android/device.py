@@ -1,27 +1,31 @@
 """An Android device as tasks see it."""
 
-import re
+import contextlib
 import shlex
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rollout.backends.android import outputs, uitree
 from rollout.backends.android.connection import Connection, ConnectionLost, ShellResult
+from rollout.backends.android.keyboard import Keyboard
+from rollout.backends.android.screen import TreeReader
 from rollout.errors import EpisodeFailure, FailureKind
 
-_DUMP = "/data/local/tmp/rollout-ui.xml"
 _APK = "/data/local/tmp/rollout.apk"
 _BOOTED = (
     '[ "$(getprop sys.boot_completed)" = 1 ] && for each in activity package window; do '
     'service check $each | grep -q ": found" || exit 1; done'
 )
-_READ_ATTEMPTS = 3
-_TYPED_AT_ONCE = 100
+# `sys.boot_completed` is set before this. Old versions do not know the command.
+_USER_STATE = "am get-started-user-state 0"
+_ACTIVITIES = "dumpsys activity activities"
 _POLL_S = 0.1
+_Result = TypeVar("_Result")
 
 
 class CommandError(EpisodeFailure):
@@ -42,7 +46,14 @@ def wait_for(condition: Callable[[], object], timeout_s: float) -> bool:
 
 
 class Device:
-    def __init__(self, host: str, port: int, key_files: Sequence[str], timeout_s: float) -> None:
+    def __init__(
+        self,
+        host: str,
+        port: int,
+        key_files: Sequence[str],
+        timeout_s: float,
+        ui_server: bool = True,
+    ) -> None:
         self.address = f"{host}:{port}"
         self.timeout_s = timeout_s
         #: Why it was given up on. This stays, even if a task swallows the exception.
@@ -51,6 +62,10 @@ class Device:
         self.is_gone = False
         self._connection = Connection(host, port, key_files)
         self._boot_id: bytes | None = None
+        self.tree = TreeReader(self, ui_server)
+        self.tapped_at = 0.0
+        #: The last screenshot was refused, and is black.
+        self.is_secure = False
 
     def shell(
         self,
@@ -78,6 +93,17 @@ class Device:
     def read(self, command: str | Sequence[str]) -> str:
         """The output of a command that changes nothing."""
         return self.shell(command, repeatable=True).stdout
+
+    def try_shell(self, command: str, timeout_s: float) -> ShellResult | None:
+        """None if it fails or takes too long, for neither of which the device is given up."""
+        result = self._try(command, lambda: self._connection.shell(command, timeout_s))
+        return result if result and not result.exit_code else None
+
+    def try_port(self, port: int, request: bytes, timeout_s: float) -> bytes | None:
+        """The answer of a server on the device, if it gives one in time."""
+        return self._try(
+            f"port {port}", lambda: self._connection.exchange(port, request, timeout_s)
+        )
 
     def push(self, content: bytes, path: str, timeout_s: float | None = None) -> None:
         seconds = timeout_s or self.timeout_s + len(content) / 1e6
@@ -117,6 +143,7 @@ class Device:
 
     def tap(self, x: float, y: float) -> None:
         self.shell(f"input tap {round(x)} {round(y)}")
+        self.tapped_at = time.monotonic()
 
     def swipe(self, start: Sequence[float], end: Sequence[float], duration_ms: float) -> None:
         self.shell(["input", "swipe", *(str(round(each)) for each in (*start, *end, duration_ms))])
@@ -126,12 +153,11 @@ class Device:
 
     def type_text(self, text: str) -> None:
         """Raises ValueError, before anything is typed, for text that cannot be typed exactly."""
-        for words in typing_commands(text):
-            self.shell(words)
+        Keyboard(self, lambda seconds: None).type(text)
 
     def activity(self) -> str:
         """The foreground activity in its long form; empty while none is, as between two."""
-        return outputs.foreground_activity(self.read("dumpsys activity activities")) or ""
+        return outputs.foreground_activity(self.read(_ACTIVITIES)) or ""
 
     def framework_pid(self) -> str:
         """Android's framework can crash and come back while the kernel and adbd stay up."""
@@ -144,20 +170,20 @@ class Device:
         raise _refused(f"`wm size` gave no size: {output:.200}")
 
     def screenshot(self) -> NDArray[np.uint8]:
+        """Black where a window forbids it."""
+        result = self.shell("screencap", check=False, repeatable=True)
+        self.is_secure = not result.output
+        if self.is_secure:
+            width, height = self.screen_size()
+            return np.zeros((height, width, 3), np.uint8)
         try:
-            return outputs.frame_pixels(self.shell("screencap", repeatable=True).output)
+            return outputs.frame_pixels(result.output)
         except ValueError as error:
             raise _refused(f"screencap gave {error}") from None
 
     def views(self) -> list[uitree.View]:
-        # A dump that fails exits with 0 and leaves the old file, so that goes first.
-        command = f"rm -f {_DUMP}; uiautomator dump {_DUMP} 2>&1; cat {_DUMP}"
-        for _ in range(_READ_ATTEMPTS):
-            try:
-                return uitree.parse_dump(self.shell(command, check=False, repeatable=True).stdout)
-            except ValueError as error:
-                cause = f"no UI tree in {_READ_ATTEMPTS} attempts: {error}"
-        raise self._lost(cause)
+        """Empty if the screen gives no tree."""
+        return self.tree.views()
 
     def try_to_connect(self) -> str | None:
         """What stands in the way, or None once it is connected and has booted."""
@@ -166,6 +192,12 @@ class Device:
                 self._connection.open(5)
             if self._connection.shell(_BOOTED, self.timeout_s).exit_code:
                 return "Android has not finished booting"
+            state = self._connection.shell(_USER_STATE, self.timeout_s).stdout
+            if any(each in state for each in ("BOOTING", "RUNNING_LOCKED", "RUNNING_UNLOCKING")):
+                return "the user is not unlocked"
+            activities = self._connection.shell(_ACTIVITIES, self.timeout_s).stdout
+            if (outputs.foreground_activity(activities) or "").endswith(".FallbackHome"):
+                return "the launcher is not up"
             self._boot_id = self._read_boot_id()
         except (ConnectionLost, TimeoutError) as error:
             return str(error)
@@ -174,9 +206,16 @@ class Device:
     def disconnect(self) -> None:
         self._connection.close()
 
-    def _send(
-        self, what: str, exchange: Callable[[], ShellResult | None], repeatable: bool
-    ) -> ShellResult | None:
+    def _try(self, what: str, exchange: Callable[[], _Result]) -> _Result | None:
+        def or_nothing() -> _Result | None:
+            with contextlib.suppress(TimeoutError):
+                return exchange()
+            self._reconnect()  # which tells a slow command from a frozen device
+            return None
+
+        return self._send(what, or_nothing, repeatable=True)
+
+    def _send(self, what: str, exchange: Callable[[], _Result], repeatable: bool) -> _Result | None:
         if self.fault:
             raise self._lost(self.fault)
         try:
@@ -211,19 +250,3 @@ class Device:
     def _lost(self, cause: str) -> EpisodeFailure:
         self.fault = cause
         return EpisodeFailure(FailureKind.DEVICE, cause)
-
-
-def typing_commands(text: str) -> list[list[str]]:
-    if odd := re.search(r"[^ -~\n\t]", text):
-        raise ValueError(f"{odd[0]!r} cannot be typed: Android's `input` knows only ASCII.")
-    commands = []
-    # `input text` reads %s as a space, so a literal one is typed in two goes.
-    for piece in filter(None, re.split(r"(\n|\t)|(?<=%)(?=s)", text)):
-        if piece in "\n\t":
-            commands.append(
-                ["input", "keyevent", "KEYCODE_ENTER" if piece == "\n" else "KEYCODE_TAB"]
-            )
-            continue
-        for at in range(0, len(piece), _TYPED_AT_ONCE):
-            commands.append(["input", "text", piece[at : at + _TYPED_AT_ONCE].replace(" ", "%s")])
-    return commands

@@ -1,6 +1,7 @@
 """What a node needs in order to host emulators: KVM, the SDK and an AVD."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -18,19 +19,38 @@ def find_emulator(config: AndroidConfig) -> Path:
     named = config.sdk or os.environ.get("ANDROID_HOME") or os.environ.get("ANDROID_SDK_ROOT")
     program = Path(named or "~/Android/Sdk").expanduser() / "emulator/emulator"
     if os.access(program, os.X_OK):
-        return program
+        return _in_whole_sdk(program)
     if not named and (found := shutil.which("emulator")):
-        return Path(found)
+        return _in_whole_sdk(Path(found).resolve())
     raise ConfigError(
         f"there is no {program}. Install it with `sdkmanager emulator`, and set ANDROID_HOME or "
         "android.sdk. To use running devices instead, list them in android.devices."
     )
 
 
+def root_of(emulator: Path) -> Path:
+    return emulator.parents[1]
+
+
+def _in_whole_sdk(emulator: Path) -> Path:
+    """The emulator does not take a folder for an SDK unless it has these."""
+    root, about = root_of(emulator), emulator.with_name("source.properties")
+    is_fussy = about.exists() and re.search(r"Pkg.Revision=3[12]\.", about.read_text())
+    if not (root / "platform-tools").is_dir():
+        raise ConfigError(f"{root} has no platform-tools/. Run `sdkmanager platform-tools`.")
+    if is_fussy and not (root / "platforms").is_dir():
+        raise ConfigError(f"{root} has no platforms/. An empty folder of that name is enough.")
+    return emulator
+
+
+def avd_home() -> Path:
+    user_home = os.environ.get("ANDROID_USER_HOME") or Path.home() / ".android"
+    return Path(os.environ.get("ANDROID_AVD_HOME") or Path(user_home) / "avd")
+
+
 def find_avd(config: AndroidConfig) -> tuple[str, Path]:
     """Its name and its folder. With one AVD on the node, it need not be named."""
-    user_home = os.environ.get("ANDROID_USER_HOME") or Path.home() / ".android"
-    home = Path(os.environ.get("ANDROID_AVD_HOME") or Path(user_home) / "avd")
+    home = avd_home()
     names = sorted(path.stem for path in home.glob("*.ini"))
     if not names:
         raise ConfigError(f"there is no AVD in {home}. Make one with `avdmanager create avd`.")

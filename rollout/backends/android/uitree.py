@@ -1,6 +1,7 @@
 """A `uiautomator` dump as views, and as the same kind of text as a page's tree."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
@@ -96,8 +97,8 @@ def _legal_references(match: re.Match[str]) -> str:
     return "".join(f"&#{ord(each)};" for each in _NOT_IN_XML.sub("\ufffd", text))
 
 
-def to_text(views: list[View], activity: str) -> str:
-    lines = [f"Screen {activity!r}"]
+def to_text(views: list[View], activity: str, notes: Sequence[str] = ()) -> str:
+    lines = [f"Screen {activity!r}", *(f"\tnote {each!r}" for each in notes)]
     printed: list[int] = []  # depths of the ancestors that have a line
     for view in views:
         while printed and printed[-1] >= view.depth:

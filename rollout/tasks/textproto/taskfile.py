@@ -35,6 +35,14 @@ class TaskFile:
     def task_id(self) -> str:
         return re.sub(r"[^\w.-]+", "_", self.proto.id or self.path.stem)
 
+    @property
+    def can_pay(self) -> bool:
+        """Many public files have only a placeholder for a rule, and are scored by other code."""
+        config = self.proto.log_parsing_config
+        rules = config.log_regexps
+        has_event = any(each.event and each.reward for each in rules.reward_event)
+        return bool(config.filters and (rules.score or any(rules.reward) or has_event))
+
     def missing_files(self) -> list[str]:
         return [
             f"{self.path}: there is no file {each.path}. Put it there, or correct the path."

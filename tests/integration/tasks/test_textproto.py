@@ -17,7 +17,7 @@ from adb_shell.auth.sign_pythonrsa import PythonRSASigner
 from rollout import ConfigError, EpisodeFailure, register_android_task
 from rollout.backends.android.connection import Connection
 from tests.support import eventually, is_running
-from tests.support.android import stand_in_only, take_commands
+from tests.support.android import install_sdk, stand_in_only, take_commands
 from tests.support.tasks import own_processes
 
 pytestmark = [stand_in_only, pytest.mark.usefixtures("android_sdk")]
@@ -70,7 +70,9 @@ def test_all_17_requests_and_setup_runs_once(make, tmp_path):
     env = make("\n".join(f"setup_steps {{ adb_request {{ {each} }} }}" for each in REQUESTS))
     env.reset()
     expected = [line for each in REQUESTS.values() for line in each.split("|") if line]
-    assert [" ".join(each) for each in take_commands(env.device)][: len(expected)] == expected
+    sent = [" ".join(each) for each in take_commands(env.device)]
+    assert sent[sent.index(expected[0]) :][: len(expected)] == expected
+    assert {"logcat -G 2M", "settings put system screen_off_timeout 2147483647"} < set(sent)
     env.reset()
     env.step("noop(0)")
     assert {each[0] for each in take_commands(env.device)} == {"logcat", "dumpsys"}
@@ -131,18 +133,41 @@ def test_a_snapshot_undoes_the_episode_and_keeps_the_setup(make):
     assert env.reset()[0]["axtree_txt"] == first["axtree_txt"]
 
 
-def test_emulators_start_together_past_a_stale_lock_and_leave_nothing(make):
-    gone = subprocess.Popen(["true"])
+def test_a_snapshot_that_was_skipped_is_noticed(make):
+    with pytest.raises(EpisodeFailure, match="did not save a snapshot"):
+        make(START, android={"reset": "snapshot", "emulator_args": ["-skip-snapshots"]}).reset()
+
+
+def test_a_boot_waits_for_the_user_and_the_launcher(make):
+    env = make(START, android={"emulator_args": ["-slow-unlock"]})
+    env.reset()
+    assert env.device.read("cat /data/locked /data/no-launcher") == ""
+
+
+def test_the_sdk_has_to_be_whole(make, tmp_path):
+    install_sdk(tmp_path)
+    (tmp_path / "sdk/emulator/source.properties").write_text("Pkg.Revision=32.1.15\n")
+    with pytest.raises(ConfigError, match="has no platforms/"):
+        make(START, android={"sdk": str(tmp_path / "sdk")}).reset()
+    (tmp_path / "sdk/platform-tools").rmdir()
+    with pytest.raises(ConfigError, match="sdkmanager platform-tools"):
+        make(START, android={"sdk": str(tmp_path / "sdk")}).reset()
+
+
+def test_emulators_start_together_on_a_new_avd_and_leave_nothing(make, tmp_path, monkeypatch):
+    monkeypatch.setenv("ANDROID_AVD_HOME", install_sdk(tmp_path)["ANDROID_AVD_HOME"])
+    monkeypatch.setenv("ANDROID_HOME", "/another/sdk")
+    gone, avd = subprocess.Popen(["true"]), tmp_path / "avd/pixel.avd"
     gone.wait()
-    Path(os.environ["ANDROID_AVD_HOME"], "pixel.avd/hardware-qemu.ini.lock").write_text(
-        str(gone.pid)
-    )
-    envs = [make(START) for _ in range(3)]
+    (avd / "hardware-qemu.ini.lock").write_text(str(gone.pid))
+    (avd / "userdata-qemu.img").unlink()
+    envs = [make(START, android={"sdk": str(tmp_path / "sdk")}) for _ in range(3)]
     starts = [threading.Thread(target=env.reset) for env in envs]
     for action in ("start", "join"):
         for thread in starts:
             getattr(thread, action)()
     assert len({env.device.address for env in envs}) == 3
+    assert (avd / "launches").read_text().split() == ["writable", *["read-only"] * 3]
     emulators = own_processes("emulator.py")
     processes = [each for one in emulators for each in (one, *one.children(recursive=True))]
     folders = [Path(one.environ()["TMPDIR"]) for one in emulators]
@@ -186,8 +211,8 @@ def test_a_running_device_has_one_owner(make, tmp_path):
 def test_a_device_that_asks_for_a_key_gets_a_signature(tmp_path, monkeypatch):
     """Debian's adbd never asks, so a scripted peer does."""
     monkeypatch.setenv("HOME", str(tmp_path))
-    key, token = str(tmp_path / "key"), b"t" * 20
-    keygen(key)
+    key, token = str(tmp_path / ".android/adbkey"), b"t" * 20
+    (tmp_path / ".android").mkdir()
 
     def challenge(server):
         for _ in range(2):
@@ -202,8 +227,9 @@ def test_a_device_that_asks_for_a_key_gets_a_signature(tmp_path, monkeypatch):
 
     with socket.create_server(("127.0.0.1", 0)) as server:
         threading.Thread(target=challenge, args=(server,), daemon=True).start()
+        connection = Connection(*server.getsockname(), [])
         with pytest.raises(ConfigError, match=r"android\.adb_keys"):
-            Connection(*server.getsockname(), []).open(5)
-        signed = Connection(*server.getsockname(), [key])
-        signed.open(5)
-        assert signed._adb.available
+            connection.open(5)
+        keygen(key)  # as an emulator does after its launch
+        connection.open(5)
+        assert connection._adb.available

@@ -22,7 +22,9 @@ def install_sdk(folder):
     program.chmod(0o755)
     (folder / "avd/pixel.avd").mkdir(parents=True)
     (folder / "avd/pixel.avd/config.ini").write_text("hw.lcd.width=1080\n")
-    (folder / "avd/pixel.ini").write_text(f"path={folder}/avd/pixel.avd\n")
+    (folder / "avd/pixel.avd/userdata-qemu.img").touch()
+    (folder / "avd/pixel.ini").write_text(f"path={folder}/avd/pixel.avd\ntarget=android-33\n")
+    (folder / "sdk/platform-tools").mkdir()
     return {"ANDROID_HOME": str(folder / "sdk"), "ANDROID_AVD_HOME": str(folder / "avd")}
 
 

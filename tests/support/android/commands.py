@@ -3,8 +3,11 @@
 Its state is in /data, where tests can read it and set faults.
 """
 
+import contextlib
+import fcntl
 import json
 import os
+import socket
 import sys
 import time
 
@@ -47,14 +50,24 @@ def press(state, key, label):
         log("Calculator", f"key {label}")
 
 
+def insert(state, text):
+    state["typed"] = (state["typed"] + text)[:60]
+
+
 def run_input(state, verb, *args):
     if verb == "tap":
         x, y = map(int, args)
+        state["tapped at"] = time.time()
         for key, _, label, (left, top, right, bottom), _ in views(state):
             if left <= x < right and top <= y < bottom:
                 press(state, key, label)
     elif verb == "text":
-        state["typed"] = (state["typed"] + args[0].replace("%s", " "))[:60]
+        text = args[0].replace("%s", " ")
+        if not text.isascii():
+            sys.exit("java.lang.NullPointerException")
+        # A long string arrives out of order, and keys straight after a tap are lost.
+        if time.time() > state.get("tapped at", 0) + 0.4:
+            insert(state, text[20:] + text[:20])
     elif verb == "keyevent":
         for key in args:
             if key in ("KEYCODE_HOME", "KEYCODE_BACK"):
@@ -64,7 +77,11 @@ def run_input(state, verb, *args):
 
 
 def run_am(state, verb, *args):
-    if verb == "start":
+    if verb == "get-started-user-state":
+        print("RUNNING_LOCKED" if is_still("locked") else "RUNNING_UNLOCKED")
+    elif "android.settings.APP_SEARCH_SETTINGS" in args:
+        state.update(activity=SETTINGS, typed="")
+    elif verb == "start":
         wanted = args[args.index("-n") + 1]
         print(f"Starting: Intent {{ cmp={wanted} }}")
         if wanted in ACTIVITIES or wanted.partition("/")[0] in state["packages"][3:]:
@@ -99,13 +116,24 @@ def run_pm(state, verb, *args):
 
 
 def run_cmd(state, *args):
+    match args:
+        case ("uimode", "night", *mode):
+            state["night"] = mode[0] if mode else state.get("night", "no")
+            return print(f"Night mode: {state['night']}")
+        case ("connectivity", "airplane-mode", mode):
+            return run_settings(
+                state, "put", "global", "airplane_mode_on", str(int(mode == "enable"))
+            )
+        case ("notification", "set_dnd", mode):
+            return run_settings(state, "put", "global", "zen_mode", str(int(mode != "off")))
     found = [each for each in ACTIVITIES if each.startswith(f"{args[-1]}/")]
     print(f"priority=0 preferredOrder=0\n{found[0]}" if found else "No activity found")
 
 
 def run_dumpsys(state, *args):
     if args[:2] == ("activity", "activities"):
-        print(f"    topResumedActivity=ActivityRecord{{2d7ccd4 u0 {state['activity']}}} t7}}")
+        top = "com.android.settings/.FallbackHome" if is_still("no-launcher") else state["activity"]
+        print(f"    topResumedActivity=ActivityRecord{{2d7ccd4 u0 {top}}} t7}}")
     elif args[:1] == ("activity",):
         print(
             "TASK\n  ACTIVITY\n    View Hierarchy:\n      DecorView@1\n        android.widget.Pad{2}"
@@ -115,9 +143,19 @@ def run_dumpsys(state, *args):
 
 
 def run_uiautomator(state, verb, path):
+    state["services suppressed"] = True
+    with socket.socket() as probe:
+        if not probe.connect_ex(("127.0.0.1", 9008)):
+            sys.exit("java.lang.IllegalStateException: UiAutomationService already registered!")
     if os.path.exists("/data/no-tree"):
-        print("ERROR: could not get idle state.")
+        print("ERROR: null root node returned by UiTestAutomationBridge.")
         return
+    with open(path, "w") as file:
+        file.write(hierarchy(state))
+    print(f"UI hierchary dumped to: {path}")
+
+
+def hierarchy(state):
     nodes = ""
     for key, kind, text, (left, top, right, bottom), flags in views(state):
         escaped = "".join(each if each.isalnum() else f"&#{ord(each)};" for each in text)
@@ -127,11 +165,7 @@ def run_uiautomator(state, verb, path):
             + "".join(f'{flag}="true" ' for flag in ["enabled", *flags.split()])
             + "/>"
         )
-    with open(path, "w") as file:
-        file.write(
-            f'<?xml version="1.0" ?><hierarchy><node bounds="[0,0][1080,2400]">{nodes}</node></hierarchy>'
-        )
-    print(f"UI hierchary dumped to: {path}")
+    return f'<?xml version="1.0" ?><hierarchy><node bounds="[0,0][1080,2400]">{nodes}</node></hierarchy>'
 
 
 def run_logcat(state, *args):
@@ -146,24 +180,79 @@ def run_log(state, option, tag, message):
     log(tag, message)
 
 
-def run_settings(state, *args):
-    print("0" if args[0] == "get" else "", end="")
+def run_settings(state, verb, *args):
+    stored, key = state.setdefault("settings", {}), " ".join(args[:2])
+    if verb == "get":
+        print(stored.get(key, "null"))
+    elif verb == "put":
+        stored[key] = args[2]
+    else:
+        stored.pop(key, None)
+
+
+def run_svc(state, radio, mode):
+    run_settings(state, "put", "global", f"{radio}_on", str(int(mode == "enable")))
+
+
+def run_content(state, verb, _, uri, *options):
+    table, contacts = uri.split("/", 3)[3].partition("?")[0], state.setdefault("contacts", {})
+    pairs = list(zip(options[::2], options[1::2], strict=True))
+    bound = {x.split(":")[0]: x.split(":", 2)[2] for flag, x in pairs if flag == "--bind"}
+    where = dict(pairs).get("--where")
+    rows = [
+        x for x, row in contacts.items() if where in (None, f"display_name='{row.get('name')}'")
+    ]
+    match verb, table:
+        case "insert", "raw_contacts":
+            contacts[str(max(map(int, contacts), default=0) + 1)] = {}
+        case "insert", "data":
+            contacts[bound["raw_contact_id"]][bound["mimetype"].partition("/")[2]] = bound["data1"]
+        case "delete", "raw_contacts":
+            state["contacts"] = {x: row for x, row in contacts.items() if x not in rows}
+        case "query", _:
+            found = [
+                f"_id={x}" if table == "raw_contacts" else f"data1={contacts[x].get('phone_v2')}"
+                for x in rows
+            ]
+            print("\n".join(f"Row: {at} {x}" for at, x in enumerate(found)) or "No result found.")
+
+
+def is_still(stage):
+    """A stage of the boot lasts for as many questions as its file has bytes."""
+    path = f"/data/{stage}"
+    left = os.path.getsize(path) if os.path.exists(path) else 0
+    if left:
+        os.truncate(path, left - 1)
+    return left
+
+
+@contextlib.contextmanager
+def device_state():
+    with open("/data/state.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            with open("/data/state") as file:
+                state = json.load(file)
+        except FileNotFoundError:
+            packages = [each.partition("/")[0] for each in ACTIVITIES[:3]]
+            state = {**CLEAN, "activity": HOME, "typed": "", "packages": packages}
+        yield state
+        with open("/data/state.new", "w") as file:
+            json.dump(state, file)
+        os.replace("/data/state.new", "/data/state")
 
 
 def main():
     name, *args = sys.argv[1:]
     with open("/data/commands", "a") as file:
         file.write(json.dumps([name, *args]) + "\n")
-    try:
-        with open("/data/state") as file:
-            state = json.load(file)
-    except FileNotFoundError:
-        packages = [each.partition("/")[0] for each in ACTIVITIES[:3]]
-        state = {**CLEAN, "activity": HOME, "typed": "", "packages": packages}
-    globals()[f"run_{name}"](state, *args)
-    with open("/data/state.new", "w") as file:
-        json.dump(state, file)
-    os.replace("/data/state.new", "/data/state")
+    if name == "uiautomator" and os.path.exists("/data/never-idle"):
+        time.sleep(10)
+        print("ERROR: could not get idle state.")
+        return
+    with device_state() as state:
+        globals()[f"run_{name}"](state, *args)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -18,16 +18,18 @@ for device in null zero urandom; do touch dev/$device; mount --bind /dev/$device
 ln -s /tools/bin/mksh bin/sh
 for applet in cat echo grep head ls mkdir rm sleep test touch true; do ln -s /tools/bin/toybox system/bin/$applet; done
 
-cp "$(dirname "$0")/commands.py" system/commands.py
+cp "$(dirname "$0")"/{commands,server}.py system/
 provide() { printf '#!/bin/sh\n%s\n' "$2" > "system/bin/$1"; chmod +x "system/bin/$1"; }
-for name in am cmd dumpsys input log logcat pm settings uiautomator; do
+for name in am cmd content dumpsys input log logcat pm settings svc uiautomator; do
   provide $name "exec $python -IS /system/commands.py $name \"\$@\""
 done
+provide app_process "exec $python -IS /system/server.py \"\$@\""
+provide sync true
 provide getprop '[ -e /data/booting ] || echo 1'
 provide pidof 'cat /data/framework-pid 2>/dev/null || echo 500'
 provide service 'echo "Service $2: found"'
 provide wm 'echo "Physical size: 1080x2400"'
-provide screencap 'echo "[\"screencap\"]" >> /data/commands; exec /usr/bin/cat /system/frame'
+provide screencap 'echo "[\"screencap\"]" >> /data/commands; [ ! -e /data/secure ] || exit 1; exec /usr/bin/cat /system/frame'
 "$python" -IS -c 'import struct, sys
 sys.stdout.buffer.write(struct.pack("<4I", 1080, 2400, 1, 0) + bytes([10, 20, 30, 255]) * 1080 * 2400)' > system/frame
 mkdir -p data/local/tmp

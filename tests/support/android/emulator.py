@@ -70,12 +70,12 @@ def relay(listener, data):
             pump(adbd, client, data)
 
 
-def console(listener, folder, read_only):
+def console(listener, folder, read_only, skips_snapshots, shut_down):
     token_file = folder / ".emulator_console_auth_token"
     token_file.write_text("stand-in")
     state = folder / "data/state"
     while True:
-        with listener.accept()[0] as client:
+        with listener.accept()[0] as client, contextlib.suppress(ConnectionError):
             client.sendall(
                 f"Android Console: you can find your <auth_token> in \r\n'{token_file}'\r\nOK\r\n".encode()
             )
@@ -85,7 +85,17 @@ def console(listener, folder, read_only):
                     case ["auth", "stand-in"]:
                         trusted = True
                     case ["avd", "snapshot", "save", name] if trusted and not read_only:
-                        (folder / name).write_text(state.read_text() if state.exists() else "")
+                        if not skips_snapshots:
+                            (folder / name).write_text(state.read_text() if state.exists() else "")
+                    case ["avd", "snapshot", "delete", name] if (
+                        trusted and (folder / name).exists()
+                    ):
+                        (folder / name).unlink()
+                    case ["avd", "snapshot", "list"] if trusted:
+                        for each in folder.glob("rollout-*"):
+                            client.sendall(f"--   {each.name}   74M\r\n".encode())
+                    case ["kill"] if trusted:
+                        shut_down()
                     case ["avd", "snapshot", "load", name] if trusted and (folder / name).exists():
                         shutil.copy(folder / name, state)
                         if not state.read_text():
@@ -110,6 +120,16 @@ def main(arguments):
         sys.exit("ERROR | Running multiple emulators with the same AVD is an experimental feature.")
     if not read_only:
         (avd / "hardware-qemu.ini.lock").write_text(str(os.getpid()))
+    if not Path(os.environ["ANDROID_HOME"], "platform-tools").is_dir():
+        sys.exit("PANIC: Broken AVD system path. Check your ANDROID_SDK_ROOT value")
+    if "target=" not in avd.with_suffix(".ini").read_text():
+        sys.exit("ERROR | API level 1000 is not supported")
+    with open(avd / "launches", "a") as file:
+        print("read-only" if read_only else "writable", file=file)
+    if not (avd / "userdata-qemu.img").exists():
+        if read_only:
+            sys.exit("ERROR | the user data of the shared AVD is damaged")
+        (avd / "userdata-qemu.img").touch()
     ports = [socket.create_server(("127.0.0.1", int(each))) for each in value("-ports").split(",")]
 
     # The two listeners stay outside. All that follows has a network of its own.
@@ -120,9 +140,20 @@ def main(arguments):
     (folder / "data").mkdir()
     if "-never-boot" in arguments:
         (folder / "data/booting").touch()
+    if "-slow-unlock" in arguments:
+        for stage in ("locked", "no-launcher"):
+            (folder / "data" / stage).write_text("...")
     adbd = start_adbd(folder, INNER_PORT)
+    skips_snapshots = "-Vulkan" not in arguments or "-skip-snapshots" in arguments
+
+    def shut_down():
+        (avd / "hardware-qemu.ini.lock").unlink()
+        adbd.kill()
+
     threading.Thread(target=relay, args=(ports[1], folder / "data"), daemon=True).start()
-    threading.Thread(target=console, args=(ports[0], folder, read_only), daemon=True).start()
+    threading.Thread(
+        target=console, args=(ports[0], folder, read_only, skips_snapshots, shut_down), daemon=True
+    ).start()
     sys.exit(adbd.wait())
 
 

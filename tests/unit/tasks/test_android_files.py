@@ -3,6 +3,7 @@
 import contextlib
 import pickle
 import struct
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 import rollout
 from rollout import ConfigError, EpisodeFailure
 from rollout.backends.android import outputs, uitree
-from rollout.backends.android.device import typing_commands
+from rollout.backends.android.keyboard import Keyboard
 from rollout.backends.tree import parse_tree
 from rollout.tasks.textproto.log_rules import LogRules
 from rollout.tasks.textproto.taskfile import load_task_file
@@ -203,11 +204,15 @@ def test_any_text_of_a_view_comes_through_on_one_line(text):
 
 @given(st.lists(st.sampled_from(["%", "s", " ", "a" * 99, "'", "\n", "$(x)"])).map("".join))
 def test_typing_is_exact(text):
-    typed = (
-        words[2].replace("%s", " ") if words[1] == "text" else "\n"
-        for words in typing_commands(text)
+    typed = []
+    device = SimpleNamespace(
+        tree=SimpleNamespace(has_server=False),
+        tapped_at=-9,
+        shell=lambda words: typed.append(words[2].replace("%s", " ")),
+        press_keys=lambda key: typed.append("\n"),
     )
-    assert "".join(typed) == text
+    Keyboard(device, lambda seconds: None).type(text)
+    assert "".join(typed) == text and all(len(each) <= 16 for each in typed)
 
 
 @pytest.mark.parametrize("header", [b"", b"\0" * 4])
@@ -226,3 +231,21 @@ def test_a_view_path_follows_one_level_a_pattern():
     assert not outputs.has_view_path(dump, ["Decor", "B"]) and not outputs.has_view_path(
         dump, ["C"]
     )
+
+
+@pytest.mark.parametrize(
+    ("pattern", "never_pays"),
+    [("bmoca_input*", True), ("bmoca*airplane*", False), ("openenv*", True)],
+)
+def test_a_file_that_can_never_pay_says_so(pattern, never_pays, caplog, capsys):
+    from rollout.cli.tasks import tasks_command
+    from rollout.episodes.plan import load_plan
+
+    (path,) = map(str, shared_files("tasks").glob(pattern))
+    tasks_command([path])
+    assert ("no rule in log_parsing_config pays" in capsys.readouterr().err) == never_pays
+    reward = "reward_function.reward_components=[{type: screen-text, options: {pattern: x}}]"
+    load_plan([{"tasks": [path]}, reward])
+    assert not caplog.text
+    load_plan([{"tasks": [path]}])
+    assert ("no episode can succeed" in caplog.text) == never_pays

@@ -85,13 +85,6 @@ def test_an_input_whose_reply_was_lost_is_not_sent_twice(env):
 
 
 @stand_in_only
-def test_a_device_that_gives_no_tree_fails_the_episode(env):
-    env.device.shell("touch /data/no-tree")
-    with pytest.raises(EpisodeFailure, match=r"device: no UI tree .* idle state"):
-        env.step("noop(0)")
-
-
-@stand_in_only
 def test_a_restart_of_the_framework_fails_the_episode(env):
     env.device.shell("echo 777 > /data/framework-pid")
     with pytest.raises(EpisodeFailure, match="system_server has restarted"):
@@ -105,7 +98,7 @@ def test_text_is_typed_exactly_and_never_becomes_shell(env):
     for text in ["a'; touch /data/x #", '$(touch /data/x) `id` "100%s" \\ *', ""]:
         obs = env.step(f"fill('1', {text!r})")[0]
         assert (parse_tree(obs["axtree_txt"])[1].value, obs["last_action_error"]) == (text, "")
-    assert "'é' cannot be typed" in error_of(env, "fill('1', 'café')")
+    assert "cannot be typed" in error_of(env, "fill('1', 'a\\x00')")
     assert "The field holds" in error_of(env, f"fill('1', '{'x' * 70}')")
     assert "not a package" in error_of(env, "open_app('a; touch /data/x')")
     assert "Unknown key" in error_of(env, "keyboard_press('Enter; touch /data/x')")
@@ -133,11 +126,13 @@ def test_each_action_sends_its_input(env):
     assert "No app" in error_of(env, "open_app('com.nothing')")
 
 
-def test_doctor_tries_and_times_every_command(shared):
+def test_doctor_plays_an_episode_and_writes_its_result(shared, tmp_path):
     shared.close()
-    done = cli("doctor", f"android.devices=[{REAL_DEVICE}]" if REAL_DEVICE else "android.avd=pixel")
+    device = f"android.devices=[{REAL_DEVICE}]" if REAL_DEVICE else "android.avd=pixel"
+    done = cli("doctor", device, f"output={tmp_path}")
     timed = [line for line in done.stdout.splitlines() if line.startswith("ok") and " ms " in line]
-    assert (done.returncode, len(timed)) == (0, 18), done.stdout + done.stderr
+    assert (done.returncode, len(timed)) == (0, 27), done.stdout + done.stderr
+    assert timed[-1] in (tmp_path / "doctor.txt").read_text()
 
 
 def test_no_action_is_more_than_an_action_error(env):

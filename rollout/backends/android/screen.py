@@ -1,0 +1,84 @@
+"""Reads the UI tree: from the on-device server, else by a dump, and else not at all.
+
+An agent can open a screen that gives no tree. That must not fail its episode, so failed reads
+share an allowance within each step, and then the tree is empty.
+"""
+
+import logging
+import time
+from typing import TYPE_CHECKING
+
+from rollout.backends.android import uitree
+from rollout.backends.android.uiserver import ServerError, UiServer
+
+if TYPE_CHECKING:
+    from rollout.backends.android.device import Device
+
+logger = logging.getLogger("rollout")
+_DUMP = "/data/local/tmp/rollout-ui.xml"
+# A dump that fails exits with 0 and leaves the old file, so that goes first.
+_DUMP_COMMAND = f"rm -f {_DUMP}; uiautomator dump {_DUMP} 2>&1; cat {_DUMP}"
+_START_S = 20.0
+_MOST_FAILED_STARTS = 3
+_ATTEMPTS, _PAUSE_S = 3, 0.2
+
+
+class TreeReader:
+    def __init__(self, device: "Device", use_server: bool) -> None:
+        self._device, self._use_server = device, use_server
+        self.server = UiServer(device)
+        self.has_server = False
+        self._failed_starts = 0
+        #: Why there is no server, and why the last read gave nothing.
+        self.server_problem, self.problem = "android.ui_server is false", ""
+        self.begin_step()
+
+    def begin_step(self) -> None:
+        self._allowance_s = self._device.timeout_s / 4
+
+    def start_server(self, timeout_s: float = _START_S) -> None:
+        if self.has_server or not self._use_server or self._failed_starts >= _MOST_FAILED_STARTS:
+            return
+        try:
+            self.server.start(timeout_s)
+        except ServerError as error:
+            self._failed_starts += 1
+            self.lose_server(error)
+            logger.warning("%s: the UI server is not used: %s", self._device.address, error)
+        else:
+            self.has_server, self._failed_starts = True, 0
+
+    def lose_server(self, error: ServerError) -> None:
+        self.has_server, self.server_problem = False, str(error)
+        self.server.stop()
+
+    def views(self) -> list[uitree.View]:
+        for _ in range(_ATTEMPTS):
+            if self._allowance_s <= 0:
+                break
+            started = time.monotonic()
+            try:
+                return uitree.parse_dump(self._from_server() if self.has_server else self._dump())
+            except ServerError as error:
+                self.problem = str(error)
+                self.lose_server(error)
+                self.start_server((self._allowance_s - (time.monotonic() - started)) / 2)
+            except ValueError as error:  # also between two windows
+                self.problem = str(error)
+                time.sleep(_PAUSE_S)
+            self._allowance_s -= time.monotonic() - started
+        return []
+
+    def _from_server(self) -> str:
+        return self.server.dump(self._allowance_s / 2)
+
+    def _dump(self) -> str:
+        if self._use_server and self._has_accessibility_service():
+            raise ValueError("a dump would stop the device's accessibility services")
+        result = self._device.try_shell(f"{_DUMP_COMMAND}; true", self._allowance_s)
+        return result.stdout if result else "the screen never became idle"
+
+    def _has_accessibility_service(self) -> bool:
+        """A task's rewards may come from one."""
+        enabled = self._device.read("settings get secure enabled_accessibility_services")
+        return "/" in enabled
