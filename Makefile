@@ -11,7 +11,7 @@ INSTALL := $(INSTALLER) install --quiet --constraint constraints.txt
 # The peers' venvs are made by uv, which shares its files between them.
 install_in = VIRTUAL_ENV=$(1) $(BIN)/uv pip install --quiet $(2)
 
-.PHONY: demo shop quick test lint bench setup setup-dev
+.PHONY: demo shop quick test lint docs bench setup setup-dev
 
 demo: setup
 	$(SANDBOX) $(BIN)/rollout run conf/demo.yaml
@@ -32,6 +32,10 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/base
+	$(INSTALL) --editable '.[docs]'
+	$(BIN)/mkdocs build
 
 bench: setup-dev .venv-browsergym/ready
 	for name in $(BENCH); do PYTHONPATH=. $(SANDBOX) $(BIN)/python benchmarks/$$name.py || exit; done
@@ -55,7 +59,7 @@ setup-dev: setup .venv/dev .venv-openenv/ready .venv-verl/ready
 
 # The `webarena` extra pins an older pydantic and python-dateutil than ours, but works on ours.
 .venv/dev: .venv/base
-	$(INSTALL) --editable '.[android,dev,llm,rllib,serve,shop]'
+	$(INSTALL) --editable '.[android,dev,docs,llm,rllib,serve,shop]'
 	$(call install_in,.venv,--overrides constraints.txt webarena-verified)
 	touch $@
 

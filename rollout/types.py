@@ -237,6 +237,9 @@ class Step:
     model_calls: Sequence[ModelCall] = field(default=(), repr=False)
     task_info: str | None = None
     downloads: list[dict[str, Any]] | None = None
+    #: Each box that the action touched: the number of its `call`, the `box`, and whether the
+    #: page was `scrolled` to reach it.
+    targets: list[dict[str, Any]] | None = None
 
     def _token_counts(self) -> tuple[int, int]:
         """Of its prompts and its replies, by the server's count, or else by the ids."""

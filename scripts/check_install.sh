@@ -17,3 +17,6 @@ for source in ./*.whl "git+file://$root"; do
   ${SANDBOX:-} venv/bin/rollout run | tee log
   grep -Eq '^all +9 +100%' log
 done
+VIRTUAL_ENV=$scratch/venv ${INSTALLER:-venv/bin/pip} install --quiet \
+  --constraint "$root/constraints.txt" fastapi prometheus-client uvicorn websockets
+${SANDBOX:-} venv/bin/python "$root/scripts/check_servers.py" runs/*

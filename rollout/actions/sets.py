@@ -78,11 +78,22 @@ class Actions:
 
     def __init__(self, chat: Chat) -> None:
         self.chat = chat
-        #: x, y, width and height, in screenshot pixels, of what was last acted on.
-        self.target_box: list[float] | None = None
+        #: All that the step has acted on so far, and the number of its call that is under way.
+        self.targets: list[dict[str, Any]] = []
+        self.call = 0
         self.deadline = 0.0
         #: The status with which the agent has ended its episode.
         self.ending: str | None = None
+
+    @property
+    def target_box(self) -> list[float] | None:
+        """x, y, width and height, in screenshot pixels, of what was last acted on."""
+        return self.targets[-1]["box"] if self.targets else None
+
+    @target_box.setter
+    def target_box(self, box: list[float] | None) -> None:
+        if box:
+            self.targets.append({"call": self.call, "box": box, "scrolled": False})
 
     def wait(self, seconds: float) -> None:
         self.check_time_left(seconds)

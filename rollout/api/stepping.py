@@ -153,6 +153,7 @@ def _paid(before: Transition, episode: Episode) -> Transition:
         "reward_info": {},
         "dialogs": [],
         "downloads": [],
+        "targets": [],
         "task_info": {},
         "success": False,
         "reward_components": step.reward_components,

@@ -17,6 +17,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 RunFolder = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="On loopback. 0 takes a free one.")]
 Settings = Annotated[
     list[str] | None,
     typer.Argument(
@@ -98,6 +99,30 @@ def report(
 
     check_whole(reader := RunReader(Location(run)))
     print(write_report(reader, episodes or []))
+
+
+@app.command()
+def view(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Run folders or URIs.")],
+    port: Port = 8810,
+) -> None:
+    """Show runs in your browser, while they are still going, and compare them."""
+    from rollout.cli.view import view_command
+
+    raise typer.Exit(view_command(runs, port))
+
+
+@app.command()
+def play(
+    task: Annotated[str, typer.Argument(help="An id, a pattern, a task file or a YAML config.")],
+    settings: Settings = None,
+    seed: Annotated[int, typer.Option(min=0, help="Of the first episode.")] = 0,
+    port: Port = 8811,
+) -> None:
+    """Play a task by hand in your browser. With output=FOLDER, its episodes are stored."""
+    from rollout.cli.view import play_command
+
+    raise typer.Exit(play_command(task, settings or [], seed, port))
 
 
 @app.command()

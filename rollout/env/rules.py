@@ -146,6 +146,7 @@ class Rules:
             "reward_components": self.rewards.current_components,
             "reward_info": item.reward_info,
             "target_box": self.actions.target_box,
+            "targets": self.actions.targets,
             "truncation": None if ending else truncation,
             "stop_reason": ending or limit,
             **facts,
@@ -178,7 +179,7 @@ class Rules:
         return None, None
 
     def _act(self, action: object) -> tuple[list[tuple[str, dict[str, Any]]], str]:
-        self.actions.target_box = None
+        self.actions.targets = []
         # The other half of the step's time is for settling and observing.
         self.actions.deadline = time.monotonic() + self.config.limits.step_s / 2
         if isinstance(action, Cheat):
@@ -188,6 +189,7 @@ class Rules:
         try:
             calls = self.backend.action_set.parse(action)
             for index, (name, arguments) in enumerate(calls):
+                self.actions.call = index
                 if index:
                     self.actions.check_time_left(0)
                 self.backend.perform(self.actions, name, arguments)

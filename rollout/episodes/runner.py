@@ -153,7 +153,7 @@ class Runner:
         self._deadline += self._running.waited_s
         self._episode.env_s += time.monotonic() - started - self._running.waited_s
         row.action_error = storable(result.observation["last_action_error"])
-        row.target_box = result.info["target_box"]
+        row.target_box, row.targets = result.info["target_box"], result.info["targets"]
         row.reward, row.reward_components = result.reward, result.info["reward_components"]
         row.reward_info = as_json(info) if (info := result.info["reward_info"]) else None
         row.unrecorded = result.info.get("unrecorded")

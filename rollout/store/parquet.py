@@ -2,10 +2,12 @@
 
 import os
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 Row = dict[str, Any]
@@ -59,10 +61,11 @@ class RowWriter:
 
 
 def row_groups(
-    file: pq.ParquetFile, key: str, wanted: Collection[Any], columns: Sequence[str] | None
+    file: pq.ParquetFile, wanted: Mapping[str, Collection[Any]], columns: Sequence[str] | None
 ) -> Iterator[pa.Table]:
-    """Those that have one of the `wanted` values of `key`."""
+    """The rows that have one of the `wanted` values in each of those columns, group by group."""
     for index in range(file.num_row_groups):
-        values = file.read_row_group(index, [key], use_threads=False)[key].to_pylist()
-        if any(each in wanted for each in values):
-            yield file.read_row_group(index, columns, use_threads=False)
+        keys = file.read_row_group(index, list(wanted), use_threads=False)
+        fits = [pc.is_in(keys[x], pa.array(list(y), keys[x].type)) for x, y in wanted.items()]
+        if pc.any(chosen := reduce(pc.and_, fits)).as_py():
+            yield file.read_row_group(index, columns, use_threads=False).filter(chosen)

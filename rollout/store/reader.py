@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import yaml
 
@@ -20,7 +19,7 @@ from rollout.store.schema import in_current_format
 from rollout.types import StopReason
 
 Row = dict[str, Any]
-CONFIG = "config.yaml"
+CONFIG, VERSIONS = "config.yaml", "versions.json"
 #: The end of the name of a part that holds failed episodes.
 FAILED = "-failed.parquet"
 _OWN_FILE = re.compile(r"_[0-9a-f]+-\d+\.parquet$")
@@ -75,13 +74,14 @@ class RunReader:
         episode_ids: Collection[str],
         columns: Sequence[str] | None = None,
         data_set: str = "steps",
+        **where: int,
     ) -> Iterator[Row]:
-        """It holds one row group at a time."""
-        columns, ids = columns and ["episode_id", *columns], pa.array(episode_ids, pa.string())
+        """It holds one row group at a time. `where` has the values of further columns."""
+        columns = columns and ["episode_id", *columns]
+        wanted = {"episode_id": episode_ids, **{key: [value] for key, value in where.items()}}
         with self._opened(data_set, file) as opened:
-            for group in row_groups(opened, "episode_id", set(episode_ids), columns):
-                wanted = group.filter(pc.is_in(group["episode_id"], ids))
-                table = in_current_format(wanted, data_set, columns)
+            for group in row_groups(opened, wanted, columns):
+                table = in_current_format(group, data_set, columns)
                 yield from table.to_pylist(maps_as_pydicts="strict")
 
     def steps(
@@ -139,6 +139,8 @@ class RunReader:
     def _opened(self, data_set: str, part: str) -> Iterator[pq.ParquetFile]:
         path = self.location.of(f"{data_set}/{part}")
         try:
+            if "/" in part:  # `steps_file` comes from the folder, which anyone may have made
+                raise OSError("it lies outside the folder")
             with pq.ParquetFile(path, filesystem=self.location.filesystem) as file:
                 yield file
         except (OSError, pa.ArrowException) as error:

@@ -1,7 +1,7 @@
 """The columns of the data sets, and the rows that an episode becomes."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -38,6 +38,9 @@ _MODEL_CALL = pa.struct(
 _DOWNLOAD = pa.struct(
     [("name", pa.string()), ("url", pa.string()), ("size", pa.int64()), ("state", pa.string())]
 )
+_TARGET = pa.struct(
+    [("call", pa.int32()), ("box", pa.list_(pa.float32())), ("scrolled", pa.bool_())]
+)
 EPISODES = pa.schema(
     [
         ("episode_id", pa.string()),
@@ -72,6 +75,7 @@ EPISODES = pa.schema(
         ("tags", pa.map_(pa.string(), pa.string())),
         ("cold_start", pa.string()),
         ("steps_file", pa.string()),
+        ("error_examples", pa.list_(pa.string())),
     ]
 )
 STEPS = pa.schema(
@@ -99,11 +103,13 @@ STEPS = pa.schema(
         ("model_calls", pa.list_(_MODEL_CALL)),
         ("task_info", pa.string()),
         ("downloads", pa.list_(_DOWNLOAD)),
+        ("targets", pa.list_(_TARGET)),
     ]
 )
 ATTEMPTS = STEPS.insert(1, pa.field("attempt", pa.int32()))
 DATA_SETS = {"episodes": EPISODES, "steps": STEPS, "attempts": ATTEMPTS}
 _OF_A_STEP = STEPS.names[1:]
+_MOST_EXAMPLES, _LONGEST_EXAMPLE = 10, 200
 _ROW_BYTES, _TOKEN_BYTES = 500, 36
 
 
@@ -115,6 +121,7 @@ def episode_row(episode: Episode) -> dict[str, Any]:
         ),
         "steps": len(scored_steps(episode)[:-1]),
         "action_errors": episode.action_errors,
+        "error_examples": error_examples(step.action_error for step in episode.steps),
         "unrecorded": episode.unrecorded,
         "prompt_tokens": episode.prompt_tokens,
         "completion_tokens": episode.completion_tokens,
@@ -124,6 +131,12 @@ def episode_row(episode: Episode) -> dict[str, Any]:
         ],
         "started_at": int(1000 * episode.started_at) or None,
     }
+
+
+def error_examples(errors: Iterable[str | None]) -> list[str]:
+    """So that errors can be ranked without reading every file of steps."""
+    lines = (each.partition("\n")[0][:_LONGEST_EXAMPLE] for each in errors if each)
+    return list(dict.fromkeys(lines))[:_MOST_EXAMPLES]
 
 
 def in_current_format(table: pa.Table, data_set: str, columns: Sequence[str] | None) -> pa.Table:

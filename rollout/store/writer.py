@@ -2,14 +2,17 @@
 
 import contextlib
 import copy
+import json
 import logging
 import math
 import os
+import platform
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +28,7 @@ from rollout.store.damage import check_whole
 from rollout.store.location import Location
 from rollout.store.log import RunLog
 from rollout.store.parquet import RowWriter, as_bytes
-from rollout.store.reader import CONFIG, FAILED, RunReader, own_file_name, part_of
+from rollout.store.reader import CONFIG, FAILED, VERSIONS, RunReader, own_file_name, part_of
 from rollout.store.stored_step import whole_file_of
 from rollout.types import Episode, Status, Step, StopReason
 
@@ -167,6 +170,7 @@ class RunWriter:
         location.write(CONFIG, yaml.safe_dump(stored, sort_keys=False, allow_unicode=True).encode())
         if template:
             location.write(_TEMPLATE, template)
+        _note_versions(location)
         self.reader = RunReader(location)
         for part in self.reader.parts():
             if config.retry_failed and part.endswith(FAILED):
@@ -184,6 +188,14 @@ class RunWriter:
             for part in [x for x in reader.parts(data_set) if part_of(x) not in kept]:
                 self.location.move(f"{data_set}/{part}", f"set-aside/{data_set}-{part}")
                 logger.warning("%s/%s has no episodes, and is now in set-aside/", data_set, part)
+
+
+def _note_versions(location: Location) -> None:
+    """A list, since a run may be resumed after an upgrade."""
+    known = json.loads(location.read(VERSIONS) or "[]")
+    now = {name: metadata.version(name) for name in ("gui-rollout", "ray", "playwright")}
+    if (now := now | {"python": platform.python_version()}) not in known:
+        location.write(VERSIONS, json.dumps([*known, now]).encode())
 
 
 def _migrate(reader: RunReader) -> None:

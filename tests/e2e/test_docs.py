@@ -64,7 +64,9 @@ def test_a_config_loads(path):
     assert (load_sweep([str(path)])[0].plan if is_sweep else load_plan([path])).tasks
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [*PAGES, *sorted(ROOT.glob("docs/tutorials/*"))], ids=lambda x: x.stem
+)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / name if name else page

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 import rollout
 from tests.support import ROOT, eventually, free_port
 from tests.support.android import stand_in_only
+from tests.support.tutorials import steps_of
 
 pytestmark = stand_in_only
 BIN = Path(sys.executable).parent
@@ -79,6 +81,15 @@ def test_a_users_folder_and_a_true_status(cluster, tmp_path):
     assert done.returncode == 1 and "1 failed with task: the step: KeyError" in done.stdout
     done = cluster(*settings, "output=runs/lost", folder=folder)
     assert done.returncode == 1 and "temporary folder" in done.stdout
+
+
+def test_the_tutorial_on_clusters_works(cluster, tmp_path):
+    (command,) = steps_of("cluster")[1]
+    arguments = shlex.split(command.replace("/tmp/cluster-run", str(tmp_path)))
+    assert arguments[:4] == ["ray", "job", "submit", "--address"]
+    done = cluster.job("submit", *arguments[5:])
+    assert done.returncode == 0, done.stdout
+    assert pd.read_parquet(tmp_path / "episodes").success.tolist() == [True] * 6
 
 
 def test_a_wrong_token_is_refused(cluster):

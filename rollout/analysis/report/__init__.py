@@ -1,13 +1,11 @@
 """`report.html`: one file with a run's figures and a sample of its episodes."""
 
-import base64
-import hashlib
-import json
 import logging
 from collections.abc import Collection
-from importlib import resources
 
 from rollout.analysis.report.figures import figures
+from rollout.analysis.report.index import RunIndex
+from rollout.analysis.report.page import page_with
 from rollout.analysis.report.sample import sample_episodes
 from rollout.errors import ConfigError
 from rollout.store.reader import RunReader
@@ -19,22 +17,10 @@ _NAME = "report.html"
 
 def write_report(reader: RunReader, episode_ids: Collection[str] = ()) -> str:
     """Gives where it is. The viewer has `episode_ids` for sure."""
-    data = {**figures(reader), "episodes": sample_episodes(reader, episode_ids)}
-    page, style, script = (
-        (resources.files("rollout.analysis.report") / f"page.{kind}").read_text("utf-8")
-        for kind in ("html", "css", "js")
-    )
-    parts = {
-        "STYLE": style,
-        "SCRIPT": script,
-        "DIGEST": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        # Last, so that nothing in it is replaced; and with no "<", so that it ends no element.
-        "DATA": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
-    }
-    for name, text in parts.items():
-        page = page.replace(f"%{name}%", text, 1)
+    index = RunIndex(reader)
+    page = page_with({"summary": figures(index), "episodes": sample_episodes(index, episode_ids)})
     try:
-        reader.location.write(_NAME, page.encode())
+        reader.location.write(_NAME, page)
     except OSError as error:
         raise ConfigError(f"{reader.location.label}/{_NAME} cannot be written: {error}") from None
     return f"{reader.location.label}/{_NAME}"

@@ -1,69 +1,108 @@
-"""A run's totals, read part by part so that a long run takes little memory."""
+"""A run's totals: overall, and by task, tag, version, stop reason, error and cause."""
 
+import json
 import math
-import re
-from collections import Counter
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from rollout.episodes.tally import Tally, Totals
-from rollout.store.reader import RunReader
+from rollout.analysis.report.index import Episodes, RunIndex
+from rollout.episodes.tally import Totals
+from rollout.store.reader import CONFIG, VERSIONS, Row
+from rollout.types import StopReason
 
-_TIMES = ("duration_s", "reset_s", "policy_s", "env_s")
 _BARS = 60
-_CAUSES = 30
+#: Of each table. The rest is counted.
+_MOST_ROWS = {"task": 1000, "tag": 1000, "version": 1000, "stop": 30, "error": 30, "cause": 30}
+_LONGEST_CONFIG = 200_000
 
 
-def figures(reader: RunReader) -> dict[str, Any]:
-    tally = Tally()
-    seconds: Counter[str] = Counter()
-    ended: Counter[int] = Counter()
-    causes: dict[tuple[str, str], dict[str, Any]] = {}
-    for part in reader.parts():
-        table = reader.table("episodes", part, [*Tally.COLUMNS, *_TIMES, "failures", "started_at"])
-        starts = table["started_at"].cast(pa.int64()).to_pylist()
-        for row, start_ms in zip(table.drop(["started_at"]).to_pylist(), starts, strict=True):
-            tally.add(row)
-            for name in _TIMES:
-                seconds[name] += row[name]
-            if start_ms:
-                ended[int(start_ms / 1000 + row["duration_s"])] += 1
-            for failure in row["failures"]:
-                cause = _cause(causes, failure)
-                cause["attempts"] += 1
-                cause["episodes"] += bool(row["failure"]) and failure is row["failures"][-1]
-    policy = reader.config.policy
+def figures(index: RunIndex) -> dict[str, Any]:
+    reader, episodes = index.reader, index.episodes
+    policy, table, counts = reader.config.policy, episodes.table, _counts(episodes.table)
+    seconds = {
+        x: pc.sum(table[f"{x}_s"]).as_py() or 0 for x in ("duration", "reset", "policy", "env")
+    }
+    signals = episodes.groups["signal"].to_pylist()
     return {
         "name": reader.location.path.rpartition("/")[2],
         "policy": policy.model or policy.target or policy.type,
-        "overall": _totals("all", tally.overall),
-        "tasks": [_totals(name, each) for name, each in sorted(tally.by_task.items())],
-        "causes": sorted(causes.values(), key=lambda each: -each["attempts"]),
-        "throughput": _throughput(ended),
+        "overall": _totals({x: pc.sum(counts[x]).as_py() or 0 for x in counts.column_names}),
+        "by": {name: _split(episodes, counts, name) for name in _MOST_ROWS},
+        "groups": {"count": len(signals), "withoutSignal": signals.count("none")},
+        "throughput": _throughput(table),
         "time": {
-            "Reset": seconds["reset_s"],
-            "Policy": seconds["policy_s"],
-            "Steps": seconds["env_s"],
-            "Teardown": max(0, seconds["duration_s"] - sum(seconds[x] for x in _TIMES[1:])),
+            "Reset": seconds["reset"],
+            "Policy": seconds["policy"],
+            "Steps": seconds["env"],
+            "Teardown": max(0, 2 * seconds["duration"] - sum(seconds.values())),
         },
+        "config": (reader.location.read(CONFIG) or b"").decode(errors="replace")[:_LONGEST_CONFIG],
+        "versions": json.loads(reader.location.read(VERSIONS) or "[]"),
     }
 
 
-def _cause(causes: dict[tuple[str, str], Any], failure: dict[str, Any]) -> dict[str, Any]:
-    """Messages that differ only in their numbers are one cause."""
-    kind, message = failure["kind"], failure["message"].partition("\n")[0][:300]
-    key = kind, re.sub(r"\b[0-9a-f]*\d[0-9a-f]*\b", "", message)
-    if key not in causes and len(causes) >= _CAUSES:
-        key, message = (kind, ""), "other causes"
-    entry = {"kind": kind, "message": message, "attempts": 0, "episodes": 0}
-    return causes.setdefault(key, entry)  # type: ignore[no-any-return]
+def totals_by_task(episodes: Episodes) -> dict[str, Row]:
+    sums = _sums(episodes.facet("task"), _counts(episodes.table))
+    return {row["value"]: _totals(row) for row in sums.to_pylist()}
 
 
-def _totals(name: str, totals: Totals) -> dict[str, Any]:
-    reward = totals.mean(totals.reward)
+def finite(number: float | None) -> float | None:
+    return number if number is not None and math.isfinite(number) else None
+
+
+def _counts(table: pa.Table) -> pa.Table:
+    """What each episode adds to the fields of `Totals`."""
+    is_failed = pc.is_null(table["total_reward"])
+    is_scored = pc.invert(is_failed)
+
+    def failed_as(reason: StopReason) -> pa.Array:
+        return pc.and_(is_failed, pc.fill_null(pc.equal(table["stop"], reason.value), False))
+
+    return pa.table(
+        {
+            "scored": is_scored,
+            "failed": is_failed,
+            "broke": failed_as(StopReason.BROKE_ENVIRONMENT),
+            "unexplained": failed_as(StopReason.UNKNOWN_FAULT),
+            "successes": pc.equal(table["outcome"], "solved"),
+            "retries": pc.subtract(table["attempts"], 1),
+            "steps": table["steps"],
+            "reward": pc.fill_null(table["total_reward"], 0.0),
+        }
+    )
+
+
+def _sums(facet: pa.Table, counts: pa.Table) -> pa.Table:
+    """By value. An episode that has a value twice counts once, except in `times`."""
+    once = facet.group_by(["value", "row"], use_threads=False).aggregate(
+        [("label", "first"), ("row", "count")]
+    )
+    rows = counts.take(once["row"])
+    for name, column in {"value": "value", "label": "label_first", "times": "row_count"}.items():
+        rows = rows.append_column(name, once[column])
+    sums = [(name, "sum") for name in (*counts.column_names, "times")]
+    found = rows.group_by("value", use_threads=False).aggregate([*sums, ("label", "first")])
+    return found.rename_columns(
+        [x.removesuffix("_sum").removesuffix("_first") for x in found.column_names]
+    )
+
+
+def _split(episodes: Episodes, counts: pa.Table, name: str) -> dict[str, Any]:
+    """The most common values first."""
+    sums = _sums(episodes.facet(name), counts).sort_by(
+        [("times", "descending"), ("value", "ascending")]
+    )
+    shown = sums.slice(0, _MOST_ROWS[name]).to_pylist()
+    rows = [_totals(x) | {key: x[key] for key in ("value", "label", "times")} for x in shown]
+    return {"rows": rows, "more": sums.num_rows - len(rows)}
+
+
+def _totals(sums: Row) -> Row:
+    totals = Totals(**{key: x for key, x in sums.items() if key not in ("value", "label", "times")})
     return {
-        "name": name,
         "episodes": totals.episodes,
         "failed": totals.failed,
         "retries": totals.retries,
@@ -72,17 +111,17 @@ def _totals(name: str, totals: Totals) -> dict[str, Any]:
         "broke": totals.broke,
         "unexplained": totals.unexplained,
         "interval": totals.success_interval,
-        "reward": reward if reward is not None and math.isfinite(reward) else None,
+        "reward": finite(totals.mean(totals.reward)),
         "steps": totals.mean(totals.steps),
     }
 
 
-def _throughput(ended: Counter[int]) -> dict[str, Any]:
-    first = min(ended, default=0)
-    span = max(ended, default=-1) - first + 1
+def _throughput(table: pa.Table) -> dict[str, Any]:
+    starts = pc.divide(table["started_at"].cast(pa.int64()), 1000.0)
+    ends = pc.drop_null(pc.add(starts, table["duration_s"])).to_numpy().astype(np.int64)
+    first = int(ends.min()) if len(ends) else 0
+    span = int(ends.max()) - first + 1 if len(ends) else 0
     width = max(1, math.ceil(span / _BARS))
-    counts = [0] * math.ceil(span / width)
-    for second, count in ended.items():
-        counts[(second - first) // width] += count
+    counts = np.bincount((ends - first) // width).tolist()
     rates = [count / min(width, span - index * width) for index, count in enumerate(counts)]
     return {"start": first, "seconds": span, "width": width, "rates": rates}

@@ -1,86 +1,87 @@
-"""Chooses the episodes that the report's viewer holds."""
+"""Chooses the episodes that report.html holds, and keeps them within its size."""
 
 import itertools
 import json
-from collections import defaultdict
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
 
-from rollout.analysis.report.steps import COLUMNS, shown_picture, shown_step
-from rollout.episodes.tally import task_label
+import numpy as np
+
+from rollout.analysis.report.episode import StoredEpisode, members_of
+from rollout.analysis.report.index import Episodes, RunIndex
+from rollout.analysis.report.steps import COLUMNS, outlined, shown_picture, shown_step
 from rollout.errors import ConfigError
-from rollout.store.reader import FAILED, Row, RunReader
+from rollout.store.reader import Row
 
 MOST_EPISODES = 200
 MOST_BYTES = 30 * 2**20
-_MOST_PARTS = 12
-#: For the figures, the page's own code, and what JSON adds.
+#: The rest is for the figures, the page's own code, and what JSON adds.
 _SHARE_OF_EPISODES = 0.85
 #: No episode takes more than its part among this many.
 _FEWEST_EPISODES = 10
-_OF_AN_EPISODE = "episode_id seed goal status success total_reward failure stop_reason tags".split()
+_MOST_EXAMPLES, _MOST_GROUPS, _MOST_MEMBERS = 20, 6, 16
 
 
-def sample_episodes(reader: RunReader, wanted: Collection[str]) -> list[dict[str, Any]]:
-    """`wanted`, and then in turn one of each task and outcome, from parts across the run."""
-    parts = reader.parts()
-    spread = _spread(reader, parts)
-    named: list[Row] = []
-    kinds: defaultdict[Any, list[Row]] = defaultdict(list)
-    for part in parts if wanted else sorted(spread):
-        table = reader.table(
-            "episodes", part, [*_OF_AN_EPISODE, "task_id", "task_kwargs", "failures", "steps_file"]
-        )
-        for row in table.to_pylist():
-            alike = kinds[row["task_id"], row["success"]]
-            if row["episode_id"] in wanted:
-                named.append(row | {"part": part})
-            elif part in spread and len(alike) < MOST_EPISODES:
-                alike.append(row | {"part": part})
-    for name in sorted(set(wanted) - {row["episode_id"] for row in named}):
-        raise ConfigError(f"{reader.location.label} has no episode '{name}'.")
-    scored_first = (kinds[x] for x in sorted(kinds, key=lambda x: (x[1] is None, x[0])))
-    in_turn = filter(None, itertools.chain(*itertools.zip_longest(*scored_first)))
-    chosen = [*named, *itertools.islice(in_turn, MOST_EPISODES)]
-
-    episodes: list[dict[str, Any]] = []
+def sample_episodes(index: RunIndex, wanted: Collection[str]) -> list[Row]:
+    episodes, named = index.episodes, {name: index.episodes.find(name) for name in wanted}
+    for name in (name for name, row in named.items() if row is None):
+        raise ConfigError(f"{index.reader.location.label} has no episode '{name}'.")
+    first = [row["row"] for row in named.values() if row]
+    chosen = list(dict.fromkeys([*first, *_worth_showing(episodes)]))[: len(first) + MOST_EPISODES]
     room = _SHARE_OF_EPISODES * MOST_BYTES
-    most_each = room / max(len(named), min(len(chosen), _FEWEST_EPISODES), 1)
-    for row in chosen:
-        if room < most_each / 2 and row["episode_id"] not in wanted:
+    most_each = room / max(len(first), min(len(chosen), _FEWEST_EPISODES), 1)
+    held = []
+    for at, row in zip(chosen, episodes.table.take(np.array(chosen, int)).to_pylist(), strict=True):
+        if room < most_each / 2 and at not in first:
             break
-        episode = {key: row[key] for key in _OF_AN_EPISODE} | {"task": task_label(row)}
-        episode["traceback"] = row["failure"] and row["failures"][-1]["traceback"]
-        episode["steps"] = _steps_within(min(room, most_each), _stored_steps(reader, row))
-        episodes.append(episode)
+        stored = StoredEpisode(index.reader, row)
+        episode = stored.described(episodes) | {"facets": episodes.values_of(at)}
+        each_play = min(room, most_each) / max(1, len(stored.plays))
+        episode["plays"] = {x: _within(each_play, stored.steps(x, COLUMNS)) for x in stored.plays}
+        held.append(episode)
         room -= len(json.dumps(episode))
-    return episodes
+    return held
 
 
-def _stored_steps(reader: RunReader, row: Row) -> Iterable[Row]:
-    part, episode_id = row["part"], row["episode_id"]
-    if part.endswith(FAILED):
-        return reader.last_attempts(part, [episode_id], COLUMNS).get(episode_id, ())
-    return reader.step_rows(row["steps_file"] or part, [episode_id], COLUMNS)
+def _worth_showing(episodes: Episodes) -> Iterator[int]:
+    """A few whole groups, an example of each thing that went wrong, and then in turn one of each
+    task and outcome."""
+    kinds = episodes.rows_with({}).group_by(["task", "outcome"]).aggregate([("row", "list")])
+    order = [("outcome", "descending"), ("task", "ascending")]
+    alike = [
+        _spread(each.values.to_numpy()) for each in kinds.sort_by(order)["row_list"][:MOST_EPISODES]
+    ]
+    in_turn = [x for x in itertools.chain(*itertools.zip_longest(*alike)) if x is not None]
+    yield from in_turn[:1]
+    for row in episodes.table.take(np.array(in_turn[:_MOST_GROUPS], int)).to_pylist():
+        yield from (each["row"] for each in members_of(episodes, row)[:_MOST_MEMBERS])
+    for name in ("cause", "error", "stop", "signal"):
+        values = (
+            episodes.facet(name).group_by("value").aggregate([("row", "min"), ("row", "count")])
+        )
+        yield from values.sort_by([("row_count", "descending")])["row_min"][
+            :_MOST_EXAMPLES
+        ].to_pylist()
+    yield from in_turn
 
 
-def _steps_within(room: float, rows: Iterable[Row]) -> list[Row]:
-    """Pictures may take three quarters of the room. Past the rest, steps are left out."""
+def _spread(rows: np.ndarray) -> list[int]:
+    """From across the run."""
+    rows = np.sort(rows)
+    return list(map(int, rows[:: max(1, len(rows) // MOST_EPISODES)][:MOST_EPISODES]))
+
+
+def _within(room: float, rows: Iterable[Row]) -> list[Row]:
+    """Pictures may take three quarters of the room. Past the rest, a step has only its outline."""
     steps, for_pictures = [], 0.75 * room
     for row in rows:
-        step = shown_step(row)
-        if row["screenshot"] and for_pictures > 0:
+        step = shown_step(row) if room > 0 else {}
+        if row["screenshot"] and for_pictures > 0 and step:
             picture = shown_picture(row["screenshot"], shrink=True)
             for_pictures -= len(picture["screenshot"])
             step |= picture if for_pictures > 0 else {}
-        if (room := room - len(json.dumps(step))) < 0:
-            break
-        steps.append(step)
+        if (room := room - len(json.dumps(step))) < 0 or not step:
+            step = outlined(row)
+        steps.append(
+            step | {"isPartial": bool(room < 0 or (row["screenshot"] and "size" not in step))}
+        )
     return steps
-
-
-def _spread(reader: RunReader, parts: list[str]) -> set[str]:
-    """Parts from across the run: a few, or all of a run whose parts are small."""
-    few = parts[:: -(-len(parts) // _MOST_PARTS) or 1]
-    rows = sum(reader.table("episodes", part, ["seed"]).num_rows for part in few)
-    return set(few if rows >= MOST_EPISODES else parts[:: -(-len(parts) // MOST_EPISODES) or 1])

@@ -1,31 +1,39 @@
 """A stored step as the page shows it."""
 
 import io
+import json
+import re
 from typing import Any
 
 from PIL import Image
 
+from rollout.analysis.report.marks import marks_of
 from rollout.records.messages import data_url
 from rollout.store.reader import Row
 
-COLUMNS = (
-    "step url axtree_txt screenshot action action_error target_box reward reward_components "
-    "reward_info response prompt_shortened unrecorded task_info policy_info model_calls"
-).split()
-_OF_A_CALL = ("messages", "reasoning", "response", "usage")
-_LONGEST_TEXT = 50_000
+#: Enough for the list of an episode's steps.
+OUTLINE = ("step", "action", "action_error", "reward")
+_SHOWN = (
+    *OUTLINE,
+    *"url axtree_txt reward_components reward_info prompt_shortened unrecorded task_info".split(),
+    "policy_info",
+)
+COLUMNS = (*_SHOWN, *"screenshot target_box targets messages response model_calls".split())
+_LONGEST_TEXT, _LONGEST_LINE = 50_000, 200
 #: A picture of more bytes is shown as a JPEG with no side longer than this.
 _LARGE_PICTURE, _LONGEST_SIDE = 100_000, 1280
+_THOUGHT = re.compile(r"<think>(.*?)</think>|^Thought:(.*?)^Action:", re.DOTALL | re.MULTILINE)
+
+
+def outlined(row: Row) -> Row:
+    return {key: _cut_short(row[key], _LONGEST_LINE) for key in OUTLINE if row[key] is not None}
 
 
 def shown_step(row: Row) -> Row:
     """Without its picture."""
-    shown = {key: _cut_short(row[key]) for key in COLUMNS if row[key] is not None}
-    shown.pop("screenshot", None)
-    if calls := shown.pop("model_calls", None):
-        shown.pop("response", None)
-        shown["calls"] = [{key: _cut_short(call[key]) for key in _OF_A_CALL} for call in calls]
-    return shown
+    shown = {key: _cut_short(row[key]) for key in _SHOWN if row[key] is not None}
+    calls = row["model_calls"] or [row] * bool(row["messages"] or row["response"])  # in format 1
+    return shown | {"calls": [_shown_call(each) for each in calls], "marks": marks_of(row)}
 
 
 def shown_picture(content: bytes, shrink: bool) -> Row:
@@ -39,6 +47,25 @@ def shown_picture(content: bytes, shrink: bool) -> Row:
     return {"screenshot": data_url(content), "size": size}
 
 
-def _cut_short(value: Any) -> Any:
-    is_long = isinstance(value, str) and len(value) > _LONGEST_TEXT
-    return f"{value[:_LONGEST_TEXT]}\n(cut short)" if is_long else value
+def _shown_call(call: Row) -> Row:
+    in_reply = _THOUGHT.search((call["response"] or "")[:_LONGEST_TEXT])
+    thought = call.get("reasoning") or (in_reply and (in_reply[1] or in_reply[2] or "").strip())
+    prompt = "\n\n".join(map(_message_text, json.loads(call["messages"] or "[]")))
+    shown = {"thought": thought, "reply": call["response"], "usage": call.get("usage")}
+    # A long prompt keeps its end, which has the newest observation.
+    cut = f"(cut short)\n{prompt[-_LONGEST_TEXT:]}" if len(prompt) > _LONGEST_TEXT else prompt
+    return {key: _cut_short(value) for key, value in shown.items()} | {"prompt": cut}
+
+
+def _message_text(message: Any) -> str:
+    """A policy may have stored anything that JSON holds."""
+    if not isinstance(message, dict) or "content" not in message:
+        return json.dumps(message, ensure_ascii=False)
+    parts = content if isinstance(content := message["content"], list) else [content]
+    texts = (x.get("text", f"[{x.get('type')}]") if isinstance(x, dict) else x for x in parts)
+    return "\n".join([f"{message.get('role')}:", *map(str, texts)])
+
+
+def _cut_short(value: Any, longest: int = _LONGEST_TEXT) -> Any:
+    is_long = isinstance(value, str) and len(value) > longest
+    return f"{value[:longest]}\n(cut short)" if is_long else value

@@ -259,6 +259,7 @@ class BrowserActions(Actions):
         self.needs_paint |= found.get("mayHaveScrolled", False)
         if box := found.get("box"):
             self.target_box = [self.scale * each for each in box]
+            self.targets[-1]["scrolled"] = bool(found.get("mayHaveScrolled"))
 
     def _point(self, x: float, y: float) -> Point:
         self.target_box = [x, y, 0, 0]

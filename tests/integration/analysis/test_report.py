@@ -1,87 +1,202 @@
-"""report.html, opened from disk in Chromium."""
+"""The page in Chromium: as report.html from disk, and behind `rollout view` and `rollout play`."""
 
-import io
+import contextlib
+import http.client
+import shutil
+import threading
+from urllib.parse import urlsplit
 
+import pandas as pd
 import pytest
-from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from rollout import ConfigError, Episode, Step
+from rollout import ConfigError, Episode
 from rollout.analysis.report import write_report
-from rollout.backends.browser.executable import find_chromium
-from rollout.config.schema import RunConfig
+from rollout.analysis.report.page import page_with
 from rollout.errors import FailureKind
-from rollout.store.writer import RunWriter
-from rollout.types import EpisodeSpec, Failure, Status
+from rollout.store.location import Location
+from rollout.store.reader import RunReader
+from rollout.types import EpisodeSpec, Failure, StopReason
+from rollout.viewer.runs import Runs
+from rollout.viewer.server import PageServer
+from tests.support import ROOT, cli, viewing
+from tests.support.viewing import MARKUP, episode, store
 
-MARKUP = "</script><img src=x onerror='window.hit=1'><b id=hit>%SCRIPT% <!--"
+expect.set_options(timeout=20_000)
 
 
-def episode(seed, task="a"):
-    made = Episode.of(EpisodeSpec(task, seed))
-    made.status, made.success, made.goal = Status.TERMINATED, seed % 4 == 0, f"goal {MARKUP}"
-    made.total_reward, made.started_at, made.duration_s = float(made.success), 1e9 + seed / 10, 1
-    picture = io.BytesIO()
-    Image.new("RGB", (200, 100)).save(picture, "PNG")
-    seen = {"url": MARKUP, "axtree_txt": f"tree {MARKUP}", "screenshot": picture.getvalue()}
-    parts = {"reward": 0.5, "reward_components": {"task": 1.0, MARKUP: -0.5}}
-    acted = {"action": "click('7')", "target_box": [100, 50, 20, 10], "response": f"reply {MARKUP}"}
-    made.steps, made.final = [Step(0, **seen, **acted, **parts)], Step(1, **seen)
-    return made
+@pytest.fixture(scope="module")
+def browser(chromium):
+    with viewing.browser() as launched:
+        yield launched
 
 
 @pytest.fixture
-def show(chromium, tmp_path):
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=find_chromium()).new_page()
-        problems = []
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("request", lambda x: x.url.startswith("file:") or problems.append(x.url))
+def page(browser):
+    with viewing.strict_page(browser) as opened:
+        yield opened
 
-        def open_report(episodes, wanted=()):
-            writer = RunWriter(str(tmp_path), RunConfig())
-            writer.commit(episodes)
-            writer.close()
-            write_report(writer.reader, wanted)
-            page.goto((tmp_path / "report.html").as_uri())
+
+@pytest.fixture
+def view(page):
+    """Serves folders in this process, and opens the page."""
+    with PageServer(0) as server:
+
+        def open_viewer(*folders):
+            runs = Runs(list(map(str, folders)))
+            server.page, server.routes = page_with({"runs": runs.names}), runs.routes
+            page.goto(server.url)
             return page
 
-        yield open_report
-        assert problems == []
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield open_viewer
+        page.evaluate("void (window.fetch = () => new Promise(() => {}))")  # it would report the shutdown
+        server.shutdown()
 
 
-def test_the_viewer_steps_through_an_episode_and_markup_stays_text(show):
-    broken = Episode.of(EpisodeSpec("b", 0))
-    broken.failures = [Failure(FailureKind.TASK, f"port {n} {MARKUP}") for n in (80, 81)]
-    page = show([*map(episode, range(8)), broken])
-    expect(page.locator("#headline")).to_contain_text("25% (22.2% of all)7.1% to 59.1%")
-    expect(page.locator("#causes td")).to_have_text(["task", f"port 80 {MARKUP}", "2", "1"])
-    for text in (f"goal {MARKUP}", f"reply {MARKUP}", f"tree {MARKUP}", f"{MARKUP}-0.500"):
-        expect(page.locator("#episode")).to_contain_text(text)
+@pytest.fixture
+def report(page):
+    def open_report(folder, wanted=()):
+        write_report(RunReader(Location(str(folder))), wanted)
+        page.goto((folder / "report.html").as_uri())
+        return page
+
+    return open_report
+
+
+@pytest.fixture(params=["report", "view"])
+def show(request, tmp_path):
+    def store_and_open(episodes):
+        store(tmp_path, episodes)
+        return request.getfixturevalue(request.param)(tmp_path)
+
+    return store_and_open
+
+
+def test_a_step_shows_all_that_led_to_it_and_markup_stays_text(show):
+    page = show([episode(0)])
+    shown = page.locator("#episode")
+    for text in ("goal", "reply", "tree", "prompt"):
+        expect(shown).to_contain_text(f"{text} {MARKUP}")
+    for text in (f"Model's thoughtthought {MARKUP}", f"{MARKUP}-0.500", "Target[7] button 'Go'"):
+        expect(shown).to_contain_text(text)
+    expect(page.locator(".changes div")).to_have_text(["+ [8] alert 'Gone'", "- [7] button 'Go'"])
     picture, target = (page.locator(x).bounding_box() for x in (".screen img", ".target"))
-    assert (target["x"] - picture["x"], target["y"] - picture["y"]) == (100, 50)
-    page.get_by_role("button", name="Next").click()
-    expect(page.locator("#episode")).to_contain_text("The final observation")
-    page.keyboard.press("ArrowLeft")
-    expect(page.locator("#episode")).to_contain_text("step 0 of 1")
-    page.get_by_label("Outcome").select_option("failed")
-    page.locator("#list button:visible").click()
-    expect(page.locator("#episode")).to_contain_text("no reward")
-    assert page.evaluate("[window.hit, document.images.length]") == [None, 0]
+    middle = (
+        target["x"] + target["width"] / 2 - picture["x"],
+        target["y"] + target["height"] / 2 - picture["y"],
+    )
+    assert middle == pytest.approx((110, 55), abs=1)
+    page.get_by_text("config.yaml").click()
+    expect(page.locator("#config")).to_contain_text("gui-rollout 0.")
+    expect(page.locator("#config pre")).to_contain_text("max_steps: 30")
 
 
-def test_a_long_run_has_all_in_its_figures_and_a_sample_in_its_viewer(show):
+def test_the_address_survives_a_reload_and_back_works_by_keyboard(show):
+    page = show(list(map(episode, range(8))))
+    shown, listed = page.locator("#episode"), page.locator("#list button")
+    page.get_by_label("Outcome").select_option("solved")
+    expect(listed).to_have_count(2)
+    listed.nth(1).press("Enter")
+    expect(listed.nth(1)).to_have_attribute("aria-current", "true")
+    expect(listed.nth(1)).to_be_focused()
+    page.keyboard.press("ArrowRight")
+    expect(shown).to_contain_text("The final observation")
+    page.reload()
+    expect(shown).to_contain_text("step 1 of 1")
+    expect(listed.nth(1)).to_have_attribute("aria-current", "true")
+    page.go_back()
+    expect(shown).to_contain_text("step 0 of 1")
+    page.get_by_label("Filter").press_sequentially("nothing")
+    expect(listed).to_have_count(0)
+    page.go_back()
+    expect(listed).to_have_count(2)
+    expect(page.get_by_label("Filter")).to_have_value("")
+
+
+def test_what_went_wrong_is_ranked_and_leads_to_examples(show):
+    erring = [episode(x, action_error=f'Could not find element with bid "{x}".') for x in (1, 2, 3)]
+    broken = Episode.of(EpisodeSpec("b", 0))
+    broken.stop_reason, steps = StopReason.UNKNOWN_FAULT, episode(0, reward=None).steps
+    broken.failures = [
+        Failure(FailureKind.TASK, f"port {x} {MARKUP}", x, traceback=f"line {x}", steps=steps)
+        for x in (1, 2)
+    ]
+    page = show([episode(0), episode(4), episode(5, action_error="Blocked"), *erring, broken])
+    expect(page.locator("#headline")).to_contain_text("33.3% (28.6% of all)9.7% to 70%")
+    expect(page.locator("#errors td")).to_contain_text(
+        ["Could not find", "3", "0%", "Blocked", "1"]
+    )
+    expect(page.locator("#stops td:first-child")).to_have_text(["task_done", "unknown_fault"])
+    expect(page.locator("#causes td")).to_have_text([f"task: port 1 {MARKUP}", "2", "1"])
+    page.locator("#errors a").first.press("Enter")
+    expect(page.locator("#list button")).to_have_count(3)
+    expect(page.locator("#episode")).to_contain_text("Action errorCould not find")
+    page.locator("#causes a").click()
+    expect(page.get_by_text("line 2")).to_be_visible()
+    expect(page.locator("#episode")).to_contain_text("The attempt broke here")
+    page.get_by_role("link", name="Show its steps").click()
+    expect(page.locator("#episode")).to_contain_text("of broken attempt 1")
+    page.get_by_title("Remove this filter").click()
+    expect(page.locator("#list button")).to_have_count(7)
+
+
+def test_rates_split_by_tag_and_version_and_groups_show_their_advantages(show):
+    episodes = [episode(x, index=y, success=(x, y) == (0, 1)) for x in (0, 1, 2) for y in (0, 1)]
+    for each in episodes:
+        each.policy_version, each.tags = 9 + each.seed, {"level": MARKUP if each.seed else "easy"}
+    page = show(episodes)
+    expect(page.locator("#headline")).to_contain_text("Groups with no signal2of 3")
+    page.get_by_label("Split by").select_option(label="policy version")
+    expect(page.locator("#tasks td:first-child")).to_have_text(["9", "10", "11"])
+    page.get_by_label("Split by").select_option(label="tag level")
+    page.reload()
+    expect(page.locator("#tasks td:nth-child(3)")).to_have_text(["0%", "50%"])
+    page.get_by_role("link", name="level=easy").click()
+    expect(page.locator(".members > div > p")).to_contain_text(
+        ["advantage -1.00", "advantage 1.00"]
+    )
+    expect(page.locator(".members img")).to_have_count(2)
+    page.locator("#headline a").click()
+    expect(page.locator("#list button")).to_have_count(4)
+    expect(page.locator("#group")).to_contain_text("teaches nothing")
+
+
+def test_every_kind_of_action_is_marked(report, tmp_path):
+    boxes = [{"call": 0, "box": [x, 9, 9, 9], "scrolled": False} for x in (9, 99)]
+    marks = {
+        "drag_and_drop('7', '8')": ["target", "target", "drag"],
+        "mouse_click(5, y=6)\ntap(7, 8)": ["point", "point"],
+        "swipe(1, 2, 90, 80)": ["point", "point", "drag"],
+        "scroll(0, 300)": ["scroll"],
+        "scroll_at(9, 9, 0, -5)": ["point", "scroll"],
+        "keyboard_type('a')": ["badge"],
+    }
+    made = [episode(at, action=x, targets=boxes * (not at)) for at, x in enumerate(marks)]
+    store(tmp_path, made)
+    page = report(tmp_path)
+    for each, kinds in zip(made, marks.values(), strict=True):
+        page.evaluate(f"location.hash = 'episode={each.episode_id}'")
+        expect(page.locator(".screen svg *, .badge")).to_have_class(kinds)
+
+
+def test_a_long_run_has_all_in_its_figures_and_says_what_its_file_holds(report, tmp_path):
     episodes = [*map(episode, range(1500)), episode(0, "rare")]
-    page = show(episodes, [episodes[1400].episode_id])
-    expect(page.locator("#headline")).to_contain_text("1,501")
-    expect(page.locator("#list button")).to_have_count(201)
+    store(tmp_path, episodes)
+    page = report(tmp_path, [episodes[1400].episode_id])
+    expect(page.locator("#sampled")).to_contain_text("this file holds 201 of 1,501")
     expect(page.locator("#list button").first).to_contain_text("seed 1400")
     expect(page.locator("#list")).to_contain_text("rare")
+    page.evaluate(f"location.hash = 'episode={episodes[1499].episode_id}'")
+    expect(page.locator("#episode")).to_contain_text("This file does not hold")
+    with pytest.raises(ConfigError, match="has no episode 'x'"):
+        report(tmp_path, ["x"])
 
 
-def test_no_column_is_cut_off_at_any_width_of_a_desktop_window(show):
-    page = show([episode(seed, "miniwob.click-checkboxes-transfer") for seed in range(4)])
+def test_no_column_is_cut_off_at_any_width_of_a_desktop_window(report, tmp_path):
+    store(tmp_path, [episode(seed, "miniwob.click-checkboxes-transfer") for seed in range(4)])
+    page = report(tmp_path)
+    expect(page.locator("#list button")).to_have_count(4)
     cut_off = """[...document.querySelectorAll('.scrolls')]
         .filter(x => x.scrollWidth > x.clientWidth).map(x => x.innerText)"""
     for width in range(800, 1500, 20):
@@ -89,7 +204,81 @@ def test_no_column_is_cut_off_at_any_width_of_a_desktop_window(show):
         assert page.evaluate(cut_off) == [], width
 
 
-def test_an_empty_run_and_an_unknown_episode(show):
-    expect(show([]).locator("#causes")).to_have_text("No attempt broke.")
-    with pytest.raises(ConfigError, match="has no episode 'x'"):
-        show([], ["x"])
+@pytest.mark.parametrize("way", ["report", "view"])
+def test_a_folder_of_format_1_shows(request, tmp_path, way):
+    page = request.getfixturevalue(way)(
+        shutil.copytree(ROOT / "tests/data/format-1", tmp_path / "old")
+    )
+    expect(page.locator("#list button")).to_have_count(2)
+    expect(page.locator("#episode .target")).to_have_count(1)
+    expect(page.locator("#config")).to_contain_text("did not record its versions")
+
+
+def test_the_viewer_follows_a_run_and_pages_through_it(view, tmp_path):
+    store(tmp_path, [])
+    page = view(tmp_path)
+    expect(page.locator("#causes")).to_have_text("No attempt broke.")
+    store(tmp_path, list(map(episode, range(260))))
+    expect(page.locator("#pages")).to_contain_text("1 to 250 of 260")
+    page.get_by_role("button", name="Later").click()
+    expect(page.locator("#list button")).to_have_count(10)
+
+
+def test_runs_are_compared(view, tmp_path):
+    for name, solved in {"before": (0, 1), "after": (1, 2, 3)}.items():
+        store(tmp_path / name, [episode(x, success=x in solved) for x in range(4)])
+    page = view(tmp_path / "before", tmp_path / "after")
+    page.get_by_role("link", name="Compare").click()
+    expect(page.locator("#compare section").first.locator("td")).to_have_text(
+        ["a", "50% of 4", "75% of 4", "+25%"]
+    )
+    expect(page.locator("#compare .halves h2")).to_contain_text(
+        ["before: 1 problem", "after: 2 problems"]
+    )
+    page.get_by_role("link", name="unsolved").first.click()
+    expect(page.locator("#name")).to_have_text("after")
+    expect(page.locator("#list [aria-current=true]")).to_have_text("a seed 0unsolved")
+
+
+def test_only_its_own_page_gets_anything(browser, site, tmp_path):
+    store(tmp_path, [episode(0)])
+
+    def status(path, method="GET", **headers):
+        with contextlib.closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
+            connection.request(method, path, headers=headers)
+            return connection.getresponse().status
+
+    with viewing.serving("view", tmp_path) as url, browser.new_page() as other:
+        assert status("/api/summary?run=0") == 200
+        assert status("/api/summary?run=0", Host="rebound.example") == 403
+        assert status("/api/summary?run=0", Origin=site.url()) == 403
+        assert status("/api/summary?run=../..") == status("/api/step?run=0") == 400
+        assert status("/../config.yaml") == status("/config.yaml") == 404
+        site.pages["/"] = f"<iframe src={url}></iframe>"
+        other.goto(site.url())
+        read = f"fetch('{url}api/summary?run=0', {{mode: 'no-cors'}}).then(() => 'read', () => 'refused')"
+        assert other.evaluate(read) == "refused" and not other.frames[1].locator("#run").count()
+    assert "is not a run folder" in cli("view", tmp_path / "steps", "--port=0").stderr
+
+
+def test_a_task_is_played_by_hand_and_stored(page, site, ray_cluster, tmp_path):
+    with viewing.serving("play", "miniwob.click-test", ray_cluster, f"output={tmp_path}") as url:
+        page.goto(url)
+        expect(page.locator("#goal")).to_have_text("Click the button.")
+        page.get_by_label("Action").fill("hover('13')")
+        page.keyboard.press("Enter")
+        expect(page.locator("#played")).to_contain_text("Target[13] button")
+        expect(page.locator("#played")).to_contain_text("RAW_REWARD_GLOBAL")
+        x, y, width, height = page.request.get(f"{url}api/state").json()["last"]["marks"][0][
+            "boxes"
+        ][0]
+        form = page.request.post(f"{url}api/act", form={"action": "click('13')"})
+        assert form.status == 403
+        page.reload()
+        page.locator("#played img").click(position={"x": x + width / 2, "y": y + height / 2})
+        expect(page.locator("#state")).to_contain_text("Solved, with a reward of 1")
+        page.get_by_label("Seed").fill("7")
+        page.keyboard.press("Enter")
+        expect(page.locator("#state")).to_contain_text("0 steps so far")
+    actions = pd.read_parquet(tmp_path / "steps").action.dropna()
+    assert [each.partition("(")[0] for each in actions] == ["hover", "mouse_click"]

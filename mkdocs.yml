@@ -1,0 +1,29 @@
+site_name: gui-rollout
+strict: true
+use_directory_urls: false
+theme: {name: readthedocs, highlightjs: false}
+validation: {anchors: warn, omitted_files: warn}
+markdown_extensions: [pymdownx.superfences, pymdownx.highlight, tables, {toc: {permalink: true}}]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            filters: ["!^_"]
+            inherited_members: true
+            show_if_no_docstring: true
+            show_bases: false
+            show_source: false
+nav:
+  - index.md
+  - Tutorials:
+      - tutorials/first-run.md
+      - tutorials/own-task.md
+      - tutorials/own-agent.md
+      - tutorials/training.md
+      - tutorials/cluster.md
+  - Tasks: [browser.md, datasets.md, suites.md, shop.md, webarena.md, android.md, rewards.md, browsergym.md]
+  - Training: [language-models.md, training.md, trainers.md, serve.md, rllib.md]
+  - Running: [configuration.md, clusters.md, run-folder.md, report.md, replay.md]
+  - Reference: [api.md, glossary.md, benchmarks.md, architecture.md, CONTRIBUTING.md]

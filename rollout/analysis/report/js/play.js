@@ -1,0 +1,67 @@
+// `rollout play`: a person chooses the actions.
+const LEAST_DRAG = 6;
+
+function startPlay({ tasks }) {
+  let state;
+  let isBusy = false;
+
+  async function send(path, body) {
+    if (isBusy) return;
+    isBusy = true;
+    byId('state').textContent = 'Waiting for the environment…';
+    await reporting(async () => { state = await ask(path, {}, body); });
+    isBusy = false;
+    show();
+  }
+  const act = (action) => send('act', { action });
+
+  function followPointer(image) {
+    const pointOf = ({ clientX, clientY }) => {
+      const box = image.getBoundingClientRect();
+      const shares = [(clientX - box.left) / box.width, (clientY - box.top) / box.height];
+      return shares.map((x, axis) => Math.max(0, Math.min(state.now.size[axis] - 1, Math.round(x * state.now.size[axis]))));
+    };
+    image.onpointerdown = (down) => {
+      if (down.button) return;
+      image.setPointerCapture(down.pointerId);
+      image.onpointerup = (up) => {
+        const isDrag = Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) > LEAST_DRAG;
+        image.onpointerup = null;
+        act(isDrag ? `${state.drag}(${[...pointOf(down), ...pointOf(up)].join(', ')})` : `${state.click}(${pointOf(down).join(', ')})`);
+      };
+    };
+  }
+
+  function show() {
+    if (!state) return;
+    const { now, last, steps, ending } = state;
+    document.title = byId('name').textContent = state.task;
+    [byId('task').value, byId('seed').value] = [state.task, state.seed];
+    byId('about').textContent = state.output ? `Episodes that end are stored in ${state.output}` : 'Nothing is stored';
+    byId('goal').textContent = state.goal;
+    byId('offered').textContent = state.actions;
+    byId('state').textContent = ending ?? `${counted(steps.length, 'step')} so far, with a reward of ${fixed(state.total, 3)}`;
+    for (const control of byId('act').elements) control.disabled = Boolean(ending);
+    fill('played', stepView(observationView(now, true), last ? [
+      actionView(last, now),
+      titled('All steps', steps.map((action, at) => `${at}. ${action}`).join('\n')),
+    ] : titled('Task info', now.task_info)));
+    const image = byId('played').querySelector('img');
+    if (image && !ending) followPointer(image);
+  }
+
+  fill('task', tasks.map((task) => el('option', null, task)));
+  byId('restart').onsubmit = (event) => {
+    event.preventDefault();
+    send('reset', { task: byId('task').value, seed: +byId('seed').value });
+  };
+  byId('act').onsubmit = (event) => {
+    event.preventDefault();
+    if (isBusy) return;
+    act(byId('action').value || 'noop(0)');
+    byId('action').value = '';
+  };
+  byId('finish').onclick = () => act("end_episode('success')");
+  byId('play').hidden = false;
+  send('state');
+}

@@ -1,0 +1,50 @@
+"""`rollout view` and `rollout play`."""
+
+import contextlib
+import signal
+from collections.abc import Sequence
+
+from rollout.analysis.report.page import page_with
+from rollout.config.load import ConfigSource, merge
+from rollout.viewer.server import PageServer
+
+#: A person may leave an episode for this long.
+_PATIENCE_S = 24 * 3600
+_MOST_TASKS = 2000
+
+
+def view_command(addresses: Sequence[str], port: int) -> int:
+    from rollout.viewer.runs import Runs
+
+    with PageServer(port) as server:
+        runs = Runs(addresses)
+        server.page, server.routes = page_with({"runs": runs.names}), runs.routes
+        return _serve(server, "Showing " + ", ".join(runs.names))
+
+
+def play_command(task: str, settings: Sequence[str], seed: int, port: int) -> int:
+    from rollout.api.pool import Pool
+    from rollout.store.writer import output_address
+    from rollout.viewer.player import Player
+
+    defaults = {"max_steps": None, "output": None, "limits": {"episode_s": _PATIENCE_S}}
+    chosen = [task] if task.endswith((".yaml", ".yml")) else []
+    sources: list[ConfigSource] = [defaults, *chosen, *settings]
+    if not chosen:
+        sources.append({"tasks": [task]})
+    output = merge(sources).tree["output"]
+    output = output and output_address(str(output))
+    alone = {"output": output, "browser": {"actors": 1}, "android": {"actors": 1}}
+    with PageServer(port) as server, Pool(*sources, alone, lease_s=_PATIENCE_S) as pool:
+        player = Player(pool, output)
+        player.reset(pool.tasks[0], seed)
+        server.page, server.routes = page_with({"tasks": pool.tasks[:_MOST_TASKS]}), player.routes
+        return _serve(server, f"Play {pool.tasks[0]}")
+
+
+def _serve(server: PageServer, what: str) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # over the one that Ray has set
+    print(f"{what} at {server.url} until Ctrl-C.", flush=True)
+    with contextlib.suppress(KeyboardInterrupt):
+        server.serve_forever()
+    return 0

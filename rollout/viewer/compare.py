@@ -1,0 +1,56 @@
+"""Two runs by task, and the problems that one solved and the other did not."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rollout.analysis.report.figures import totals_by_task
+from rollout.analysis.report.index import Episodes
+from rollout.store.reader import Row
+from rollout.types import StopReason
+
+_MOST_ROWS = 1000
+
+
+def compare(first: Episodes, second: Episodes) -> Row:
+    totals = totals_by_task(first), totals_by_task(second)
+    tasks = [
+        _task(task, [each.get(task) for each in totals])
+        for task in sorted({*totals[0], *totals[1]})
+    ]
+    tasks.sort(key=lambda each: -abs(each["difference"] or 0))
+    theirs = _problems(second).select(["group_id", "outcome", "episode_id"])
+    both = _problems(first).join(theirs, "group_id", join_type="inner", right_suffix="_b")
+    both = both.filter(pc.not_equal(both["outcome"], both["outcome_b"]))
+    only = [both.filter(pc.equal(both[side], "solved")) for side in ("outcome", "outcome_b")]
+    return {
+        "tasks": tasks[:_MOST_ROWS],
+        "moreTasks": len(tasks[_MOST_ROWS:]),
+        "only": [{"total": each.num_rows, "rows": _listed(each)} for each in only],
+    }
+
+
+def _task(task: str, totals: list[Row | None]) -> Row:
+    before, after = (each["success"] if each else None for each in totals)
+    difference = None if before is None or after is None else after - before
+    return {"task": task, "totals": totals, "difference": difference}
+
+
+def _problems(episodes: Episodes) -> pa.Table:
+    """One is solved if any of its episodes is. One that had only faults is left out."""
+    table = episodes.table
+    broke = pc.fill_null(pc.equal(table["stop"], StopReason.BROKE_ENVIRONMENT.value), False)
+    judged = table.filter(pc.or_(pc.not_equal(table["outcome"], "failed"), broke))
+    outcomes = pc.if_else(pc.equal(judged["outcome"], "solved"), "solved", "unsolved")
+    names = ["episode_id", "task", "seed", "outcome"]
+    judged = judged.select(["group_id", *names[:-1]]).append_column("outcome", outcomes)
+    firsts = [(name, "first") for name in names]
+    found = judged.sort_by("outcome").group_by("group_id", use_threads=False).aggregate(firsts)
+    return found.rename_columns([name.removesuffix("_first") for name in found.column_names])
+
+
+def _listed(problems: pa.Table) -> list[Row]:
+    rows = problems.sort_by([("task", "ascending"), ("seed", "ascending")]).slice(0, _MOST_ROWS)
+    return [
+        {"task": x["task"], "seed": x["seed"], "episodes": [x["episode_id"], x["episode_id_b"]]}
+        for x in rows.to_pylist()
+    ]
