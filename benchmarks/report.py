@@ -61,7 +61,7 @@ def time_the_viewer(page, folder):
         for number in random.Random(0).sample(range(EPISODES), 20):
             started = time.perf_counter()
             page.evaluate(f"location.hash = 'episode={number:016x}-0&step=1'")
-            page.wait_for_function(f"byId('episode').innerText.includes('{number:016x}-0')")
+            page.get_by_text(f"{number:016x}-0").wait_for()
             steps_s.append(time.perf_counter() - started)
         page.goto("about:blank")
     print(f"a step opens in {statistics.median(steps_s):.2f} s, and {max(steps_s):.2f} s at most")
