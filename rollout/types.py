@@ -41,7 +41,7 @@ Verdict = tuple[float, bool, str, dict[str, Any]]
 #: The `cold_start` that no task can avoid.
 FIRST_START = "the browser had just started"
 #: Rewards that differ by less are equal but for rounding.
-_NO_SPREAD = 1e-9
+NO_SPREAD = 1e-9
 
 
 class Status(StrEnum):
@@ -304,14 +304,17 @@ class Episode:
 
     @property
     def action_errors(self) -> int:
+        """How many of its steps had one."""
         return sum(bool(step.action_error) for step in self.steps)
 
     @property
     def unrecorded(self) -> int:
+        """How many of its requests were missing from a recording of the network."""
         return sum(len(step.unrecorded or ()) for step in self.steps)
 
     @property
     def broke_environment(self) -> bool:
+        """Whether its own actions broke it."""
         return self.stop_reason is StopReason.BROKE_ENVIRONMENT
 
     @property
@@ -376,6 +379,6 @@ def advantages(members: Sequence[tuple[float | None, bool]]) -> list[float | Non
         return [None] * len(members)
     mean, spread, worst = statistics.fmean(scored), statistics.pstdev(scored), min(scored)
     rewards = [worst if reward is None and broke else reward for reward, broke in members]
-    if spread < _NO_SPREAD:
+    if spread < NO_SPREAD:
         return [None if each is None else 0.0 for each in rewards]
     return [None if each is None else (each - mean) / spread for each in rewards]

@@ -86,6 +86,7 @@ class Pool(Closing):
 
     @property
     def tasks(self) -> list[str]:
+        """The ids that `submit` and `session` take."""
         return self._plan.task_ids
 
     @property
@@ -118,6 +119,7 @@ class Pool(Closing):
         self._switch.pause()
 
     def resume(self) -> None:
+        """End a `pause`."""
         self._switch.resume()
         self._coordinator.wake()
 
@@ -176,6 +178,7 @@ class Pool(Closing):
                 taken.result()
 
     async def agroups(self) -> AsyncIterator[Group]:
+        """`groups`, for async code."""
         while (taken := self._groups.take()) is not None:
             if isinstance(taken, Group):
                 yield taken
@@ -199,6 +202,7 @@ class Pool(Closing):
         return self._coordinator.scaler.most_slots(self._plan.backend_of(task).name)
 
     def close(self) -> None:
+        """End the actors, store what has finished, and write the report."""
         atexit.unregister(self.close)
         self._resources.close()
 

@@ -27,6 +27,7 @@ def expect(value: _Value | None, otherwise: str) -> _Value:
 def episode_probes(config: RunConfig) -> Iterator[dict[str, Callable[[], object]]]:
     """In order. Each raises if the device does not do what a run needs."""
     import rollout.tasks.stock  # noqa: F401
+    from rollout.backends.android.keyboard import is_exactly
 
     keys: Any = {"android": config.android.model_dump(), "limits": config.limits.model_dump()}
     env: Any = make_env(find(_TASK)[0], observation=["axtree", "screenshot"], **keys)
@@ -50,8 +51,10 @@ def episode_probes(config: RunConfig) -> Iterator[dict[str, Callable[[], object]
         bid = expect(field, "the search of Settings shows no text field").bid
         seen = env.step(f"fill({bid!r}, {text!r})")[0]
         expect(not seen["last_action_error"], seen["last_action_error"])
-        values = [each.value for each in parse_tree(seen["axtree_txt"])]
-        expect(text in values, "the field does not hold what was typed")
+        values = [each.value or "" for each in parse_tree(seen["axtree_txt"])]
+        expect(
+            any(is_exactly(each, text) for each in values), "the field does not hold what was typed"
+        )
 
     def score() -> str:
         expect(env.step(CHEAT)[1:3] == (1, True), "the solved task does not pay")

@@ -88,7 +88,7 @@ def report(
     run: RunFolder,
     episodes: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[EPISODE_ID ...]", help="To be put in the viewer for sure."),
+        typer.Argument(metavar="[EPISODE_ID ...]", help="To be put in the report for sure."),
     ] = None,
 ) -> None:
     """Write a run's report.html."""

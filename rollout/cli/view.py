@@ -36,6 +36,8 @@ def play_command(task: str, settings: Sequence[str], seed: int, port: int) -> in
     output = output and output_address(str(output))
     alone = {"output": output, "browser": {"actors": 1}, "android": {"actors": 1}}
     with PageServer(port) as server, Pool(*sources, alone, lease_s=_PATIENCE_S) as pool:
+        if len(pool.tasks) > _MOST_TASKS:
+            print(f"The page offers the first {_MOST_TASKS:,} of {len(pool.tasks):,} tasks.")
         player = Player(pool, output)
         player.reset(pool.tasks[0], seed)
         server.page, server.routes = page_with({"tasks": pool.tasks[:_MOST_TASKS]}), player.routes

@@ -31,12 +31,14 @@ class BaseSession(Closing):
         self.episode: Episode | None = None
 
     def reset(self, seed: int | None = None) -> Started:
+        """Start an episode. Returns its first observation, and info."""
         return self._submit(self._reset, seed).result()
 
     async def areset(self, seed: int | None = None) -> Started:
         return await asyncio.wrap_future(self._submit(self._reset, seed))
 
     def step(self, action: Answer) -> Stepped:
+        """Returns the observation, the reward, `terminated`, `truncated` and info."""
         return self._submit(self._step, _decision(action)).result()
 
     async def astep(self, action: Answer) -> Stepped:

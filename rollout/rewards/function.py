@@ -11,6 +11,8 @@ from rollout.rewards.base import AbstractReward, AgentHistoryItem
 
 
 class RewardFunction:
+    """The weighted sum of an episode's reward components."""
+
     def __init__(self) -> None:
         self.reward_components: list[tuple[AbstractReward, float]] = []
         self.current_reward = 0.0

@@ -44,7 +44,10 @@ class Runs:
     def _versions(self, query: Query) -> list[int]:
         with self._refreshing:
             for index in self._indexes.values():
+                before = index.version
                 index.refresh()
+                if index.version != before:  # or it would keep each earlier table
+                    self._stored.cache_clear()
         return [index.version for index in self._indexes.values()]
 
     def _summary(self, query: Query) -> Row:

@@ -10,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+import orjson
+
 from rollout.errors import ConfigError, describe
 
 logger = logging.getLogger("rollout")
@@ -95,7 +97,7 @@ class _Handler(BaseHTTPRequestHandler):
         return dict(json.loads(self.rfile.read(length)))
 
     def _send(self, status: HTTPStatus, content: object) -> None:
-        body = content if isinstance(content, bytes) else json.dumps(content).encode()
+        body = content if isinstance(content, bytes) else orjson.dumps(content)
         kind = "text/html; charset=utf-8" if isinstance(content, bytes) else "application/json"
         with contextlib.suppress(ConnectionError):  # the page has moved on
             self.send_response(status)

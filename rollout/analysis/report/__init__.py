@@ -16,7 +16,7 @@ _NAME = "report.html"
 
 
 def write_report(reader: RunReader, episode_ids: Collection[str] = ()) -> str:
-    """Gives where it is. The viewer has `episode_ids` for sure."""
+    """Gives where it is. It holds `episode_ids` for sure."""
     index = RunIndex(reader)
     page = page_with({"summary": figures(index), "episodes": sample_episodes(index, episode_ids)})
     try:

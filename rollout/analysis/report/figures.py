@@ -91,9 +91,10 @@ def _sums(facet: pa.Table, counts: pa.Table) -> pa.Table:
 
 
 def _split(episodes: Episodes, counts: pa.Table, name: str) -> dict[str, Any]:
-    """The most common values first."""
-    sums = _sums(episodes.facet(name), counts).sort_by(
-        [("times", "descending"), ("value", "ascending")]
+    """The most common values first, and among equals the least solved."""
+    sums = _sums(episodes.facet(name), counts)
+    sums = sums.sort_by(
+        [("times", "descending"), ("successes", "ascending"), ("value", "ascending")]
     )
     shown = sums.slice(0, _MOST_ROWS[name]).to_pylist()
     rows = [_totals(x) | {key: x[key] for key in ("value", "label", "times")} for x in shown]

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from rollout.store import schema
 from rollout.store.reader import Row, RunReader
+from rollout.types import NO_SPREAD
 
 _KEPT = (
     "episode_id group_id seed policy_version success total_reward steps action_errors attempts "
@@ -19,8 +20,6 @@ _KEPT = (
 _READ = [*_KEPT, "task_id", "task_kwargs", "goal", "failures", "error_examples"]
 _PARTS_AT_ONCE, _THREADS = 200, 8
 _LONGEST_TEXT = 300
-#: Rewards that differ by less are equal but for rounding.
-_NO_SPREAD = 1e-9
 #: The ways to choose episodes. An episode may have several values of one, or none.
 FACETS = ("task", "outcome", "stop", "version", "tag", "error", "cause", "signal", "group")
 
@@ -36,7 +35,7 @@ class Episodes:
         """A line for each `row` and `value`, with a `label` that spells the value out."""
         if name not in self._facets:
             rows, labels = self._labelled(name)
-            values = _kinds_of(labels) if name in ("error", "cause") else labels
+            values = kinds_of(labels) if name in ("error", "cause") else labels
             found = pa.table({"row": rows, "value": values, "label": labels})
             self._facets[name] = found.filter(pc.is_valid(values))
         return self._facets[name]
@@ -72,7 +71,7 @@ class Episodes:
         found = self.table.group_by("group").aggregate(rewards)
         found = found.filter(pc.greater(found["group_count"], 1))
         spread = pc.subtract(found["total_reward_max"], found["total_reward_min"])
-        has_signal = pc.fill_null(pc.greater(spread, _NO_SPREAD), False)
+        has_signal = pc.fill_null(pc.greater(spread, NO_SPREAD), False)
         return pa.table({"group": found["group"], "signal": pc.if_else(has_signal, "some", "none")})
 
     def _labelled(self, name: str) -> tuple[pa.Array, pa.Array]:
@@ -174,7 +173,7 @@ def _holds(texts: pa.Array, words: str) -> np.ndarray:
     return np.asarray(found, bool)
 
 
-def _kinds_of(messages: pa.Array) -> pa.Array:
+def kinds_of(messages: pa.Array) -> pa.Array:
     """Messages that differ only in what they quote, or in their numbers, are of one kind."""
     distinct = pc.dictionary_encode(messages)
     kinds = pc.replace_substring_regex(

@@ -27,7 +27,9 @@ def marks_of(step: Row) -> list[Row]:
     text = step["action"] or ""
     calls: list[Call] = []
     with contextlib.suppress(ActionError):
-        named = re.findall(r"^\W*(\w+)\(", text, re.MULTILINE)  # another back end has other actions
+        named = re.findall(
+            r"^[^\w\n]*(\w{1,40})\(", text, re.MULTILINE
+        )  # another back end has other actions
         calls = parse_calls(text, {*_POINTING, *_DRAGGING, *_BY_BID, "scroll", "scroll_at", *named})
     targets = step["targets"]
     if targets is None and step["target_box"]:  # format 1 has the last call's alone

@@ -2,9 +2,10 @@
 
 import base64
 import hashlib
-import json
 from importlib import resources
 from typing import Any
+
+import orjson
 
 _SCRIPTS = "dom address source screen step episode figures list compare play main".split()
 
@@ -20,7 +21,7 @@ def page_with(data: dict[str, Any]) -> bytes:
         "DIGEST": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         "SERVER": "'none'" if "episodes" in data else "'self'",
         # Last, so that nothing in it is replaced; and with no "<", so that it ends no element.
-        "DATA": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+        "DATA": orjson.dumps(data).decode().replace("<", "\\u003c"),
     }
     page = (folder / "page.html").read_text("utf-8")
     for name, text in parts.items():

@@ -5,6 +5,7 @@ import json
 from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
+import pyarrow.compute as pc
 
 from rollout.analysis.report.episode import StoredEpisode, members_of
 from rollout.analysis.report.index import Episodes, RunIndex
@@ -18,6 +19,7 @@ MOST_BYTES = 30 * 2**20
 _SHARE_OF_EPISODES = 0.85
 #: No episode takes more than its part among this many.
 _FEWEST_EPISODES = 10
+_OUTCOMES = ("unsolved", "solved", "failed")
 _MOST_EXAMPLES, _MOST_GROUPS, _MOST_MEMBERS = 20, 6, 16
 
 
@@ -46,10 +48,14 @@ def _worth_showing(episodes: Episodes) -> Iterator[int]:
     """A few whole groups, an example of each thing that went wrong, and then in turn one of each
     task and outcome."""
     kinds = episodes.rows_with({}).group_by(["task", "outcome"]).aggregate([("row", "list")])
-    order = [("outcome", "descending"), ("task", "ascending")]
-    alike = [
-        _spread(each.values.to_numpy()) for each in kinds.sort_by(order)["row_list"][:MOST_EPISODES]
-    ]
+    kinds = kinds.sort_by("task")
+    by_outcome = (
+        kinds.filter(pc.equal(kinds["outcome"], x))["row_list"][:MOST_EPISODES] for x in _OUTCOMES
+    )
+    lists = (
+        each for each in itertools.chain(*itertools.zip_longest(*by_outcome)) if each is not None
+    )
+    alike = [_spread(each.values.to_numpy()) for each in lists]
     in_turn = [x for x in itertools.chain(*itertools.zip_longest(*alike)) if x is not None]
     yield from in_turn[:1]
     for row in episodes.table.take(np.array(in_turn[:_MOST_GROUPS], int)).to_pylist():
@@ -77,7 +83,7 @@ def _within(room: float, rows: Iterable[Row]) -> list[Row]:
         step = shown_step(row) if room > 0 else {}
         if row["screenshot"] and for_pictures > 0 and step:
             picture = shown_picture(row["screenshot"], shrink=True)
-            for_pictures -= len(picture["screenshot"])
+            for_pictures -= len(picture.get("screenshot", ""))
             step |= picture if for_pictures > 0 else {}
         if (room := room - len(json.dumps(step))) < 0 or not step:
             step = outlined(row)

@@ -2,14 +2,14 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated
 
 from pydantic import Field
 
 from rollout.actions.sets import Actions, Chat, Number, action
 from rollout.backends.android.device import CommandError, Device
-from rollout.backends.android.keyboard import Keyboard
+from rollout.backends.android.keyboard import Keyboard, is_exactly, seems_to_hold
 from rollout.backends.android.uitree import View
 from rollout.errors import ActionError, suggest
 
@@ -46,8 +46,8 @@ class AndroidActions(Actions):
         #: The views of the last observation, by bid, and the size of the screen as it is turned.
         self.views: dict[str, View] = {}
         self.size = device.screen_size()
-        #: What the last call should have left in the focused field.
-        self.expected_text: str | None = None
+        #: What the last call should have left in the focused field, and how to tell.
+        self.expected: tuple[str, Callable[[str, str], bool]] | None = None
 
     @action("bid", "click('12')")
     def click(self, bid: str) -> None:
@@ -68,7 +68,7 @@ class AndroidActions(Actions):
             raise ActionError(f"Element {bid} is not a text field.")
         with _as_action_error():
             self._keyboard.fill(field, value)
-        self.expected_text = value
+        self.expected = value, is_exactly
 
     @action("coord", "tap(540, 1200)")
     def tap(self, x: Number, y: Number) -> None:
@@ -107,10 +107,8 @@ class AndroidActions(Actions):
         """Type into the focused field."""
         with _as_action_error():
             self._keyboard.type(text)
-        if text.isprintable():  # Enter and Tab may leave the field
-            found = self._keyboard.wrong_text(lambda held: text in held)
-            if found is not None:
-                raise ActionError(f"The field holds {found!r:.200}, without {text!r:.200}.")
+        if text.isprintable() and self._device.tree.has_server:  # Enter may leave the field
+            self.expected = text, seems_to_hold
 
     @action("bid coord", "keyboard_press('Enter')")
     def keyboard_press(self, key: str) -> None:

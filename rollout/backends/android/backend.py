@@ -1,6 +1,7 @@
 """An emulator of our own, or a running device, as a back end."""
 
 import contextlib
+import math
 import socket
 import time
 from collections.abc import Callable, Collection
@@ -51,6 +52,7 @@ class AndroidBackend(Backend):
         self._claim: socket.socket | None = None
         #: The task whose `install` ran last. Another's may undo it, as by turning the screen.
         self._installed: str | None = None
+        self._acted_at = -math.inf
         self._views: list[uitree.View] | None = None
         self._frame: NDArray[np.uint8] | None = None
         super().__init__(config, limits)
@@ -79,11 +81,12 @@ class AndroidBackend(Backend):
         if self.config.reset == "snapshot":
             self._snapshot("load", _INSTALLED if self._installed == task_id else _BOOTED)
         tree = self.handle.tree
-        tree.begin_step()
-        tree.start_server()
+        tree.begin_episode()
+        self._acted_at = -math.inf
         if tree.has_server:
             with contextlib.suppress(ServerError):
-                tree.server.call("setClipboard", None, "", timeout_s=_ATTACH_S)
+                if tree.server.call("getClipboard", timeout_s=_ATTACH_S):
+                    tree.server.call("setClipboard", None, "", timeout_s=_ATTACH_S)
 
     def actions(self, chat: Chat) -> Actions:
         self._actions = AndroidActions(chat, self.handle)
@@ -99,12 +102,13 @@ class AndroidBackend(Backend):
         clear_log(self.handle)
         outcome = task.setup(self.handle)
         self.settle()
+        self._check_readable()
         self._log = LogReader(self.handle)
         self._framework_pid = self.handle.framework_pid()
         return outcome  # type: ignore[no-any-return]
 
     def perform(self, actions: Actions, name: str, arguments: dict[str, Any]) -> None:
-        self._actions.expected_text = None
+        self._actions.expected, self._acted_at = None, time.monotonic()
         getattr(actions, name)(**arguments)
 
     def settle(self) -> str:
@@ -175,8 +179,12 @@ class AndroidBackend(Backend):
         return exit_cause or (self._device.fault if self._device else None)
 
     def is_lost(self) -> bool:
+        if not self._device or (self._emulator and self._emulator.has_crashed):
+            return True
+        # An agent can reach "Power off", "Restart" and the switches that adb depends on.
+        may_be_the_agents = time.monotonic() < self._acted_at + self.limits.step_s
         has_exited = self._emulator and self._emulator.exit_cause()
-        return bool(has_exited or not self._device or self._device.is_gone)
+        return bool(has_exited or self._device.is_gone) and not may_be_the_agents
 
     def abort(self) -> None:
         if device := self._device:
@@ -193,6 +201,16 @@ class AndroidBackend(Backend):
                 self._device.tree.server.stop()
         self.abort()
         self._device = self._emulator = self._claim = None
+
+    def _check_readable(self) -> None:
+        """Before the agent has acted, a screen that cannot be read is the device's fault."""
+        device = self.handle
+        if {"axtree", "set_of_marks"} & {*self._kinds} and not self._current_views():
+            raise EpisodeFailure(FailureKind.DEVICE, f"no UI tree: {device.tree.problem}")
+        if "screenshot" in self._kinds:
+            self._frame = device.screenshot() if self._frame is None else self._frame
+            if device.is_secure and "SECURE" not in device.read("dumpsys window windows"):
+                raise EpisodeFailure(FailureKind.DEVICE, "screencap gives nothing")
 
     def _marked(self, screenshot: Screenshot | None) -> Screenshot:
         screenshot = screenshot or Screenshot(pixels=self.handle.screenshot())
@@ -264,9 +282,9 @@ class AndroidBackend(Backend):
         return self._views
 
     def _check_typing(self, views: list[uitree.View]) -> str:
-        expected, self._actions.expected_text = self._actions.expected_text, None
-        field = focused_field(views)
-        # An empty field shows its hint.
-        if expected and field and field.text != expected:
-            return f"The field holds {field.text!r:.200}, not {expected!r:.200}."
+        expected, self._actions.expected = self._actions.expected, None
+        if expected and (field := focused_field(views)):
+            text, fits = expected
+            if text and not fits(field.text, text):  # an empty field shows its hint
+                return f"The field holds {field.text!r:.200}, not {text!r:.200}."
         return ""

@@ -13,8 +13,12 @@ from rollout.errors import ConfigError, EpisodeFailure, FailureKind
 
 #: In an AVD's folder from the start of its first boot until that has ended well.
 _UNFINISHED = "rollout-first-boot"
-# The emulator sends these itself if it has an adb program, which ours do not.
-_AFTER_BOOT = "logcat -G 2M; settings put system screen_off_timeout 2147483647"
+_AFTER_BOOT = (
+    # The emulator sends these two itself if it has an adb program, which ours do not.
+    "logcat -G 2M; settings put system screen_off_timeout 2147483647; "
+    # Or Android 13 would show each text that we paste in a corner of the screen.
+    "device_config put systemui clipboard_overlay_enabled false"
+)
 
 
 @contextlib.contextmanager
@@ -56,7 +60,7 @@ def await_boot(emulator: Emulator, device: Device, timeout_s: float) -> None:
         if fault := emulator.exit_cause() or device.fault:
             raise EpisodeFailure(FailureKind.DEVICE, fault)
         try:
-            cause = device.try_to_connect()
+            cause = device.try_to_connect(needs_launcher=True)
         except ConfigError as error:  # the emulator makes a missing key only after its launch
             cause = str(error)
         return cause is None

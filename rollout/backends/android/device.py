@@ -25,6 +25,8 @@ _BOOTED = (
 _USER_STATE = "am get-started-user-state 0"
 _ACTIVITIES = "dumpsys activity activities"
 _POLL_S = 0.1
+#: From here up, an exit code says that the command is missing or was killed.
+_NOT_RUN = 126
 _Result = TypeVar("_Result")
 
 
@@ -58,7 +60,7 @@ class Device:
         self.timeout_s = timeout_s
         #: Why it was given up on. This stays, even if a task swallows the exception.
         self.fault: str | None = None
-        #: It is gone or has restarted, which no action on its screen brings about.
+        #: It is gone or has restarted.
         self.is_gone = False
         self._connection = Connection(host, port, key_files)
         self._boot_id: bytes | None = None
@@ -172,7 +174,7 @@ class Device:
     def screenshot(self) -> NDArray[np.uint8]:
         """Black where a window forbids it."""
         result = self.shell("screencap", check=False, repeatable=True)
-        self.is_secure = not result.output
+        self.is_secure = not result.output and result.exit_code < _NOT_RUN
         if self.is_secure:
             width, height = self.screen_size()
             return np.zeros((height, width, 3), np.uint8)
@@ -185,7 +187,7 @@ class Device:
         """Empty if the screen gives no tree."""
         return self.tree.views()
 
-    def try_to_connect(self) -> str | None:
+    def try_to_connect(self, needs_launcher: bool = False) -> str | None:
         """What stands in the way, or None once it is connected and has booted."""
         try:
             if not self._connection.is_open():
@@ -196,7 +198,8 @@ class Device:
             if any(each in state for each in ("BOOTING", "RUNNING_LOCKED", "RUNNING_UNLOCKING")):
                 return "the user is not unlocked"
             activities = self._connection.shell(_ACTIVITIES, self.timeout_s).stdout
-            if (outputs.foreground_activity(activities) or "").endswith(".FallbackHome"):
+            shown = outputs.foreground_activity(activities) or ""  # none on a sleeping phone
+            if shown.endswith(".FallbackHome") or (needs_launcher and not shown):
                 return "the launcher is not up"
             self._boot_id = self._read_boot_id()
         except (ConnectionLost, TimeoutError) as error:

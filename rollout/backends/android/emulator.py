@@ -64,6 +64,11 @@ class Emulator:
         self._await_console()
         return self._port + 1
 
+    @property
+    def has_crashed(self) -> bool:
+        """Rather than Android having shut down."""
+        return bool(self._process and self._process.poll())
+
     def exit_cause(self) -> str | None:
         if self._process is None or self._process.poll() is None:
             return None

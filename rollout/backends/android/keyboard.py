@@ -24,6 +24,7 @@ _CALL_S = 3.0
 _SECONDS_A_KEY, _SECONDS_A_COMMAND = 0.02, 0.2
 _KEYS = {"\n": "KEYCODE_ENTER", "\t": "KEYCODE_TAB"}
 _UNTYPABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
+_NOT_IN_TREES = re.compile("[\x80-\x84\x86-\x9f\ufdd0-\ufddf\U00010000-\U0010ffff]")
 
 
 class Keyboard:
@@ -67,12 +68,12 @@ class Keyboard:
         self.type(text)
         # Once more, in one piece. Not after Enter or Tab, which have had their effect.
         if text and self._tree.has_server and not _KEYS.keys() & set(text):
-            found = self.wrong_text(text.__eq__)
+            found = self._wrong_text(lambda held: _letters(held) == _letters(text))
             if found is not None:
                 self._clear(found)
                 self._paste(text)
 
-    def wrong_text(self, is_right: Callable[[str], bool]) -> str | None:
+    def _wrong_text(self, is_right: Callable[[str], bool]) -> str | None:
         """What the focused field holds, if that can be read and does not become right in time."""
         deadline = time.monotonic() + _READ_BACK_S
         while self._tree.has_server and (field := focused_field(self._tree.views())):
@@ -114,8 +115,8 @@ class Keyboard:
         before = self._call("getClipboard")
         self._call("setClipboard", None, text)
         self._call("pasteClipboard")
-        time.sleep(_POLL_S)
-        self.wrong_text(lambda found: text in found)
+        time.sleep(_AFTER_TAP_S)  # all the wait that a password field gets
+        self._wrong_text(lambda held: seems_to_hold(held, text))
         self._call("setClipboard", None, before or "")
 
     def _call(self, method: str, *params: object) -> object:
@@ -123,6 +124,20 @@ class Keyboard:
             return self._tree.server.call(method, *params, timeout_s=_CALL_S)
         except ServerError as error:
             raise ValueError(f"The text could not be typed: {error}.") from None
+
+
+def is_exactly(held: str, text: str) -> bool:
+    """The server's tree has a dot for each half of an emoji, and for a few rare characters."""
+    return held in (text, _NOT_IN_TREES.sub(lambda x: ".." if x[0] > "\uffff" else ".", text))
+
+
+def seems_to_hold(held: str, text: str) -> bool:
+    """A field may format what is typed, as one for a phone number does."""
+    return _letters(text) in _letters(held)
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, _NOT_IN_TREES.sub("", text).casefold()))
 
 
 def focused_field(views: list[View]) -> View | None:

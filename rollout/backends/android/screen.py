@@ -31,43 +31,51 @@ class TreeReader:
         self._failed_starts = 0
         #: Why there is no server, and why the last read gave nothing.
         self.server_problem, self.problem = "android.ui_server is false", ""
+        self._restarts_left = 0
         self.begin_step()
 
+    def begin_episode(self) -> None:
+        self.begin_step()
+        if self._failed_starts < _MOST_FAILED_STARTS:
+            self.start_server()
+            self._failed_starts = 0 if self.has_server else self._failed_starts + 1
+        self._restarts_left = _MOST_FAILED_STARTS * self.has_server
+
     def begin_step(self) -> None:
-        self._allowance_s = self._device.timeout_s / 4
+        self._allowance_s, self._has_restarted = self._device.timeout_s / 4, False
 
     def start_server(self, timeout_s: float = _START_S) -> None:
-        if self.has_server or not self._use_server or self._failed_starts >= _MOST_FAILED_STARTS:
+        if self.has_server or not self._use_server:
             return
         try:
             self.server.start(timeout_s)
+            self.has_server = True
         except ServerError as error:
-            self._failed_starts += 1
-            self.lose_server(error)
+            self._lose_server(error)
             logger.warning("%s: the UI server is not used: %s", self._device.address, error)
-        else:
-            self.has_server, self._failed_starts = True, 0
-
-    def lose_server(self, error: ServerError) -> None:
-        self.has_server, self.server_problem = False, str(error)
-        self.server.stop()
 
     def views(self) -> list[uitree.View]:
         for _ in range(_ATTEMPTS):
-            if self._allowance_s <= 0:
+            if (deadline := time.monotonic() + self._allowance_s) <= time.monotonic():
                 break
-            started = time.monotonic()
+            if not (self.has_server or self._has_restarted) and self._restarts_left:
+                self._has_restarted, self._restarts_left = True, self._restarts_left - 1
+                self.start_server(self._allowance_s / 2)
+                self._allowance_s = max(_PAUSE_S, deadline - time.monotonic())
             try:
                 return uitree.parse_dump(self._from_server() if self.has_server else self._dump())
             except ServerError as error:
                 self.problem = str(error)
-                self.lose_server(error)
-                self.start_server((self._allowance_s - (time.monotonic() - started)) / 2)
+                self._lose_server(error)
             except ValueError as error:  # also between two windows
                 self.problem = str(error)
                 time.sleep(_PAUSE_S)
-            self._allowance_s -= time.monotonic() - started
+            self._allowance_s = deadline - time.monotonic()
         return []
+
+    def _lose_server(self, error: ServerError) -> None:
+        self.has_server, self.server_problem = False, str(error)
+        self.server.stop()
 
     def _from_server(self) -> str:
         return self.server.dump(self._allowance_s / 2)
@@ -76,7 +84,11 @@ class TreeReader:
         if self._use_server and self._has_accessibility_service():
             raise ValueError("a dump would stop the device's accessibility services")
         result = self._device.try_shell(f"{_DUMP_COMMAND}; true", self._allowance_s)
-        return result.stdout if result else "the screen never became idle"
+        return (
+            result.stdout
+            if result
+            else "the dump did not end in time, as on a screen that never idles"
+        )
 
     def _has_accessibility_service(self) -> bool:
         """A task's rewards may come from one."""

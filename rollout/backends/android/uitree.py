@@ -91,7 +91,7 @@ def parse_dump(output: str) -> list[View]:
 
 
 def _legal_references(match: re.Match[str]) -> str:
-    """Android writes an emoji as two references to surrogates, which XML forbids."""
+    """`uiautomator dump` writes an emoji as two references to surrogates, which XML forbids."""
     units = "".join(chr(min(int(code), 0x10FFFF)) for code in re.findall(r"\d+", match[0]))
     text = units.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return "".join(f"&#{ord(each)};" for each in _NOT_IN_XML.sub("\ufffd", text))

@@ -50,7 +50,9 @@ def view(page):
 
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield open_viewer
-        page.evaluate("void (window.fetch = () => new Promise(() => {}))")  # it would report the shutdown
+        page.evaluate(
+            "void (window.fetch = () => new Promise(() => {}))"
+        )  # it would report the shutdown
         server.shutdown()
 
 
@@ -178,6 +180,12 @@ def test_every_kind_of_action_is_marked(report, tmp_path):
     for each, kinds in zip(made, marks.values(), strict=True):
         page.evaluate(f"location.hash = 'episode={each.episode_id}'")
         expect(page.locator(".screen svg *, .badge")).to_have_class(kinds)
+
+
+def test_odd_values_do_not_lose_the_page(show):
+    odd = episode(0, action="\n" * 190_000 + "tap(1e999, 1)", reward=float("nan"))
+    odd.steps[0].screenshot = b"not a picture"
+    expect(show([odd]).locator("#episode")).to_contain_text("step total\u2013")
 
 
 def test_a_long_run_has_all_in_its_figures_and_says_what_its_file_holds(report, tmp_path):

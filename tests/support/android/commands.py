@@ -52,6 +52,8 @@ def press(state, key, label):
 
 def insert(state, text):
     state["typed"] = (state["typed"] + text)[:60]
+    if len(digits := state["typed"]) == 10 and digits.isdigit():
+        state["typed"] = f"({digits[:3]}) {digits[3:6]}-{digits[6:]}"
 
 
 def run_input(state, verb, *args):

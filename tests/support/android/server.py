@@ -5,6 +5,7 @@ Files in /data set its faults.
 
 import json
 import os
+import re
 import sys
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -27,7 +28,8 @@ def call(method, params):
             case "dumpWindowHierarchy", [bool(), int(), *_]:
                 state["services suppressed"] = flags != 1
                 is_empty = os.path.exists("/data/no-tree")
-                return '<hierarchy rotation="0" />' if is_empty else commands.hierarchy(state)
+                dotted = {**state, "typed": re.sub("[\U00010000-\U0010ffff]", "..", state["typed"])}
+                return '<hierarchy rotation="0" />' if is_empty else commands.hierarchy(dotted)
             case "getClipboard", []:
                 return clipboard
             case "setClipboard", [_, str(text)]:

@@ -28,7 +28,7 @@ function failuresView({ episode_id: episode, failures, plays }, shown) {
 }
 
 // An episode that was reached through an action error opens at that error.
-const firstStepOf = (steps, { error }) => (error ? Math.max(0, steps.findIndex((each) => each.action_error)) : 0);
+const firstStepOf = (steps, { error }) => (error ? Math.max(0, steps.findIndex((each) => each.errorKind === error)) : 0);
 
 async function episodeView(source, run, episode, at) {
   const play = +(at.play ?? firstPlayOf(episode));

@@ -48,7 +48,7 @@ function showRates({ by }, { split = 'task', sort = 'value' }) {
     rows.toSorted((a, b) => sign * compare(a[key], b[key])).map((each) => row('td', [
       examples(facet, each.value), count(each.episodes), successOf(each), interval(each),
       fixed(each.reward, 3), fixed(each.steps, 1), count(each.failed)])),
-    by[facet].more > 0 && row('td', [`and ${count(by[facet].more)} with fewer episodes`]));
+    by[facet].more > 0 && row('td', [`and ${count(by[facet].more)} more, with fewer episodes or no lower success`]));
 }
 
 function showThroughput({ rates, width, seconds }) {

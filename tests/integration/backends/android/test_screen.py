@@ -6,6 +6,7 @@ import random
 import gymnasium as gym
 import pytest
 
+from rollout import EpisodeFailure
 from rollout.actions.sets import CHEAT
 from rollout.backends.android.actions import AndroidActions
 from rollout.backends.tree import parse_tree
@@ -49,7 +50,7 @@ def kill_server(env):
 )
 def test_any_text_arrives_whole_and_in_order(env, text):
     seen = look(env, f"fill({field_of(look(env)).bid!r}, {text!r})")
-    assert (field_of(seen).value, seen["last_action_error"]) == (text, "")
+    assert (field_of(seen).value, seen["last_action_error"]) == (text.replace("😀", ".."), "")
 
 
 def test_keys_straight_after_a_tap_arrive_and_the_clipboard_is_kept(env):
@@ -67,7 +68,36 @@ def test_a_server_that_is_killed_in_an_episode_comes_back(env):
 
 
 @stand_in_only
-def test_text_that_a_field_cuts_short_is_an_action_error(env):
+def test_a_screen_that_cannot_be_read_from_the_start_is_the_devices_fault(android_sdk):
+    for fault, kind, cause in (
+        ("no-tree", "axtree", "no UI tree"),
+        ("secure", "screenshot", "screencap"),
+    ):
+        with gym.make("rollout/stock.auto-rotate", observation=kind) as env:
+            env.reset(seed=0)
+            env.unwrapped.device.shell(f"touch /data/{fault}")
+            with pytest.raises(EpisodeFailure, match=f"device: {cause}"):
+                env.reset(seed=0)
+
+
+@stand_in_only
+def test_a_device_that_goes_straight_after_an_input_may_be_the_agents_doing(android_sdk):
+    with gym.make("rollout/stock.auto-rotate", observation="axtree") as env:
+        env.reset(seed=0)
+        device = env.unwrapped.device
+        device._boot_id = b"before a restart"
+        device.disconnect()
+        with pytest.raises(EpisodeFailure, match="has restarted") as failure:
+            env.step("tap(1, 1)")
+    assert failure.value.cause == "unknown"
+
+
+@stand_in_only
+def test_a_field_may_format_its_text_but_not_cut_it_short(env):
+    assert (
+        "value='(202) 555-0142'" in (seen := look(env, "keyboard_type('2025550142')"))["axtree_txt"]
+    )
+    assert not seen["last_action_error"]
     assert "The field holds" in look(env, f"keyboard_type({'é' * 70!r})")["last_action_error"]
 
 
