@@ -241,6 +241,10 @@ class Step:
     #: page was `scrolled` to reach it.
     targets: list[dict[str, Any]] | None = None
 
+    def _held(self) -> dict[str, Any]:
+        """The fields that are in memory. A large episode's others are read when asked for."""
+        return vars(self)
+
     def _token_counts(self) -> tuple[int, int]:
         """Of its prompts and its replies, by the server's count, or else by the ids."""
 

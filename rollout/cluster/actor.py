@@ -53,6 +53,9 @@ class EnvActor:
                 self._plans[plan_id] = opened.get()
         return state.attempt(lambda: call.run(state, self._plans[plan_id]))
 
+    def abort(self, slot: int) -> None:
+        self._slots[slot].runner.abort()
+
     def close(self) -> None:
         for state in self._slots.values():
             with contextlib.suppress(EpisodeFailure):

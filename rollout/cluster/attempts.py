@@ -39,7 +39,8 @@ class Attempts:
         """True if the job waits for a slot again."""
         broken = result.broken
         steps = broken.episode.steps if broken else ()
-        if broken and broken.in_policy and any(step.model_calls for step in steps):
+        # Calls that are not held are in a file, which need not be read for this.
+        if broken and broken.in_policy and any(x._held().get("model_calls", True) for x in steps):
             self._model_has_answered = True
         is_misconfigured = result.refused and not (
             self._model_has_answered or self._scheduler.has_succeeded

@@ -39,6 +39,9 @@ class RemoteActor(Protocol):
     def send(self, call: Call[Value], plan: Plan, reply: Reply[Value], slot: int) -> None:
         """`reply` may be called on any thread, or never."""
 
+    def abort(self, slot: int) -> None:
+        """Cut a slot off from its browser, though its call may still be running."""
+
     def kill(self) -> None: ...
 
 

@@ -51,7 +51,9 @@ class Fleet:
             reply(result)
 
         def send(call: Call[Any], then: Reply[Any]) -> None:
-            self._send(slot, plan, call, call.deadline_s(plan) + plan.allowance_s, then)
+            # In a shared actor, an episode may wait for the others as long as it acts.
+            times = 2 if self._scaler.has_several_slots(slot.backend) else 1
+            self._send(slot, plan, call, times * call.deadline_s(plan) + plan.allowance_s, then)
 
         send(call, lambda result: transfer.receive(result, plan.staging, send, recover_and_reply))
 
@@ -74,6 +76,8 @@ class Fleet:
                 f"no answer in {late.allowed_s:g} s: the policy hangs, or the actor or node froze"
             )
             failure = Failure(FailureKind.TIMEOUT, cause)
+            if len(slot.actor.slots) > 1:  # so the actor is not killed at once
+                slot.actor.remote.abort(slot.number)
             self._answer(slot, late, CallResult(failure=failure, tainted=True))
         wanted = work()
         idle = {each for slots in self.idle.values() for each in slots}

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from rollout.errors import ConfigError
 
 logger = logging.getLogger("rollout")
-#: With no sign of an autoscaler: when browsers make do with nodes that offer no CPU, and when
+#: Unless the config says that it can: when browsers make do with nodes that offer no CPU, and when
 #: the wait for a `kvm` node is given up.
 MAKE_DO_S, GIVE_UP_S = 120.0, 900.0
 _FIRST_NOTICE_S, _NOTICE_S = 10.0, 60.0
@@ -30,10 +30,17 @@ class Growth:
         self._backend, self._resource = backend, resource
         #: None while it is not known.
         self.can_grow = can_grow
+        #: The config says so. A node that joins may have been started by hand.
+        self.is_certain = bool(can_grow)
         self._nodes: set[str] | None = None
         self._waiting_since: float | None = None
         self._next_notice = self._refused_until = 0.0
-        self.has_waited_too_long = False
+        self._has_waited_too_long = False
+
+    def is_worth_waiting(self, has_host: bool) -> bool:
+        """For new nodes, rather than squeezing actors into those that there are."""
+        is_hopeful = self.can_grow or (self.can_grow is None and not has_host)
+        return self.is_certain or (is_hopeful and not self._has_waited_too_long)
 
     def may_ask(self, now: float) -> bool:
         return self.can_grow is not False and now >= self._refused_until
@@ -56,8 +63,8 @@ class Growth:
             self._waiting_since = now
             self._next_notice = now + (_NOTICE_S if has_host else _FIRST_NOTICE_S)
         waited_s = now - self._waiting_since
-        self.has_waited_too_long |= waited_s > MAKE_DO_S
-        if not (has_host or self.can_grow) and self._resource == "kvm" and waited_s > GIVE_UP_S:
+        self._has_waited_too_long |= waited_s > MAKE_DO_S
+        if not (has_host or self.is_certain) and self._resource == "kvm" and waited_s > GIVE_UP_S:
             raise ConfigError(f"no node came in {GIVE_UP_S / 60:g} minutes. {NO_KVM}")
         if now >= self._next_notice:
             self._next_notice = now + _NOTICE_S

@@ -36,8 +36,9 @@ class Leases:
     ) -> None:
         """Begin an episode on `lease` if that still holds, else on the next slot to come free."""
         backend = request.plan.backend_of(spec.task_id).name
-        if lease and request.plan.needs_of(spec.task_id):
-            self.release(lease)  # it must not keep a slot from others while it waits for sites
+        # It must not hold a slot while it waits for sites, or keep an actor from ending.
+        if lease and (request.plan.needs_of(spec.task_id) or lease.slot.actor.leaving):
+            self.release(lease)
         if lease and not lease.returned:
             self._drop_job(lease)
             job = self._scheduler.start(request, spec, backend)

@@ -97,7 +97,7 @@ class RayCluster(Cluster):
         # Ray takes fractions only below 1.
         options: dict[str, Any] = {"num_cpus": int(vacancy.cpus) or vacancy.cpus}
         options["resources"] = {"kvm": 1} if vacancy.kvm else {}
-        if vacancy.slots > 1:  # with room for `close`, while every slot has a call
+        if vacancy.slots > 1:  # with room for `abort` or `close`, while every slot has a call
             options["max_concurrency"] = vacancy.slots + 1
         # Either strategy also keeps the actor out of a Tune trial's placement group.
         if vacancy.node:
@@ -128,6 +128,9 @@ class _RayActor:
         packed = None if (plan.id, slot) in self._has_plans else self._packed[plan.id]
         self._has_plans.add((plan.id, slot))
         _await(self.handle.run.remote(call, slot, plan.id, packed), reply)
+
+    def abort(self, slot: int) -> None:
+        self.handle.abort.remote(slot)
 
     def kill(self) -> None:
         if ray.is_initialized():  # else the call would start Ray anew

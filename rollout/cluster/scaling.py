@@ -33,7 +33,7 @@ _MAX_FAILED_STARTS = 5
 _LONGEST_PAUSE_S = 30.0
 #: A node whose actors keep failing to start is tried again after this long.
 _LEFT_OUT_S = 300.0
-_STALLED_S, _UNNEEDED_S = 30.0, 60.0
+_STALLED_S = _UNNEEDED_S = 60.0
 Placed = Mapping[str | None, list[ActorHandle]]
 
 
@@ -80,6 +80,9 @@ class Scaler:
         count, slots = self.stated_count(backend), self._needs[backend].slots
         return count and count * (slots or 1)
 
+    def has_several_slots(self, backend: str) -> bool:
+        return self._needs[backend].slots != 1
+
     def most_slots(self, backend: str) -> int | None:
         """How many there can be. None if the cluster can grow to any number."""
         nodes, growth = {node.id: node for node in self._cluster.nodes()}, self._growth[backend]
@@ -96,15 +99,15 @@ class Scaler:
         self, actors: Collection[ActorHandle], work: Mapping[str, int]
     ) -> dict[ActorHandle, int]:
         """For those that can have several: an even share of the work, as far as there is room."""
-        sharing = [x for x in actors if self._needs[x.backend].slots != 1 and not x.leaving]
-        peers = Counter(x.backend for x in sharing if x.landed)
-        neighbours = Counter((x.backend, x.node) for x in sharing)
+        roomy = [x for x in actors if self.has_several_slots(x.backend) and not x.leaving]
+        peers = Counter(x.backend for x in roomy if x.landed)
+        neighbours = Counter((x.backend, x.node) for x in roomy)
         return {
             actor: min(
                 math.ceil(work[actor.backend] / peers[actor.backend]),
                 self._slots_each(actor.backend, node, neighbours[actor.backend, actor.node]),
             )
-            for actor in sharing
+            for actor in roomy
             if actor.ready and (node := self._nodes.get(actor.node or ""))
         }
 
@@ -150,11 +153,11 @@ class Scaler:
             has_actor = any(x.landed and x.backend == backend for x in actors)
             growth.note_nodes(node_ids)
             growth.note_waiting(bool(work[backend]) and not has_actor, has_host, now)
-            is_hopeful = growth.can_grow is None and not (has_host or growth.has_waited_too_long)
-            can_grow |= growth.can_grow or is_hopeful
+            can_grow |= growth.is_worth_waiting(has_host)
         # An actor that is finishing its last episodes must not keep its successor waiting.
-        actors = [x for x in actors if not (x.leaving and self._needs[x.backend].slots != 1)]
-        actors = [x for x in actors if x not in stalled]
+        ending = {x for x in actors if x.leaving and self.has_several_slots(x.backend)}
+        actors = [x for x in actors if x not in ending and x not in stalled]
+        still_reserved = {x.node for x in ending}
         shares = allocate(nodes, demands, can_grow)
         vacancies: list[Vacancy] = []
         surplus = list(stalled)
@@ -170,7 +173,8 @@ class Scaler:
             count = sum(map(len, placed.values()))
             for node, share in shares[backend].items():
                 missing = min(share.actors - len(placed[node]), demand.wanted - count)
-                vacancies += [self._vacancy(backend, share.cpus_each, node)] * missing
+                cpus = 0.0 if node in still_reserved else share.cpus_each
+                vacancies += [self._vacancy(backend, cpus, node)] * missing
                 count += max(0, missing)
             if demand.work and not count:
                 self._stop_if_all_are_left_out(backend, node_ids)
@@ -192,15 +196,19 @@ class Scaler:
     def _own_part(
         self, nodes: list[Node], actors: Collection[ActorHandle], demands: Mapping[str, Demand]
     ) -> tuple[list[Node], set[ActorHandle]]:
-        """What this job may use of the nodes, and its actors whose room another job took first."""
+        """What this job may use of the nodes, and its actors whose room someone else took first."""
         wanted = {
             "cpus": sum(x.wanted * x.cpus for x in demands.values()) * self._reserve_cpus,
             "kvm": sum(x.wanted for x in demands.values() if x.needs_kvm),
         }
         own = Claim(wanted, {x: sum(y.reserved[x] for y in actors if y.landed) for x in wanted})
         others, long_ago = self._cluster.exchange_claims(own), self._cluster.now() - _STALLED_S
+        free = {node.id: node.free for node in nodes}
         stalled = {
-            x for x in actors if others and x.node and not x.landed and x.asked_at < long_ago
+            x
+            for x in actors
+            if not x.landed and x.asked_at < long_ago
+            if any(left < x.reserved[name] for name, left in free.get(x.node or "", {}).items())
         }
         reserved = {name: defaultdict[str, float](float) for name in wanted}
         for actor, name in itertools.product(set(actors) - stalled, wanted):
@@ -227,7 +235,7 @@ class Scaler:
 
     def _stop_if_all_are_left_out(self, backend: str, nodes: Sequence[str]) -> None:
         """An autoscaler may bring a sound node, but only if there has been one."""
-        if not (self._growth[backend].can_grow and backend in self._has_started):
+        if not (self._growth[backend].is_certain and backend in self._has_started):
             for node, error in self._unfit(backend).items():
                 if not node or node in nodes:
                     raise error

@@ -35,6 +35,8 @@ class Supervisor:
         self.leaked_thread = False
         #: How long the last reset or step waited for other episodes of this process.
         self.waited_s = 0.0
+        #: Only so much waiting is taken off an episode's clock, or the driver would give it up.
+        self._credit_s = 0.0
 
     @property
     def backend(self) -> Backend:
@@ -67,6 +69,7 @@ class Supervisor:
                 self.rules = rules
             return rules.begin()
 
+        self._credit_s = config.limits.episode_s
         with self._turn(config.limits.reset_deadline_s):
             return self._guarded("setup", begin, config.limits.reset_deadline_s)
 
@@ -112,6 +115,11 @@ class Supervisor:
             logger.warning("%s: %s", rules.task_id, error.message)
         self.rules = None
 
+    def abort(self) -> None:
+        """From any thread: whatever the episode does next fails."""
+        if backend := self._backend:
+            backend.abort()
+
     def close(self) -> None:
         try:
             self.finish()
@@ -122,7 +130,8 @@ class Supervisor:
     def _turn(self, deadline_s: float) -> Iterator[None]:
         asked = time.monotonic()
         with self.backend.turn(deadline_s / 2):
-            self.waited_s = time.monotonic() - asked
+            self.waited_s = min(time.monotonic() - asked, self._credit_s)
+            self._credit_s -= self.waited_s
             yield
 
     def _guarded(

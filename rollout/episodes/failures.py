@@ -1,5 +1,6 @@
 """Turns errors into stored failures, and settles an episode that broke its environment."""
 
+import copy
 import math
 import traceback
 from dataclasses import replace
@@ -51,7 +52,8 @@ def as_broken(attempt: Episode, failure: Failure, broken_reward: float | None) -
     *earlier, last = attempt.steps
     if last.action is None:  # the break came after that observation
         last = earlier.pop()
-    last = replace(last, action_error=f"The environment broke. {failure}"[:_LONGEST_MESSAGE])
+    last = copy.deepcopy(last)  # `replace` would read what is still in a file
+    last.action_error = f"The environment broke. {failure}"[:_LONGEST_MESSAGE]
     episode = replace(
         attempt, steps=[*earlier, last], success=False, stop_reason=StopReason.BROKE_ENVIRONMENT
     )

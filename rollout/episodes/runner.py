@@ -247,6 +247,11 @@ class Runner:
         episode.task_info = _stored_info(first | last if both else last)
         return episode
 
+    def abort(self) -> None:
+        """From any thread."""
+        if self._supervisor:
+            self._supervisor.abort()
+
     def close(self) -> None:
         if self._supervisor:
             self._supervisor.close()

@@ -108,7 +108,7 @@ class SamplerClient(Client, SteppedRequest[NumericStep]):
 
 
 @dataclass(eq=False)
-class Slot:
+class SubEnv:
     """One episode under way."""
 
     index: int
@@ -128,7 +128,7 @@ class ActorEnvs(gym.vector.VectorEnv[Any, Any, Any]):
         self.single_action_space = self.codec.action_space
         self.observation_space = gym.vector.utils.batch_space(self.single_observation_space, count)
         self.action_space = gym.vector.utils.batch_space(self.single_action_space, count)
-        self.slots: dict[Lease[NumericStep], Slot] = {}
+        self.sub_envs: dict[Lease[NumericStep], SubEnv] = {}
         self._random = np.random.default_rng(seed)
         self._running: tuple[Coordinator, SamplerClient] | None = None
         self._resources = contextlib.ExitStack()
@@ -149,14 +149,14 @@ class ActorEnvs(gym.vector.VectorEnv[Any, Any, Any]):
         coordinator.post(apply)
         futures.wait([applied, coordinator.stopped], return_when=futures.FIRST_COMPLETED)
         if afresh:
-            self.slots.clear()
+            self.sub_envs.clear()
 
-    def act(self, slot: Slot, index: int) -> None:
+    def act(self, sub_env: SubEnv, index: int) -> None:
         coordinator, _ = self._started()
-        coordinator.post(lambda: coordinator.leases.step(slot.lease, ActNumeric(index)))
+        coordinator.post(lambda: coordinator.leases.step(sub_env.lease, ActNumeric(index)))
 
-    def collect(self, timeout_s: float) -> list[tuple[Slot, NumericStep | Failure]]:
-        """What has come in. A slot whose episode has ended or broken is given up."""
+    def collect(self, timeout_s: float) -> list[tuple[SubEnv, NumericStep | Failure]]:
+        """What has come in. A sub_env whose episode has ended or broken is given up."""
         coordinator, client = self._started()
         if coordinator.stopped.done():
             self.close_extras()
@@ -168,10 +168,10 @@ class ActorEnvs(gym.vector.VectorEnv[Any, Any, Any]):
             deadline = time.monotonic() + _GATHER_S
             while 2 * len(arrivals) < len(client.wanted) and self._is_node_busy():
                 arrivals.append(client.arrivals.get(timeout=max(0, deadline - time.monotonic())))
-        return [(self._slot(lease, result), result) for lease, result in arrivals]
+        return [(self._sub_env(lease, result), result) for lease, result in arrivals]
 
     def close_extras(self, **kwargs: Any) -> None:
-        self._running, self.slots = None, {}
+        self._running, self.sub_envs = None, {}
         self._resources.close()
 
     def _is_node_busy(self) -> bool:
@@ -180,12 +180,14 @@ class ActorEnvs(gym.vector.VectorEnv[Any, Any, Any]):
             self._next_cpu_reading, self._cpu_percent = now + 1, psutil.cpu_percent()
         return self._cpu_percent > _BUSY_PERCENT
 
-    def _slot(self, lease: Lease[NumericStep], result: NumericStep | Failure) -> Slot:
-        if lease not in self.slots:
-            taken = {slot.index for slot in self.slots.values()}
-            self.slots[lease] = Slot(next(x for x in itertools.count() if x not in taken), lease)
+    def _sub_env(self, lease: Lease[NumericStep], result: NumericStep | Failure) -> SubEnv:
+        if lease not in self.sub_envs:
+            taken = {sub_env.index for sub_env in self.sub_envs.values()}
+            self.sub_envs[lease] = SubEnv(
+                next(x for x in itertools.count() if x not in taken), lease
+            )
         is_over = isinstance(result, Failure) or result.terminated or result.truncated
-        return self.slots.pop(lease) if is_over else self.slots[lease]
+        return self.sub_envs.pop(lease) if is_over else self.sub_envs[lease]
 
     def _started(self) -> tuple[Coordinator, SamplerClient]:
         """At first use, since RLlib also builds runners that never sample."""

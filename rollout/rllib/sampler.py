@@ -15,7 +15,7 @@ from ray.rllib.utils.metrics import RLMODULE_INFERENCE_TIMER, WEIGHTS_SEQ_NO
 from rollout.episodes.numeric import NumericStep
 from rollout.errors import ConfigError
 from rollout.rllib import compat
-from rollout.rllib.actors import ActorEnvs, Slot
+from rollout.rllib.actors import ActorEnvs, SubEnv
 from rollout.rllib.envs import EnvCreator
 from rollout.types import Failure, StopReason
 
@@ -69,12 +69,12 @@ class Sampler(compat.EnvRunner):
                 logger.warning("slow environments: %d of %d steps in time", steps, num_timesteps)
                 break
             ready = []
-            for slot, result in envs.collect(_TICK_S):
+            for sub_env, result in envs.collect(_TICK_S):
                 if isinstance(result, Failure):
-                    steps -= self._drop(slot, result)
+                    steps -= self._drop(sub_env, result)
                 else:
-                    steps += self._record(slot, result)
-                    ready.append(slot)
+                    steps += self._record(sub_env, result)
+                    ready.append(sub_env)
             done += self._advance(ready, explore, random_actions) if ready else []
         chunks = [*done, *self._cut_unfinished()]
         self.count_sampled(steps, done)
@@ -86,19 +86,19 @@ class Sampler(compat.EnvRunner):
         timeout_s = self.config.sample_timeout_s if self.worker_index else None
         return time.monotonic() + 0.7 * timeout_s if timeout_s else math.inf
 
-    def _record(self, slot: Slot, result: NumericStep) -> int:
+    def _record(self, sub_env: SubEnv, result: NumericStep) -> int:
         """Returns the number of steps that this adds."""
-        if slot.episode is None:
+        if sub_env.episode is None:
             spaces = {
                 "observation_space": self.env.single_observation_space,
                 "action_space": self.env.single_action_space,
             }
-            slot.episode = SingleAgentEpisode(**spaces)
-            self._notify_of("on_episode_created", slot)
-            slot.episode.add_env_reset(result.array, result.info)
+            sub_env.episode = SingleAgentEpisode(**spaces)
+            self._notify_of("on_episode_created", sub_env)
+            sub_env.episode.add_env_reset(result.array, result.info)
             return 0
-        action, extras = slot.decision
-        slot.episode.add_env_step(
+        action, extras = sub_env.decision
+        sub_env.episode.add_env_step(
             result.array,
             action,
             result.reward,
@@ -109,28 +109,28 @@ class Sampler(compat.EnvRunner):
         )
         return 1
 
-    def _drop(self, slot: Slot, failure: Failure) -> int:
+    def _drop(self, sub_env: SubEnv, failure: Failure) -> int:
         """Forget a broken episode. Returns the number of steps that go with it."""
         self._count_failed(1)
         self.metrics.log_value(("failures_by_kind", failure.kind.value), 1, reduce="lifetime_sum")
-        if slot.episode is None:
+        if sub_env.episode is None:
             return 0
         self._log_rate("success_rate_of_all", False)
-        self.earlier_chunks.pop(slot.episode.id_, None)
-        return len(slot.episode)
+        self.earlier_chunks.pop(sub_env.episode.id_, None)
+        return len(sub_env.episode)
 
     def _advance(
-        self, slots: list[Slot], explore: bool, at_random: bool
+        self, sub_envs: list[SubEnv], explore: bool, at_random: bool
     ) -> list[SingleAgentEpisode]:
-        """Send each slot its next action. Returns the episodes that have ended instead."""
-        decisions = self._decide([slot.episode for slot in slots], explore, at_random)
+        """Send each sub_env its next action. Returns the episodes that have ended instead."""
+        decisions = self._decide([sub_env.episode for sub_env in sub_envs], explore, at_random)
         done = []
-        for slot, (for_env, *decision) in zip(slots, decisions, strict=True):
-            episode = slot.episode
-            self._notify_of("on_episode_step" if episode.t else "on_episode_start", slot)
+        for sub_env, (for_env, *decision) in zip(sub_envs, decisions, strict=True):
+            episode = sub_env.episode
+            self._notify_of("on_episode_step" if episode.t else "on_episode_start", sub_env)
             if episode.is_done:
                 earlier = self.earlier_chunks.get(episode.id_, [])
-                self._notify_of("on_episode_end", slot, prev_episode_chunks=earlier)
+                self._notify_of("on_episode_end", sub_env, prev_episode_chunks=earlier)
                 info = episode.get_infos(-1)
                 self._log_rate("success_rate", info["success"])
                 self._log_rate("success_rate_of_all", info["success"])
@@ -138,8 +138,8 @@ class Sampler(compat.EnvRunner):
                 self.metrics.log_value("num_episodes_broke_environment", int(broke), reduce="sum")
                 done.append(episode)
             else:
-                slot.decision = decision
-                self.env.act(slot, int(for_env))
+                sub_env.decision = decision
+                self.env.act(sub_env, int(for_env))
         return done
 
     def _decide(
@@ -180,9 +180,11 @@ class Sampler(compat.EnvRunner):
     def _cut_unfinished(self) -> list[SingleAgentEpisode]:
         """Their actions stay in flight, so the environments work while the learner does."""
         chunks = []
-        for slot in self.env.slots.values():
-            if (chunk := slot.episode) is not None and len(chunk):
-                slot.episode = chunk.cut(len_lookback_buffer=self.config.episode_lookback_horizon)
+        for sub_env in self.env.sub_envs.values():
+            if (chunk := sub_env.episode) is not None and len(chunk):
+                sub_env.episode = chunk.cut(
+                    len_lookback_buffer=self.config.episode_lookback_horizon
+                )
                 self.earlier_chunks[chunk.id_].append(chunk)
                 chunks.append(chunk)
         return chunks
@@ -195,13 +197,13 @@ class Sampler(compat.EnvRunner):
         self.metrics.log_value("num_episodes_failed", count, reduce="sum")
         self.metrics.log_value("num_episodes_failed_lifetime", count, reduce="lifetime_sum")
 
-    def _notify_of(self, event: str, slot: Slot, **more: Any) -> None:
+    def _notify_of(self, event: str, sub_env: SubEnv, **more: Any) -> None:
         self._notify(
             event,
-            episode=slot.episode,
+            episode=sub_env.episode,
             env=self.env,
             rl_module=self.module,
-            env_index=slot.index,
+            env_index=sub_env.index,
             **more,
         )
 

@@ -174,7 +174,7 @@ class StepRows:
 
 def size_of(step: Step) -> int:
     """About how much memory it takes. What is still in a file takes none."""
-    held = vars(step)
+    held = step._held()
     texts = ("screenshot", "axtree_txt", "messages", "response", "task_info", "policy_info")
     size = _ROW_BYTES + sum(len(held.get(name) or "") for name in texts)
     for call in held.get("model_calls", ()):

@@ -4,6 +4,7 @@ Only the driver moves a file from there into the run. So a file that comes late,
 that has been written off, is never part of it.
 """
 
+import atexit
 import contextlib
 import os
 import tempfile
@@ -73,6 +74,8 @@ class StepsFile:
         if copy:
             self.location, self.name = Location(os.path.dirname(copy)), os.path.basename(copy)
         self._cleanup = weakref.finalize(self, _delete_soon, self.location, self.name)
+        self._cleanup.atexit = False  # a pool that is closed at exit has yet to store it
+        _uncommitted.add(self)
 
     def move_to(self, output: Location, name: str) -> None:
         assert self.location
@@ -82,6 +85,7 @@ class StepsFile:
             else:
                 output.take_file(self.location.of(self.name), name)
             self._cleanup.detach()
+            _uncommitted.discard(self)
             self.location, self.name = output, name
 
     @contextlib.contextmanager
@@ -91,6 +95,16 @@ class StepsFile:
             path, filesystem = self.location.of(self.name), self.location.filesystem
             with pq.ParquetFile(path, filesystem=filesystem) as file:
                 yield file
+
+
+_uncommitted = weakref.WeakSet[StepsFile]()
+
+
+@atexit.register  # before any pool's `close` is, so it runs after them
+def _delete_uncommitted() -> None:
+    for file in list(_uncommitted):
+        if file.location and file.location.is_local:
+            file.location.delete(file.name)
 
 
 def _delete_soon(location: Location, name: str) -> None:

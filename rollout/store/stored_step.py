@@ -3,6 +3,7 @@
 import bisect
 import copy
 import itertools
+import pickle
 import weakref
 from dataclasses import fields
 from functools import lru_cache
@@ -10,6 +11,7 @@ from typing import Any
 
 from rollout.store.calls import restored_calls
 from rollout.store.parquet import Row
+from rollout.store.schema import StepRows, size_of
 from rollout.store.staging import StepsFile
 from rollout.types import Episode, ModelCall, Step
 
@@ -18,6 +20,7 @@ _BULKY = (
     "logprobs policy_info model_calls task_info"
 ).split()
 _FIELDS = [each.name for each in fields(Step)]
+_INSTANCE_DICT = vars(Step)["__dict__"]
 _calls: weakref.WeakKeyDictionary[StepsFile, list[list[ModelCall]]] = weakref.WeakKeyDictionary()
 
 
@@ -28,44 +31,56 @@ class _InFile:
         self._name = name
 
     def __get__(self, step: "StoredStep | None", owner: type) -> Any:
-        if step is None or step._file is None:
+        if step is None:
             return None
         if self._name == "model_calls":
-            value = _model_calls(step._file)[step.step]
+            value = list(map(_own_copy, _model_calls(step._file)[step._row]))
         else:
-            value = _value(step._file, self._name, step.step)
+            value = copy.copy(_value(step._file, self._name, step._row))
         if isinstance(value, list):  # its owner may change it
-            vars(step)[self._name] = value
+            step._held()[self._name] = value
         return value
 
 
 class StoredStep(Step):
-    """Pickling it outside the engine gives a plain `Step`, which needs no file."""
+    """It behaves as a `Step`. A pickled or shallow copy is a plain one, which needs no file."""
 
-    _file: StepsFile | None = None
-    _counts: tuple[int, int] | None = None
+    __slots__ = ("_counts", "_file", "_row")
+    _counts: tuple[int, int]
+    _file: StepsFile
+    _row: int
 
-    @classmethod
-    def of(cls, step: Step, file: StepsFile) -> "StoredStep":
-        light = cls.__new__(cls)
-        vars(light).update({k: v for k, v in vars(step).items() if k not in _BULKY or not v})
-        light._file, light._counts = file, step._token_counts()
-        return light
+    def __new__(cls, *values: Any, **named: Any) -> Any:
+        """For `dataclasses.replace`."""
+        return Step(*values, **named)
+
+    @staticmethod
+    def of(step: Step, file: StepsFile) -> "StoredStep":
+        light = {key: value for key, value in vars(step).items() if key not in _BULKY or not value}
+        return _stored(light, file, step.step, step._token_counts())
+
+    @property
+    def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
+        """For `vars`."""
+        self._held().update(zip(_FIELDS, _values(self), strict=True))
+        return self._held()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Step) and _values(self) == _values(other)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        is_on_node = self._file is not None and self._file.location is None
-        return super().__reduce_ex__(protocol) if is_on_node else (Step, _values(self))
+        if self._file.location is None:  # on its way from the node
+            return _stored, (self._held(), self._file, self._row, self._counts)
+        return Step, _values(self)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "StoredStep":
-        twin = StoredStep.__new__(StoredStep)
-        vars(twin).update(copy.deepcopy(vars(self), memo | {id(self._file): self._file}))
-        return twin
+        return _stored(copy.deepcopy(self._held(), memo), self._file, self._row, self._counts)
+
+    def _held(self) -> dict[str, Any]:
+        return _INSTANCE_DICT.__get__(self)  # type: ignore[no-any-return]
 
     def _token_counts(self) -> tuple[int, int]:
-        return self._counts or super()._token_counts()
+        return self._counts
 
 
 for _name in _BULKY:
@@ -78,8 +93,28 @@ def whole_file_of(episode: Episode) -> StepsFile | None:
     return file if file and file.is_whole else None
 
 
+def row_and_size(step: Step, rows: StepRows) -> tuple[Row, int]:
+    """What is still in a file is copied from there as it is, with no earlier step's pictures."""
+    if not isinstance(step, StoredStep):
+        return rows.of(step), size_of(step)
+    light = Step(**{key: value for key, value in step._held().items() if key not in _BULKY})
+    bulky = {name: _value(step._file, name, step._row) for name in _BULKY}
+    return rows.of(light) | bulky, len(pickle.dumps(bulky))
+
+
+def _stored(held: Row, file: StepsFile, row: int, counts: tuple[int, int]) -> StoredStep:
+    step = object.__new__(StoredStep)
+    step._held().update(held)
+    step._file, step._row, step._counts = file, row, counts
+    return step
+
+
 def _values(step: Step) -> tuple[Any, ...]:
     return tuple(getattr(step, name) for name in _FIELDS)
+
+
+def _own_copy(call: ModelCall) -> ModelCall:
+    return ModelCall(**{name: copy.copy(value) for name, value in vars(call).items()})
 
 
 @lru_cache(len(_BULKY))

@@ -1,7 +1,6 @@
 """Creates or resumes a run folder, and adds episodes to it exactly once."""
 
 import contextlib
-import copy
 import json
 import logging
 import math
@@ -10,7 +9,6 @@ import platform
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from importlib import metadata
 from pathlib import Path
@@ -29,7 +27,8 @@ from rollout.store.location import Location
 from rollout.store.log import RunLog
 from rollout.store.parquet import RowWriter, as_bytes
 from rollout.store.reader import CONFIG, FAILED, VERSIONS, RunReader, own_file_name, part_of
-from rollout.store.stored_step import whole_file_of
+from rollout.store.stored_step import row_and_size, whole_file_of
+from rollout.store.threads import in_threads
 from rollout.types import Episode, Status, Step, StopReason
 
 logger = logging.getLogger("rollout")
@@ -115,11 +114,7 @@ class RunWriter:
 
         # Steps first: the episodes' part is what marks them as done.
         try:
-            if self.location.is_local:
-                list(map(move, files))
-            else:
-                with ThreadPoolExecutor(_MOVES_AT_ONCE) as threads:
-                    list(threads.map(move, files))
+            in_threads(move, list(files), 1 if self.location.is_local else _MOVES_AT_ONCE)
             if broken:
                 self._write_steps("attempts", name, broken)
             self._write_steps("steps", name, scored)
@@ -140,8 +135,8 @@ class RunWriter:
         try:
             for episode, attempt, steps in plays:
                 rows = schema.StepRows(episode.episode_id)
-                for step in map(copy.copy, steps):  # which reads one that is still in a file
-                    writer.add(rows.of(step) | {"attempt": attempt}, schema.size_of(step))
+                for row, size in (row_and_size(step, rows) for step in steps):
+                    writer.add(row | {"attempt": attempt}, size)
             self.location.take_file(writer.close(), f"{data_set}/{name}")
         except BaseException:
             with contextlib.suppress(OSError):

@@ -46,7 +46,7 @@ class Player:
             self._state = {
                 "task": task,
                 "seed": seed,
-                "goal": seen["goal"],
+                "goal": storable(seen["goal"]),
                 "output": self._output,
                 "actions": platform.actions,
                 "click": click,

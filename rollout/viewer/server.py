@@ -97,7 +97,11 @@ class _Handler(BaseHTTPRequestHandler):
         return dict(json.loads(self.rfile.read(length)))
 
     def _send(self, status: HTTPStatus, content: object) -> None:
-        body = content if isinstance(content, bytes) else orjson.dumps(content)
+        body = (
+            content
+            if isinstance(content, bytes)
+            else orjson.dumps(content, option=orjson.OPT_NON_STR_KEYS)
+        )
         kind = "text/html; charset=utf-8" if isinstance(content, bytes) else "application/json"
         with contextlib.suppress(ConnectionError):  # the page has moved on
             self.send_response(status)

@@ -49,6 +49,9 @@ class FakeActor:
         self.slot = slot
         self.cluster.answer(self, call, plan, reply)
 
+    def abort(self, slot):
+        self.cluster.aborted.append((self.number, slot))
+
     def kill(self):
         self.killed = True
 
@@ -58,7 +61,7 @@ class FakeCluster(Cluster):
 
     def __init__(self, **cpus):
         super().__init__()
-        self.cpus, self.metrics, self.actors = cpus, Counts(), []
+        self.cpus, self.metrics, self.actors, self.aborted = cpus, Counts(), [], []
 
     def nodes(self):
         return [Node(name, cpus, 64 * GIB) for name, cpus in self.cpus.copy().items()]

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 
 from rollout.store import schema
 from rollout.store.reader import Row, RunReader
+from rollout.store.threads import in_threads
 from rollout.types import NO_SPREAD
 
 _KEPT = (
@@ -102,11 +102,9 @@ class RunIndex:
             return
         is_extended = parts >= self._parts  # `retry_failed` deletes parts
         tables = [self.episodes.table if is_extended else self._empty]
-        with ThreadPoolExecutor(_THREADS) as threads:
-            for names in _batches(sorted(parts - self._parts if is_extended else parts)):
-                tables.append(
-                    self._prepare(list(zip(names, threads.map(self._read, names), strict=True)))
-                )
+        for names in _batches(sorted(parts - self._parts if is_extended else parts)):
+            read = in_threads(self._read, names, _THREADS)
+            tables.append(self._prepare(list(zip(names, read, strict=True))))
         self.episodes, self._parts = Episodes(pa.concat_tables(tables)), parts
         self.version += 1
 

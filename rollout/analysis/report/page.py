@@ -21,7 +21,7 @@ def page_with(data: dict[str, Any]) -> bytes:
         "DIGEST": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         "SERVER": "'none'" if "episodes" in data else "'self'",
         # Last, so that nothing in it is replaced; and with no "<", so that it ends no element.
-        "DATA": orjson.dumps(data).decode().replace("<", "\\u003c"),
+        "DATA": orjson.dumps(data, option=orjson.OPT_NON_STR_KEYS).decode().replace("<", "\\u003c"),
     }
     page = (folder / "page.html").read_text("utf-8")
     for name, text in parts.items():

@@ -78,12 +78,14 @@ class Chromium:
         with self._launching:
             marker = f"--rollout-instance={uuid.uuid4().hex}"
             self._options = self._options or self._launch_options(marker)
+            is_first = self.connection is None
             try:
                 browser = playwright.chromium.launch(**self._options)
-                if self.connection is None:
+                if is_first:
                     self._connect(self._watch_processes(marker))
             except BaseException as error:
-                self.end()
+                if is_first:  # else it is this slot's failure alone
+                    self.end()
                 if isinstance(error, PlaywrightError) and "doesn't exist" in error.message:
                     message = f"Playwright's Chromium is missing. {HOW_TO_INSTALL}"
                     raise ConfigError(message) from None

@@ -173,7 +173,7 @@ class Guard:
             self.strayed |= not self.is_own(url)
         if response:
             self._devtools.post("Fetch.fulfillRequest", request | response)
-        elif self._leftovers.take_stale(url):
+        elif self._leftovers.take_stale(url, event["request"]["method"]):
             # Chromium cannot be told to drop one entry of its cache, but this replaces it.
             headers = {**event["request"]["headers"], "Cache-Control": "no-cache"}
             listed = [{"name": name, "value": value} for name, value in headers.items()]

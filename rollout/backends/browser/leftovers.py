@@ -101,10 +101,11 @@ class Leftovers:
         elif "private" in control and "no-cache" not in control and "max-age=0" not in control:
             self.spoil("a script, style or picture was cached as private")
 
-    def take_stale(self, url: str) -> bool:
+    def take_stale(self, url: str, method: str) -> bool:
         """Whether a request has to pass the cache by. The entry is then this episode's."""
         is_stale = url in self._stale
-        self._stale.discard(url)
+        if method == "GET":
+            self._stale.discard(url)
         return is_stale
 
     def note_empty_cache(self) -> None:

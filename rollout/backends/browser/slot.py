@@ -111,7 +111,7 @@ class BrowserSlot:
             self._devtools.fail("Chromium was closed")
         if chromium.driver and self._channel:
             chromium.driver.close_channel(self._channel)
-        if chromium.has_ended or self._devtools is None:
+        if chromium.has_ended or chromium.connection is None:
             chromium.end()
         elif not _is_spent(chromium, self._config):
             threading.Thread(target=_end_if_frozen, args=(chromium,), daemon=True).start()

@@ -93,6 +93,17 @@ def test_an_unsound_actor_finishes_its_other_episodes_before_it_ends(slots, rand
     assert not any(cut_short)
 
 
+def test_a_slot_that_is_written_off_loses_its_browser_though_its_actor_goes_on():
+    def script(actor, call):
+        if isinstance(call, Play):
+            return (math.inf if (call.spec.seed, call.spec.attempt) == (0, 0) else 1000), None
+
+    cluster = ScriptedCluster(script, a=1)
+    episodes = episodes_of(cluster, SHARING, "browser={actors: 1, episodes_per_actor: 2}")
+    assert sorted(each.attempts for each in episodes) == [1, 1, 2]
+    assert cluster.aborted == [(1, 0)]
+
+
 def test_no_actor_idles_while_work_waits():
     def script(actor, call):
         return (10 if isinstance(call, Play) and call.spec.seed == 0 else 1), None

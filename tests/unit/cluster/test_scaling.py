@@ -91,6 +91,25 @@ def test_a_trainers_cpus_are_left_alone():
     assert cluster.metrics["most running"] == 3
 
 
+def test_a_node_that_was_added_by_hand_does_not_make_a_job_wait_for_ever():
+    cluster = Joined(lasting(lambda spec: 5), head=0)
+    cluster.taken = {"a": 8}
+    cluster.after(3, lambda: cluster.cpus.update(a=8))
+    assert len(list(episodes_of(cluster, "seeds=3"))) == 3
+
+
+def test_an_actor_whose_cpu_a_trainer_took_first_goes_elsewhere():
+    cluster = Joined(lasting(lambda spec: 5), a=8, b=4)
+    start = cluster.start_actor
+
+    def lose_the_race(vacancy, landed):
+        cluster.taken = {"a": 8}
+        return start(vacancy, landed if vacancy.node != "a" else lambda result: None)
+
+    cluster.start_actor = lose_the_race
+    assert [each.node for each in episodes_of(cluster, "seeds=1")] == ["b"]
+
+
 def test_a_job_makes_room_for_another_and_takes_it_back():
     cluster, counts = Joined(lasting(lambda spec: 5), a=8), []
     rival = Claim({"cpus": 99, "kvm": 0}, {"cpus": 0, "kvm": 0})

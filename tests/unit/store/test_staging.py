@@ -6,6 +6,8 @@ import gc
 import json
 import pickle
 import re
+import subprocess
+import sys
 
 import pandas as pd
 import pyarrow as pa
@@ -22,7 +24,7 @@ from rollout.store.location import Location
 from rollout.store.reader import RunReader
 from rollout.store.staging import Staging
 from rollout.types import Failure
-from tests.support import eventually
+from tests.support import ROOT, eventually
 from tests.support.simulated import SETTINGS, noise
 
 SIDE = 200
@@ -66,11 +68,16 @@ def storage(request, cluster, monkeypatch):
 def test_steps_read_the_same_after_the_run_has_ended(storage, tmp_path, is_stored):
     episodes = list(rollout.run(config(tmp_path if is_stored else None)))
     for episode in episodes:
-        assert "screenshot" not in vars(episode.final)
+        assert "screenshot" not in episode.final._held()
         copies = pickle.loads(pickle.dumps(episode)), wire.read_episode(wire.write_episode(episode))
         for each in (episode, copy.deepcopy(episode), *copies):
             assert_whole(each)
         assert type(copies[0].final) is rollout.Step and copies[0] == episode
+        twin, renumbered = copy.deepcopy(episode), copy.deepcopy(episode.steps[1])
+        twin.steps[0].model_calls[0].prompt_token_ids.append(9)
+        renumbered.step = 0
+        assert vars(renumbered) == vars(copies[0].steps[1]) | {"step": 0}
+        assert dataclasses.replace(episode.steps[0]) == copies[0].steps[0]
         assert dataclasses.asdict(episode.final)["screenshot"] == noise(SIDE, SIDE, 4)
     if is_stored:
         assert not (tmp_path / ".staging").exists()
@@ -126,6 +133,21 @@ def test_a_pool_stores_what_was_played_and_drops_the_files_of_skipped_groups(clu
         assert eventually(
             lambda: gc.collect() >= 0 and not list(tmp_path.glob(".staging/*/*.parquet"))
         )
+
+
+def test_a_pool_that_is_left_open_at_exit_stores_its_episodes(tmp_path):
+    script = f"""
+import rollout, rollout.api.pool as pool, rollout.cluster.ray_compat as shared
+from tests.support.fake_cluster import ThreadCluster
+from tests.unit.store.test_staging import config
+cluster = ThreadCluster(here=2)
+pool.coordinating, cluster.close_actors = cluster.coordinating, lambda actors: None
+shared.put_shared = shared.get_shared = shared.delete_shared = lambda *arguments: None
+rollout.Pool(config({str(tmp_path)!r})).submit("test.simulated", 0, 2).result()
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
+    assert not done.stderr and len(pd.read_parquet(tmp_path / "steps")) == 10
+    assert (tmp_path / "report.html").exists()
 
 
 def test_a_kill_before_the_commit_or_a_lost_file_is_found(cluster, tmp_path):
