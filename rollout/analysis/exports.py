@@ -1,12 +1,14 @@
 """Stored episodes as JSON Lines for language-model trainers."""
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from rollout.backends.registry import find_backend
+from rollout.backends.screenshot import Screenshot
 from rollout.config.schema import PromptConfig
 from rollout.errors import ConfigError
 from rollout.policies.conversation import CONTEXT_FULL, Conversation
@@ -19,6 +21,7 @@ from rollout.text import as_json
 from rollout.types import StopReason, advantages
 
 Trajectories = Iterable[tuple[Row, list[Row]]]
+_BY_COORDINATES = re.compile(r"\b(mouse_\w+|tap|swipe|scroll_at)\(")
 _TOKEN_FIELDS = ("prompt_token_ids", "response_token_ids", "logprobs", "response")
 
 
@@ -88,11 +91,15 @@ def _prompts(reader: RunReader, row: Row, steps: list[Row]) -> Iterator[Messages
     """What the model was sent or, for another policy, what the default prompt would be."""
     config = reader.config
     kinds: list[Any] = [kind for kind in ("axtree", "screenshot") if kind in config.observation]
+    if any(_BY_COORDINATES.search(step["action"] or "") for step in steps):
+        kinds.reverse()  # a point cannot be learned from the tree
     prompter = Prompter.of(PromptConfig(inputs=kinds[:1], history=config.policy.history))
     conversation = Conversation._of(prompter, find_backend(row["backend"]).platform(config))
     error = ""
     for step, calls in zip(steps[:-1], restored_calls(steps), strict=False):
-        default = conversation.messages({**step, "goal": row["goal"], "last_action_error": error})
+        seen = {"goal": row["goal"], "last_action_error": error}
+        seen["screenshot"] = step["screenshot"] and Screenshot(step["screenshot"])
+        default = conversation.messages(step | seen)
         conversation.action(step["action"])
         error = step["action_error"]
         yield (calls[-1].messages if calls else None) or default

@@ -17,9 +17,9 @@ _FIRST_NOTICE_S, _NOTICE_S = 10.0, 60.0
 _REFUSED_S = 60.0
 NO_KVM = (
     "Android tasks need a node with the `kvm` resource, and this cluster has none and "
-    "cannot add one. Run `rollout doctor` on a node that should have it, and start it "
-    "with the flags that `rollout resources` prints; or list running devices in "
-    "android.devices."
+    "cannot add one. A machine needs KVM and the Android SDK for that, and `rollout doctor` says "
+    "which it lacks. Start a cluster's node with the flags that `rollout resources` prints. To "
+    "use running devices instead, list them in android.devices."
 )
 
 

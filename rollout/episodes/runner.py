@@ -88,7 +88,8 @@ class Runner:
             while not last.over:
                 with self._policy_call():
                     answer = decider.decide(last.observation, self._row)
-                    decision = plain_decision(answer, self._pictures)
+                    screenshot = last.observation.get("screenshot")
+                    decision = plain_decision(answer, self._pictures, screenshot)
                 self.discount(paused_s := decider.take_paused_s())
                 self._episode.policy_s = max(0.0, self._episode.policy_s - paused_s)
                 last = self._take(decision)
@@ -162,7 +163,8 @@ class Runner:
         self._episode.steps.append(row)
         self._note(result)
         self._spool.take(self._episode.steps)
-        for url in list(self._pictures)[:-_KNOWN_PICTURES]:
+        shown = sum(len(pictures_in(call.messages)) for call in decision.calls)
+        for url in list(self._pictures)[: -(_KNOWN_PICTURES + 2 * shown)]:
             del self._pictures[url]
         return result
 

@@ -15,10 +15,10 @@ _TOKEN_IDS = TypeAdapter(list[Annotated[int, Field(gt=-(2**31), lt=2**31)]] | No
 _LOGPROBS = TypeAdapter(list[float] | None)
 
 
-def plain_decision(answer: Any, pictures: dict[str, str]) -> Decision:
+def plain_decision(answer: Any, pictures: dict[str, str], screenshot: Any = None) -> Decision:
     """Raises ValueError or TypeError for a model call with a field of the wrong kind.
 
-    `pictures` has those of the episode so far, and gets any new ones.
+    `pictures` has those of the episode so far, and gets any new ones. `screenshot` is the step's.
     """
     is_pair = isinstance(answer, tuple) and len(answer) == 2
     if is_pair and (answer[1] is None or isinstance(answer[1], Mapping) or is_dataclass(answer[1])):
@@ -29,16 +29,18 @@ def plain_decision(answer: Any, pictures: dict[str, str]) -> Decision:
     if any(isinstance(each, ModelCall) for each in parts):
         raise TypeError("a ModelCall is not info. Write Decision(action, calls=[call]).")
     calls = [answer.calls] if isinstance(answer.calls, ModelCall) else answer.calls
-    return Decision(answer.action, _plain(answer.info), [_call(x, pictures) for x in calls])
+    return Decision(
+        answer.action, _plain(answer.info), [_call(x, pictures, screenshot) for x in calls]
+    )
 
 
-def _call(call: ModelCall, pictures: dict[str, str]) -> ModelCall:
+def _call(call: ModelCall, pictures: dict[str, str], screenshot: Any) -> ModelCall:
     if not isinstance(call, ModelCall):
         raise TypeError(f"a Decision's calls are rollout.ModelCall objects, not {call!r:.80}")
     if not isinstance(usage := _plain(call.usage), dict | None):
         raise TypeError(f"a ModelCall's usage is a dict, not {call.usage!r:.80}")
     plain = ModelCall(
-        messages=call.messages and plain_messages(call.messages, pictures),
+        messages=call.messages and plain_messages(call.messages, pictures, screenshot),
         response=None if call.response is None else storable(str(call.response)),
         reasoning=None if call.reasoning is None else storable(str(call.reasoning)),
         prompt_token_ids=_numbers(_TOKEN_IDS, call, "prompt_token_ids"),

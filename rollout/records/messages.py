@@ -94,18 +94,34 @@ def pictures_in(messages: Messages | None) -> list[str]:
     return found
 
 
-def plain_messages(messages: Any, known: dict[str, str]) -> Messages:
+def pixels_key(picture: Any) -> str:
+    """The same for an array and for the PIL image that was made from it."""
+    import numpy as np
+
+    pixels = np.asarray(picture.convert("RGBA") if getattr(picture, "palette", None) else picture)
+    return f"pixels:{pixels.shape}:{hashlib.sha1(pixels.tobytes()).hexdigest()}"
+
+
+def plain_messages(messages: Any, known: dict[str, str], own: Any = None) -> Messages:
     """Only what JSON holds, with each picture as a URL.
 
-    A picture that is among `known` becomes that very object, so it is held and sent once.
+    A picture that is among `known` becomes that very object, so it is held and sent once. One
+    with the pixels of the `Screenshot` that is its `own` keeps that encoding.
     """
     urls = []
 
+    def encoded(picture: Any) -> str:
+        key = pixels_key(picture)
+        if not (url := known.pop(key, None)):
+            is_own = own is not None and pixels_key(own.pixels()) == key
+            url = data_url(own.encoded() if is_own else as_png(picture))
+        return known.setdefault(key, url)
+
     def take_out(picture: Any) -> str:
-        url = picture if isinstance(picture, str) else data_url(as_png(picture))
+        url = picture if isinstance(picture, str) else encoded(picture)
         if _DATA_URL.match(url) and url not in known:
             content_of(url)  # raises now, and not when the episode is stored
-        urls.append(known.setdefault(url, url))
+        urls.append(known.setdefault(url, known.pop(url, url)))  # the newest come last
         return f"\0{len(urls) - 1}"
 
     def put_back(mark: str) -> str:

@@ -28,7 +28,8 @@ def figures(index: RunIndex) -> dict[str, Any]:
     signals = episodes.groups["signal"].to_pylist()
     return {
         "name": reader.location.path.rpartition("/")[2],
-        "policy": policy.model or policy.target or policy.type,
+        # A session's time is not counted, since a trainer or a person chooses its actions.
+        "policy": (policy.model or policy.target or policy.type) if seconds["policy"] else None,
         "overall": _totals({x: pc.sum(counts[x]).as_py() or 0 for x in counts.column_names}),
         "by": {name: _split(episodes, counts, name) for name in _MOST_ROWS},
         "groups": {"count": len(signals), "withoutSignal": signals.count("none")},
@@ -37,7 +38,7 @@ def figures(index: RunIndex) -> dict[str, Any]:
             "Reset": seconds["reset"],
             "Policy": seconds["policy"],
             "Steps": seconds["env"],
-            "Teardown": max(0, 2 * seconds["duration"] - sum(seconds.values())),
+            "Teardown and waiting": max(0, 2 * seconds["duration"] - sum(seconds.values())),
         },
         "config": (reader.location.read(CONFIG) or b"").decode(errors="replace")[:_LONGEST_CONFIG],
         "versions": json.loads(reader.location.read(VERSIONS) or "[]"),

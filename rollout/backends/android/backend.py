@@ -230,6 +230,7 @@ class AndroidBackend(Backend):
         self._device = Device(host, port, config.adb_keys, self.limits.step_s, config.ui_server)
 
     def _boot(self) -> None:
+        sdk.find_emulator(self.config)  # an AVD cannot be made without it, so it is named first
         config, folder = self.config, sdk.find_avd(self.config)[1]
         with boot.turn_to_launch(folder, config.launch_s - config.boot_s):
             if boot.is_new(folder):

@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from rollout import ConfigError, Episode
 from rollout.analysis.report import write_report
 from rollout.analysis.report.page import page_with
+from rollout.cli.export import export_command
 from rollout.errors import FailureKind
 from rollout.store.location import Location
 from rollout.store.reader import RunReader
@@ -290,3 +291,5 @@ def test_a_task_is_played_by_hand_and_stored(page, site, ray_cluster, tmp_path):
         expect(page.locator("#state")).to_contain_text("0 steps so far")
     actions = pd.read_parquet(tmp_path / "steps").action.dropna()
     assert [each.partition("(")[0] for each in actions] == ["hover", "mouse_click"]
+    export_command(str(tmp_path), "chat", None, False, [])
+    assert (tmp_path / "export/chat/chat.jsonl").read_text().count("data:image/png") == 2

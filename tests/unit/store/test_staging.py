@@ -150,6 +150,21 @@ rollout.Pool(config({str(tmp_path)!r})).submit("test.simulated", 0, 2).result()
     assert (tmp_path / "report.html").exists()
 
 
+def test_a_screenshot_that_an_agent_passes_on_as_an_array_is_stored_once(cluster, tmp_path):
+    class Agent:
+        def __init__(self):
+            self.shown = []
+
+        def act(self, obs):
+            self.shown.append({"type": "image", "image": obs["screenshot"]})
+            call = rollout.ModelCall(messages=[{"role": "user", "content": self.shown}])
+            return rollout.Decision("click('1')", calls=[call])
+
+    list(rollout.run(config(tmp_path, seeds=1), {"policy": {"target": Agent}}))
+    calls = pd.read_parquet(tmp_path / "steps").model_calls[:-1]
+    assert [[x["data"] for x in call["pictures"]] for (call,) in calls] == [[None]] * 4
+
+
 def test_a_kill_before_the_commit_or_a_lost_file_is_found(cluster, tmp_path):
     list(rollout.run(config(tmp_path, seeds=1)))
     (own,) = tmp_path.glob("steps/*_*")

@@ -49,6 +49,7 @@ async function episodeView(source, run, episode, at) {
       failuresView(episode, play),
       step && [
         el('div.stepper', null, button('Previous', -1), button('Next', 1),
+          el('button', { onclick: () => byId('episode').classList.toggle('wide') }, 'Zoom'),
           el('span.quiet', { title: 'The arrow keys step too' }, `step ${index} of ${steps.length - 1}`,
             play > 0 && ` of broken attempt ${play} `),
           play > 0 && episode.plays[0] && link({ ...where, play: null, step: null }, 'Show the scored attempt')),

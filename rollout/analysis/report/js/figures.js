@@ -10,7 +10,9 @@ function duration(seconds) {
 function showHeadline({ name, policy, overall, throughput, by, groups }) {
   document.title = byId('name').textContent = name;
   const started = new Date(1000 * throughput.start).toLocaleString();
-  byId('about').textContent = `policy ${policy}${throughput.seconds ? ` · ${started}` : ''}`;
+  const jump = (id, label) => el('button', { onclick: () => byId(id).parentElement.scrollIntoView() }, label);
+  fill('about', [policy && `policy ${policy}`, throughput.seconds > 0 && started].filter(Boolean).join(' · '),
+    by.error.rows.length > 0 && jump('errors', 'Action errors ↓'), by.cause.rows.length > 0 && jump('causes', 'Failures ↓'));
   fill('headline', [
     ['Episodes', count(overall.episodes), `of ${counted(by.task.rows.length + by.task.more, 'task')}`],
     ['Success', successOf(overall), range(overall.interval)],

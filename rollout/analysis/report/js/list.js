@@ -12,7 +12,7 @@ function showList({ total, rows }, at, current, source, summary) {
     el('button', { title: 'Remove this filter', onclick: () => go({ [name]: null, from: null }) }, `${name}: ${at[name]} ×`)));
   fill('list', rows.map(({ episode_id: episode, task, seed, outcome }) =>
     el('button', { ariaCurrent: episode === current, onclick: () => go({ ...NO_EPISODE, episode }) },
-      el('span', null, task, el('span.quiet', null, ` seed ${seed}`)), el(`span.${outcome}`, null, outcome))),
+      el('span', null, task, el('span.quiet', null, ` seed ${seed}${episode.endsWith('-0') ? '' : ` #${episode.split('-').at(-1)}`}`)), el(`span.${outcome}`, null, outcome))),
   !total && quiet(source.held < all ? 'None of the episodes in this file fits.' : 'No episode fits.'));
   const from = +(at.from ?? 0);
   const turn = (label, to) => el('button', { disabled: to < 0 || to >= total, onclick: () => go({ from: to || null }) }, label);
