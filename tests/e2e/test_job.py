@@ -3,14 +3,17 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import rollout
+from rollout.tasks.miniwob.pages import cache_folder
 from tests.support import ROOT, eventually, free_port
 from tests.support.android import stand_in_only
 from tests.support.tutorials import steps_of
@@ -26,6 +29,9 @@ def cluster(chromium, android_sdk, tmp_path_factory):
     environment = {
         **os.environ,
         "HOME": str(home),
+        "ROLLOUT_CACHE": str(cache_folder()),
+        # A job joins the cluster that was started last in this folder, so it has its own.
+        "RAY_TMPDIR": (scratch := tempfile.mkdtemp(dir="/tmp")),
         "PATH": f"{BIN}:{os.environ['PATH']}",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": "made-up-for-this-test",
@@ -54,6 +60,7 @@ def cluster(chromium, android_sdk, tmp_path_factory):
     finally:
         nodes.terminate()
         nodes.wait(60)
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def test_a_mixed_job_puts_every_emulator_on_the_kvm_node(cluster, tmp_path):

@@ -15,7 +15,7 @@ import tasks.android.sums  # noqa: F401
 from rollout.rllib import ElementScorer, Sampler, register_envs
 from tests.support.android import stand_in_only
 from tests.support.simulated import SETTINGS
-from tests.support.tasks import strike
+from tests.support.tasks import own_processes
 
 pytestmark = [
     pytest.mark.usefixtures("android_sdk", "ray_cluster", "registered"),
@@ -62,10 +62,12 @@ def test_a_stock_config_trains_on_chromium(built, runners, form):
 
 def test_the_stock_env_replays_a_broken_step_instead_of_scoring_it():
     creator = tune.registry._global_registry.get("env_creator", "rollout/miniwob.enter-text")
+    others = set(own_processes("--rollout-instance"))
     with creator({}) as env:
         env.reset(seed=0)
         assert env.step(1)[4]["action"].startswith("fill(")
-        strike("kill-browser")
+        for browser in set(own_processes("--rollout-instance")) - others:
+            browser.kill()
         assert env.step(5)[1:4] == (1, True, False)
 
 
