@@ -2,7 +2,7 @@ PYTHON ?= python3
 # A command to run whatever starts Ray or Chromium under, such as a network sandbox.
 SANDBOX ?=
 # Which of benchmarks/ to run. docs/benchmarks.md has the others.
-BENCH ?= ordinary speed sharing pages footprint android sampler driver slow_model
+BENCH ?= ordinary episode_cpu throughput sharing pages footprint android sampler driver slow_model
 BIN := .venv/bin
 # Or `uv pip`.
 INSTALLER ?= $(BIN)/pip

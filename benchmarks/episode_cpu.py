@@ -28,7 +28,6 @@ def main():
     for name, rounds in results.items():
         cpu, wall, success = (median(each[key] for each in rounds) for key in rounds[0])
         print(f"{name:<32}{cpu:>8.0f}{wall:>9.0f}{success:>9.0%}{baseline / cpu:>9.1f}x")
-    return {name: median(each["cpu_ms"] for each in rounds) for name, rounds in results.items()}
 
 
 if __name__ == "__main__":

@@ -57,7 +57,6 @@ def main():
     theirs, _, ours, whole, _, bare_ms, run_ms = found.values()
     print(f"{ours / theirs:.1f}x the episodes a second, {whole / theirs:.1f}x with the start")
     print(f"Ray and the store add {run_ms / bare_ms - 1:.0%}")
-    return {"BrowserGym, two processes": theirs, "rollout run": ours}
 
 
 if __name__ == "__main__":
