@@ -45,6 +45,8 @@ def validate(model: type[_Model], data: Any, place: Callable[[Key], str] = dotte
             elif each["type"] == "missing":
                 key.append(each["loc"][-1])
                 message = "this key is required."
+            elif each["type"] == "literal_error" and place(key) in lines:
+                lines[place(key)] += f" It may also be {context['expected']}."
             elif each["type"] == "literal_error":
                 choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
                 message = f"{each['input']!r} is unknown. {suggest(str(each['input']), choices)}"

@@ -61,6 +61,8 @@ def test_overlapping_patterns_name_a_task_once():
         ("seeds: 1\nmax_steps:\xa02\n", "Line 2 has a no-break space"),
         ("```yaml\nseeds: 1\n```", "x.yaml:1: .*Markdown"),
         ("policy: {type: RANDOM}", "Did you mean 'random'"),
+        ("browser: {actors: Auto}", "browser.actors: .*integer.*It may also be 'auto'"),
+        ("browser: {episodes_per_actor: 500}", "128, not 500. It may also be 'auto'"),
         ("\n", "x.yaml: the file is empty"),
         ("policy: {model: m, temperature: 1}", "Set policy.options.temperature"),
         ("imports: a,b", r"brackets, as in \[a,b\]"),
