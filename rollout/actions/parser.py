@@ -2,12 +2,12 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 from rollout.errors import ActionError, suggest
+from rollout.literals import expression
 
 MAX_CHARACTERS = 200_000
 MAX_CALLS = 100
@@ -108,8 +108,7 @@ def _end_of_call(text: str, opening: int, name: str) -> int:
 
 def _read_call(source: str, name: str) -> Call:
     try:
-        with warnings.catch_warnings(action="ignore"):  # unknown escapes such as '\d'
-            node = ast.parse(source, mode="eval").body
+        node = expression(source)
         if not isinstance(node, ast.Call) or any(each.arg is None for each in node.keywords):
             raise ValueError("not a plain call")
         constants = (each.value for each in ast.walk(node) if isinstance(each, ast.Constant))

@@ -1,10 +1,10 @@
 """Reads `axtree_txt` back into elements, for policies that work on either back end."""
 
-import ast
 import re
 from dataclasses import dataclass, field
 
 from rollout.actions.parser import Call
+from rollout.literals import literal
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _LINE = re.compile(
@@ -85,4 +85,4 @@ def parse_tree(text: str) -> list[Element]:
 def _unquoted(text: str) -> str:
     if not text.startswith(("'", '"')):
         return text
-    return str(ast.literal_eval(text)) if "\\" in text else text[1:-1]
+    return str(literal(text)) if "\\" in text else text[1:-1]

@@ -65,7 +65,8 @@ class Tracker:
         self._server.shutdown()
         self._server.server_close()
         if environment := env_cache.pop(str(self._path), None):
-            environment.shutdown()
+            # With no thread named, Trac closes the connections that other copies are using.
+            environment.shutdown(threading.get_ident())
         self._folder.cleanup()
 
     def _answer(self, request: dict[str, Any], start_response: Any) -> Iterable[bytes]:

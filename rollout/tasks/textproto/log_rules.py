@@ -1,6 +1,5 @@
 """A task file's `log_regexps`: what log messages pay, tell and end."""
 
-import ast
 import contextlib
 import json
 import re
@@ -8,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rollout.errors import EpisodeFailure, FailureKind
+from rollout.literals import literal
 
 
 class LogRules:
@@ -39,7 +39,7 @@ class LogRules:
         unreadable = (ValueError, TypeError, SyntaxError, MemoryError, RecursionError)
         for match in _matches(self._regexps.extra, message):
             with contextlib.suppress(*unreadable):
-                found.append((match["name"], ast.literal_eval(match["extra"] or "1")))
+                found.append((match["name"], literal(match["extra"] or "1")))
         for match in _matches(self._regexps.json_extra, message):
             with contextlib.suppress(*unreadable):
                 found += dict(json.loads(match["json_extra"])).items()

@@ -1,4 +1,7 @@
+import ast
 import contextlib
+import gc
+import sys
 
 import pytest
 from hypothesis import given
@@ -96,3 +99,20 @@ def test_any_text_gives_known_calls_or_an_action_error(text):
     with contextlib.suppress(ActionError):
         calls = ACTIONS.parse(text)
         assert calls and all(name in ACTIONS.types for name, _ in calls)
+
+
+def test_a_call_is_read_though_other_code_parses_python_meanwhile():
+    """A collection can run other code, or another thread, in the middle of `ast.parse`."""
+    interruptions = []
+
+    def interrupt(phase, info):
+        if sys._getframe(1).f_code is ast.parse.__code__ and not interruptions:
+            interruptions.append(ast.parse("1"))
+
+    options = [str(number) for number in range(5000)]
+    gc.callbacks.append(interrupt)
+    try:
+        assert parsed(f"select_option('1', {options})") == [f"select_option('1', {options})"]
+    finally:
+        gc.callbacks.remove(interrupt)
+    assert interruptions
