@@ -1,4 +1,7 @@
-"""Hostile actions on every shipped browser task. It counts the episodes that they void."""
+"""Hostile actions on every shipped browser task. It counts the episodes that they void.
+
+Its arguments are a number of steps, and then any overrides.
+"""
 
 import random
 import sys
@@ -30,7 +33,7 @@ def main():
     reasons, steps, errors, retried, injected, seeds = Counter(), 0, 0, 0, 0, 0
     while steps < STEPS:
         seeds += max(1, (STEPS - steps) // 2000)
-        for episode in rollout.run(config, f"seeds={seeds}"):
+        for episode in rollout.run(config, f"seeds={seeds}", *sys.argv[2:]):
             reasons[episode.stop_reason.value] += 1
             steps, errors = steps + len(episode.steps), errors + episode.action_errors
             retried += episode.attempts > 1
