@@ -61,9 +61,10 @@ class Context:
     def set_clock_script(self, script: str) -> None:
         """For the documents to come."""
         with self.slot.leftovers.own_calls():
-            if self._clock_script:
-                self._clock_script.close()
-            self._clock_script = self.playwright.add_init_script(script)
+            # The old one goes last, or a document that came in between would keep real time.
+            old, self._clock_script = self._clock_script, self.playwright.add_init_script(script)
+            if old:
+                old.close()
 
     def activate(self, page: Page) -> None:
         if any(tab.page is page for tab in self.tabs):

@@ -4,6 +4,7 @@ import time
 
 import gymnasium as gym
 import pytest
+from playwright.sync_api import BrowserContext
 
 import rollout
 from tests.support.site import Reply
@@ -159,3 +160,22 @@ def test_every_kind_of_document_keeps_virtual_time(chromium):
             before = env.reset(seed=0)[0]["axtree_txt"]
             assert "waiting" in before and "rang'" not in before, name
             assert "rang'" in env.step("noop(61000)")[0]["axtree_txt"], name
+
+
+def test_a_document_that_comes_while_the_clock_is_being_set_keeps_virtual_time(
+    browse, site, monkeypatch
+):
+    site.pages["/next"] = "<script>t0 = Date.now()</script>"
+    add_init_script = BrowserContext.add_init_script
+
+    def navigate_first(context, script):
+        monkeypatch.undo()
+        context.pages[0].goto(site.url("/next"))
+        return add_init_script(context, script)
+
+    def at_the_end_of_setup(page):
+        monkeypatch.setattr(BrowserContext, "add_init_script", navigate_first)
+
+    visit = browse("<p>first", before=at_the_end_of_setup)
+    time.sleep(1.3)  # a document that was left thawed would run by now
+    assert visit.js("[location.pathname, Date.now() - t0]") == ["/next", 100]

@@ -115,6 +115,7 @@ api.startClock = ({ epoch, seed, time, thawed }) => {
 
   // Catches up with the shared time. Gives the time of the next thing to run, or null.
   api.tick = (shared) => {
+    api.freeze(); // a document may have come thawed after the others were frozen
     if (!synced && shared > time) {
       // This document came in the middle of a step, and was told the time of its start.
       timers.forEach((timer) => { timer.due += shared - time; });
