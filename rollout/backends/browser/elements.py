@@ -1,13 +1,11 @@
 """Acts on elements by bid. The reader finds where and whether; real input does the rest."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
 from rollout.backends.browser.context import Context
 from rollout.backends.browser.devtools import Json, ProtocolError
 from rollout.backends.browser.pointer import Point
-from rollout.backends.browser.tab import Tab
 from rollout.errors import ActionError
 
 _AIMS = 3
@@ -35,7 +33,7 @@ class Elements:
                 return  # an option of a closed list, which the reader has chosen
             tab, frame = self._context.tab, self._frame(bid)
             click(point)
-            outcome = _ask_after_input(tab, frame, "outcomeOfPress")
+            outcome = tab.ask_unless_leaving("outcomeOfPress", frame=frame)
             if other := outcome.get("pressed"):
                 raise ActionError(
                     f"The click went to {other}, which came over [{bid}] just before."
@@ -59,7 +57,7 @@ class Elements:
             tab.call("Input.insertText", {"text": text})
         else:
             self._context.page.keyboard.press("Delete")
-        _unless_refused(_ask_after_input(tab, frame, "endFill"))
+        _unless_refused(tab.ask_unless_leaving("endFill", frame=frame))
 
     def choose(self, bid: str, options: list[str]) -> None:
         self._ask("chooseOptions", bid, options, self._forces)
@@ -95,15 +93,6 @@ class Elements:
             raise _missing(bid) from None
         self._note(found)
         return found
-
-
-def _ask_after_input(tab: Tab, frame: str, function: str) -> Json:
-    """The reader's answer, or none if the input has led to another page or closed the tab."""
-    reply = tab.ask(function, frame=frame)
-    tab.devtools.wait_until(lambda: reply.done or tab.navigating or tab.closed)
-    with contextlib.suppress(ProtocolError):
-        return tab.answer(reply) if reply.done else {}
-    return {}
 
 
 def _missing(bid: str) -> ActionError:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ _FIRST_MOVE = 12
 _MOVES = 5
 #: Some look for what is under the pointer only every 50 ms.
 _PAUSE_S = 0.06
+_HOVER_PICTURE_S = 1.0
 
 
 class Pointer:
@@ -42,13 +44,17 @@ class Pointer:
             self._begin_drag(to)
             self._mouse.move(to[0], to[1], steps=_MOVES)
             self._pause(_PAUSE_S)
+        is_icon = not self._held and self._is_icon_at(to)
         self._mouse.move(to[0], to[1])
         self.at, self._is_shared = to, True
+        if is_icon:
+            self._await_hover_picture()
 
     def click(
         self, at: Point, button: Any = "left", count: int = 1, keys: Sequence[str] = ()
     ) -> None:
-        if self.is_plain and (button, count) == ("left", 1) and not keys:
+        is_simple = self.is_plain and (button, count) == ("left", 1) and not keys
+        if is_simple and not self._is_icon_at(at):
             self._click_directly(at)
             return
         self.move(at)
@@ -79,6 +85,15 @@ class Pointer:
         if not self._is_shared:
             self.move(self.at)
         self._mouse.wheel(across, down)
+
+    def _is_icon_at(self, at: Point) -> bool:
+        return bool(self._context.tab.ask_unless_leaving("surveyPoint", *at).get("isIcon"))
+
+    def _await_hover_picture(self) -> None:
+        """An icon whose style swaps its picture on hover has no size until the new one is there."""
+        tab = self._context.tab
+        tab.ask_unless_leaving("surveyPoint", *self.at)  # applies the style, which requests it
+        tab.devtools.wait_until(lambda: not tab.busy, time.monotonic() + _HOVER_PICTURE_S)
 
     def _begin_drag(self, to: Point) -> None:
         (x, y), across, down = self.at, to[0] - self.at[0], to[1] - self.at[1]

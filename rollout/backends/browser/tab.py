@@ -1,5 +1,6 @@
 """One tab as DevTools reports it: its frames, and what it is still waiting for."""
 
+import contextlib
 import json
 import time
 from collections import Counter
@@ -89,6 +90,14 @@ class Tab:
         """Start a function of the reader, which the page can neither see nor disturb."""
         context, _ = self._readers.get(frame or self.id, _NO_CONTEXT)
         return self._evaluate(function, arguments, context, options or {"returnByValue": True})
+
+    def ask_unless_leaving(self, function: str, *arguments: Any, frame: str | None = None) -> Json:
+        """The reader's answer, or none if input has led to another page or closed the tab."""
+        reply = self.ask(function, *arguments, frame=frame)
+        self.devtools.wait_until(lambda: reply.done or self.navigating or self.closed)
+        with contextlib.suppress(ProtocolError):
+            return self.answer(reply) if reply.done else {}
+        return {}
 
     def ask_page(self, function: str, *arguments: Any, frame: str | None = None) -> Reply:
         """Start a function of the script in the page's own world."""

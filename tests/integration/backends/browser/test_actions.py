@@ -241,3 +241,35 @@ def test_a_task_chooses_among_the_tabs_that_it_opens(browse):
         page.bring_to_front()
 
     assert browse("first", before=open_another).obs["active_page_index"][0] == 0
+
+
+SQUARE = "<svg xmlns='http://www.w3.org/2000/svg' width='40' height='40'/>"
+ICON = f"""<style>.icon {{ content: url("data:image/svg+xml,{SQUARE}") }}
+.icon:hover {{ content: url(/hover.svg) }}</style>
+<script>top.log = []; for (const type of ['mousedown', 'click'])
+  addEventListener(type, (e) => top.log.push(`${{type}} ${{e.target.className}}`))</script>
+<div style="height: 90px"><span class=icon role=button aria-label=Like></span></div>"""
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        "click({0!r})",
+        "click({0!r}, modifiers=['Shift'])",
+        "mouse_click(25, 25)",
+        "mouse_down(25, 25) mouse_up(25, 25)",
+    ],
+)
+def test_an_icon_is_pressed_once_its_hover_picture_has_loaded(browse, site, action):
+    site.pages["/hover.svg"] = Reply(SQUARE, delay=0.2, headers={"Content-Type": "image/svg+xml"})
+    visit = browse(ICON)
+    visit.do(action.format(visit.bid("Like")))
+    assert visit.js("log") == ["mousedown icon", "click icon"]
+
+
+def test_a_press_that_hovering_diverts_is_kept_from_the_page(browse):
+    visit = browse(f"{LOG}<style>button:hover {{ display: none }}</style><button>Go</button>")
+    error = visit.step(f"click({visit.bid('Go')!r})")
+    # The button flickers, so a second aim finds it either shown or hidden.
+    assert error.endswith(("so it was not clicked.", "'Go' is not visible."))
+    assert visit.js("log") == []

@@ -102,6 +102,13 @@ function reachBlindly(element) {
   return { point, mayHaveScrolled: true };
 }
 
+// An icon here is an element that takes its picture, and so its size, from a style sheet.
+api.surveyPoint = (x, y) => {
+  const hit = elementAt(x, y);
+  const isPicture = (part) => getComputedStyle(hit, part).content.includes('url(');
+  return { isIcon: Boolean(hit) && [null, '::before', '::after'].some(isPicture) };
+};
+
 // The page can move between aiming and pressing. A press that misses for that reason is kept from
 // the page, unless it lands in a frame, where it cannot be seen from here.
 let aim = null;
@@ -138,12 +145,21 @@ function hasLeft({ surface, point: [x, y] }) {
   return dom.isConnected(surface) && !rectsOf(surface).some(covers);
 }
 
+// Chromium chose the event's target before hovering last changed the layout, which it may have
+// changed back since. From here, a target in a closed shadow root shows as that root's host.
+function wasDiverted(event) {
+  const [target] = event.composedPath();
+  if (!(target instanceof Element)) return false;
+  const isClosedHost = closedRoots.has(target) && holds(target, aim.surface);
+  return !(reaches(aim.surface, target) || target === aim.element || isClosedHost);
+}
+
 function guardPress(event) {
   if (!aim || aim.isOver || !event.isTrusted) return;
   if (!aim.missed) {
     const hit = elementAt(...aim.point);
     const isThere = reaches(aim.surface, hit) || hit === aim.element;
-    aim.missed = !isThere && hasLeft(aim);
+    aim.missed = isThere ? wasDiverted(event) : hasLeft(aim);
     aim.isOver = !aim.missed;
     // One that hovering has replaced is pressed in its new form.
     if (aim.isOver && !isThere && hit && dom.isConnected(aim.surface)) aim.pressed = nameOf(hit);
