@@ -61,11 +61,8 @@ class VirtualClock:
         tab, frame_id = frame
         real_ms = 1000 * (deadline - time.monotonic())
         reply = tab.ask_page("runUntil", limit, real_ms, frame=frame_id)
-        tab.devtools.wait_until(lambda: reply.done or tab.navigating)
-        with contextlib.suppress(ProtocolError):
-            if reply.done:
-                return int(tab.answer(reply))
-        return None
+        reached = tab.answer_unless_leaving(reply)
+        return None if reached is None else int(reached)
 
     def _ask_all(self, function: str, *arguments: Any) -> dict[_Frame, int]:
         replies = {
@@ -76,10 +73,9 @@ class VirtualClock:
         }
         answers = {}
         for (tab, frame), reply in replies.items():
-            tab.devtools.wait_until(lambda: reply.done or tab.navigating)  # noqa: B023
-            with contextlib.suppress(ProtocolError):  # it has gone, or has no page script
-                if reply.done and (answer := tab.answer(reply)) is not None:
-                    answers[tab, frame] = answer
+            # A frame may have gone, or have no page script.
+            if (answer := tab.answer_unless_leaving(reply)) is not None:
+                answers[tab, frame] = answer
         return answers
 
     def _publish(self, thawed: bool) -> None:

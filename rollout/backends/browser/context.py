@@ -113,8 +113,7 @@ class Context:
                 contents, tab = json.loads(copied), self.tab
                 for frame in list(tab.contexts):
                     tab.ask("setClipboard", contents, frame=frame)
-                    reply = tab.ask_page("setClipboard", contents, frame=frame)
-                    tab.devtools.wait_until(lambda: reply.done or tab.navigating)  # noqa: B023
+                    tab.answer_unless_leaving(tab.ask_page("setClipboard", contents, frame=frame))
 
     def clear_clipboard(self) -> None:
         self.sync_tabs(0)

@@ -33,7 +33,7 @@ class Elements:
                 return  # an option of a closed list, which the reader has chosen
             tab, frame = self._context.tab, self._frame(bid)
             click(point)
-            outcome = tab.ask_unless_leaving("outcomeOfPress", frame=frame)
+            outcome = tab.answer_unless_leaving(tab.ask("outcomeOfPress", frame=frame)) or {}
             if other := outcome.get("pressed"):
                 raise ActionError(
                     f"The click went to {other}, which came over [{bid}] just before."
@@ -57,7 +57,7 @@ class Elements:
             tab.call("Input.insertText", {"text": text})
         else:
             self._context.page.keyboard.press("Delete")
-        _unless_refused(tab.ask_unless_leaving("endFill", frame=frame))
+        _unless_refused(tab.answer_unless_leaving(tab.ask("endFill", frame=frame)) or {})
 
     def choose(self, bid: str, options: list[str]) -> None:
         self._ask("chooseOptions", bid, options, self._forces)

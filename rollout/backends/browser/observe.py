@@ -217,10 +217,7 @@ def _results(
 
 def _title(tab: Tab, reply: Reply) -> str:
     # A tab in the background may be loading, and is not worth waiting for.
-    if tab.devtools.wait_until(lambda: reply.done or tab.navigating, time.monotonic() + 1):
-        with contextlib.suppress(ProtocolError):
-            return str(tab.answer(reply)) if reply.done else ""
-    return ""
+    return str(tab.answer_unless_leaving(reply, time.monotonic() + 1) or "")
 
 
 def _focused(frame: str, marks: Marks) -> str:

@@ -87,12 +87,13 @@ class Pointer:
         self._mouse.wheel(across, down)
 
     def _is_icon_at(self, at: Point) -> bool:
-        return bool(self._context.tab.ask_unless_leaving("surveyPoint", *at).get("isIcon"))
+        tab = self._context.tab
+        return bool(tab.answer_unless_leaving(tab.ask("isIconAt", *at)))
 
     def _await_hover_picture(self) -> None:
         """An icon whose style swaps its picture on hover has no size until the new one is there."""
         tab = self._context.tab
-        tab.ask_unless_leaving("surveyPoint", *self.at)  # applies the style, which requests it
+        self._is_icon_at(self.at)  # applies the hover style, which requests the picture
         tab.devtools.wait_until(lambda: not tab.busy, time.monotonic() + _HOVER_PICTURE_S)
 
     def _begin_drag(self, to: Point) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import time
 from collections import Counter
 from typing import TYPE_CHECKING, Any
@@ -91,14 +92,6 @@ class Tab:
         context, _ = self._readers.get(frame or self.id, _NO_CONTEXT)
         return self._evaluate(function, arguments, context, options or {"returnByValue": True})
 
-    def ask_unless_leaving(self, function: str, *arguments: Any, frame: str | None = None) -> Json:
-        """The reader's answer, or none if input has led to another page or closed the tab."""
-        reply = self.ask(function, *arguments, frame=frame)
-        self.devtools.wait_until(lambda: reply.done or self.navigating or self.closed)
-        with contextlib.suppress(ProtocolError):
-            return self.answer(reply) if reply.done else {}
-        return {}
-
     def ask_page(self, function: str, *arguments: Any, frame: str | None = None) -> Reply:
         """Start a function of the script in the page's own world."""
         context = self.contexts.get(frame or self.id, _NO_CONTEXT[0])
@@ -120,6 +113,13 @@ class Tab:
 
     def answer(self, reply: Reply) -> Any:
         return self.result(reply).get("value")
+
+    def answer_unless_leaving(self, reply: Reply, deadline: float = math.inf) -> Any:
+        """None if the call failed, or if a navigation, the tab's end or `deadline` came first."""
+        self.devtools.wait_until(lambda: reply.done or self.navigating or self.closed, deadline)
+        with contextlib.suppress(ProtocolError):
+            return self.answer(reply) if reply.done else None
+        return None
 
     def reader_context(self, frame: str) -> str:
         """Some documents start without the reader, such as a new tab's and error pages."""

@@ -103,10 +103,10 @@ function reachBlindly(element) {
 }
 
 // An icon here is an element that takes its picture, and so its size, from a style sheet.
-api.surveyPoint = (x, y) => {
+api.isIconAt = (x, y) => {
   const hit = elementAt(x, y);
   const isPicture = (part) => getComputedStyle(hit, part).content.includes('url(');
-  return { isIcon: Boolean(hit) && [null, '::before', '::after'].some(isPicture) };
+  return Boolean(hit) && [null, '::before', '::after'].some(isPicture);
 };
 
 // The page can move between aiming and pressing. A press that misses for that reason is kept from
