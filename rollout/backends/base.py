@@ -73,7 +73,7 @@ class Backend(ABC):
         self.config, self.limits = config, limits
         #: The actions of the current episode, which follow its settings.
         self.action_set = ActionSet(self.actions_class, config.action_subsets)
-        self.thread = BackendThread(self.idle)
+        self.thread = BackendThread(self.idle, self.working)
         #: Adds a line to the run's log, under the episode's id. Any thread may call it.
         self.log: Callable[[str], None] = lambda line: None
         #: What the next episode may change. It is set before `prepare`.
@@ -81,6 +81,10 @@ class Backend(ABC):
 
     def idle(self) -> None:  # noqa: B027
         """Does what cannot wait for the next job. It is called now and then between jobs."""
+
+    def working(self) -> contextlib.AbstractContextManager[None]:
+        """Returns what is held during each job, such as a step or a user's call on the handle."""
+        return contextlib.nullcontext()
 
     @abstractmethod
     def launch(self) -> None:

@@ -21,8 +21,13 @@ _IDLE_INTERVAL_S = 0.05
 
 
 class BackendThread:
-    def __init__(self, idle: Callable[[], None]) -> None:
-        self._idle = idle
+    def __init__(
+        self,
+        idle: Callable[[], None],
+        working: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext,
+    ) -> None:
+        """`idle` is called now and then between jobs. `working` is held during each job."""
+        self._idle, self._working = idle, working
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
         self._jobs = queue.SimpleQueue()
         self._stopped = False
@@ -68,10 +73,13 @@ class BackendThread:
                 return
             job, future = item
             try:
-                future.set_result(job())
+                with self._working():
+                    result = job()
+                future.set_result(result)
             except BaseException as error:
                 future.set_exception(error)
-            del item, job, future
+            item = result = None
+            del job, future
 
 
 class ThreadBound:

@@ -125,6 +125,9 @@ class BackendConfig(StrictModel):
     action_subsets: Names | None = None
 
 
+Frames = Literal["auto", "on_demand", "continuous"]
+
+
 class BrowserConfig(BackendConfig):
     clock: Literal["real", "virtual"] = "real"
     clock_step_ms: Annotated[int, Field(ge=0, le=10**9), Numeric] = 1000
@@ -135,6 +138,9 @@ class BrowserConfig(BackendConfig):
     allowed_hosts: Names | None = None
     dialogs: Literal["dismiss", "accept"] = "dismiss"
     settle_s: Seconds = 3.0
+    block: Names = []
+    settle_ignore: Names = []
+    frames: Frames = "auto"
     reuse_pages: bool = True
     episodes_per_actor: Annotated[Count, Field(le=MOST_EPISODES_PER_ACTOR)] | Literal["auto"] = 1
     screenshot_format: Literal["png", "jpeg", "webp"] = "png"

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import random
+import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -39,6 +40,7 @@ from rollout.store.spool import Spool
 from rollout.store.staging import StepsFile
 
 _KNOWN_PICTURES = 128
+_BID = re.compile(r"^(\t*)\[\w+\] ", re.MULTILINE)
 
 
 class Runner:
@@ -189,6 +191,9 @@ class Runner:
         assert rules, "no episode"
         # Afresh, since the page may have moved on, and with the tree even if nobody asked for it.
         seen = self._running.look({"axtree", *rules.config.observation} - {"dom"})
+        tree = seen["axtree_txt"]
+        if "axtree" not in rules.config.observation:  # its bids then depend on when it was read
+            tree = _BID.sub(r"\1", tree)
         page_time, slipped = rules.backend.virtual_time()
         state = {
             "page time": page_time,
@@ -200,7 +205,7 @@ class Runner:
             "goal": self._episode.goal,
             "url": seen["url"],
             "tabs": as_json(seen.get("open_pages_urls")),
-            "tree": seen["axtree_txt"],
+            "tree": tree,
             "chat": as_json([(x["role"], x["message"]) for x in rules.chat.messages]),
             "task_info": as_json(self._last.info["task_info"]),
             "screenshot": (picture := seen.get("screenshot")) and picture.encoded(),

@@ -50,6 +50,8 @@ class AbstractBrowserTask(_Task, ABC):
     setup_needs_time: bool = True
     #: "basic" keeps to the bids and lines that BrowserGym gives, unless the config says otherwise.
     marking: str = "full"
+    #: "continuous" keeps the page drawing while the agent thinks, as a game in real time needs.
+    frames: str = "auto"
     #: Private hosts that the agent may open although `setup` does not, as `host` or `host:port`.
     allowed_hosts: Sequence[str] = ()
     #: The only files that the agent may upload.

@@ -13,13 +13,14 @@ from rollout.backends.base import Backend
 from rollout.backends.browser.acting.actions import BrowserActions
 from rollout.backends.browser.acting.oracle import OracleWatch
 from rollout.backends.browser.chromium.devtools import ProtocolError
+from rollout.backends.browser.chromium.frames import FrameControl, Pace
 from rollout.backends.browser.chromium.process import NoSandboxError
 from rollout.backends.browser.chromium.tab import TAB_CRASHED
 from rollout.backends.browser.isolation.context import TabbedContext
 from rollout.backends.browser.isolation.reuse import ContextKeeper
 from rollout.backends.browser.isolation.slot import BrowserSlot
 from rollout.backends.browser.network.captures import Captures
-from rollout.backends.browser.observing.observe import Observer
+from rollout.backends.browser.observing.observe import Observer, Reading
 from rollout.backends.browser.outage import OutageWatch, blame_site
 from rollout.backends.browser.settings import BrowserSettings, resolve
 from rollout.backends.browser.timing.pacing import Pacer
@@ -74,6 +75,9 @@ class BrowserBackend(Backend):
         if self._slot:
             self._slot.pump()
 
+    def working(self) -> contextlib.AbstractContextManager[None]:
+        return self._slot.frames.at(Pace.FULL) if self._slot else super().working()
+
     def launch(self) -> None:
         if self._slot and not self._slot.is_fit:
             self.close()
@@ -95,6 +99,7 @@ class BrowserBackend(Backend):
     def prepare(self, task_id: str, seed: int, task: Any, kinds: Collection[str]) -> None:
         assert self._slot, "not launched"
         settings, self._task, self._oracle = self.episode_settings, task, None
+        self._needs_bids = False
         self._keeper.make_room(settings)
         self._slot.begin_episode(settings, seed, self.access)
         self._keeper.begin_episode(settings, Captures(self.config, task_id, seed))
@@ -142,19 +147,23 @@ class BrowserBackend(Backend):
         context.sync_tabs(0)
         if not self._acted:
             self._begin_step()
+        if arguments.keys() & {"bid", "from_bid"} and not context.marks.frames:
+            self._needs_bids = True
+            self.observe(())
         context.offer_clipboard()
         try:
             getattr(actions, name)(**arguments)
         except (PlaywrightError, ProtocolError) as error:
-            context.slot.leftovers.spoil("an action broke off")  # perhaps with a key held
             if fault := self.fault():
                 raise EpisodeFailure(FailureKind.BROWSER, fault) from error
             if not context.tab.closed:  # as when a click closes its own pop-up
                 raise ActionError(f"{type(error).__name__}: {error!s:.1500}") from None
+        if self.config.slow_mo:
+            self._pause(self.config.slow_mo / 1000)
 
     def cheat(self, task: Any, messages: ChatMessages) -> None:
         tab = self.context.tab
-        for frame in self.context.marks.frames:
+        for frame in {*self.context.marks.frames, *tab.contexts}:
             with contextlib.suppress(ProtocolError):
                 tab.answer(tab.ask("limitText", False, frame=frame))
         self._oracle = OracleWatch(self.context, task)
@@ -166,8 +175,7 @@ class BrowserBackend(Backend):
             self._actions.needs_paint = True
         self._acted = False
         if self.config.pre_observation_delay:
-            delay_end = time.monotonic() + self.config.pre_observation_delay
-            self.context.devtools.wait_until(lambda: False, delay_end)
+            self._pause(self.config.pre_observation_delay)
         error = self._pacer.finish_step(self._actions.needs_paint)
         self._outages.check()
         slot, oracle, self._oracle = self.context.slot, self._oracle, None
@@ -180,16 +188,15 @@ class BrowserBackend(Backend):
     def validate(self, task: Any, messages: ChatMessages) -> Verdict:
         context = self.context
         if not self.episode_settings.reusable_page or context.page.url != context.tab.url:
-            # A round trip brings Playwright's view, and the task's listeners, up to date.
-            with contextlib.suppress(PlaywrightError):
-                context.page.title()
+            context.slot.catch_up()
         context.offer_clipboard()
         vars(context.page)["downloads"] = context.slot.downloads.with_files()
         with context.keeping_active_tab():
             return super().validate(task, messages)
 
     def observe(self, kinds: Collection[str]) -> dict[str, Any]:
-        return self._read(lambda observer: observer.observe(kinds))
+        with self.context.slot.frames.at(Pace.SLOW):
+            return self._read(lambda observer: observer.observe(kinds))
 
     def costly_facts(self) -> dict[str, Callable[[], Any]]:
         return {"screen_text": lambda: self._read(Observer.screen_text), "log_lines": list}
@@ -219,7 +226,9 @@ class BrowserBackend(Backend):
 
     def finish(self) -> None:
         if self._slot:
-            self._keeper.end_episode()
+            self._slot.frames.is_continuous = False
+            with self._slot.frames.at(Pace.SLOW):
+                self._keeper.end_episode()
 
     def abort(self) -> None:
         if slot := self._slot:
@@ -230,6 +239,9 @@ class BrowserBackend(Backend):
         if slot:
             slot.close()
 
+    def _pause(self, seconds: float) -> None:
+        self.context.devtools.wait_until(lambda: False, time.monotonic() + seconds)
+
     def _begin_step(self) -> None:
         self._acted, self._actions.needs_paint = True, False
         self.context.slot.router.take_blocked()
@@ -238,10 +250,13 @@ class BrowserBackend(Backend):
 
     def _read(self, read: Callable[[Observer], _Result]) -> _Result:
         """Reads the active tab, and starts again if its document is replaced meanwhile."""
-        context, scale = self.context, self._actions.scale
-        marking, downloads = self.episode_settings.marking, context.slot.downloads
+        context, slot, marking = self.context, self.context.slot, self.episode_settings.marking
+        # Only marking finds the text and the controls in a closed shadow root.
+        self._needs_bids |= "closed root" in context.tab.traces
+        is_on_demand = slot.frames.control is FrameControl.RELAY
+        reading = Reading(marking, self._actions.scale, self._needs_bids, is_on_demand)
         for _ in range(_READ_ATTEMPTS):
-            observer = Observer(context.marks, context.tabs, downloads, self.config, marking, scale)
+            observer = Observer(context.marks, context.tabs, slot.downloads, self.config, reading)
             try:
                 return read(observer)
             except ProtocolError as error:

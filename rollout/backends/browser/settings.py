@@ -3,11 +3,12 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from rollout.backends.base import EpisodeSettings
 from rollout.backends.browser.network.recording import recordings_to_replay
-from rollout.config.schema import BrowserConfig
+from rollout.config.schema import BrowserConfig, Frames
+from rollout.core.errors import ConfigError
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class BrowserSettings(EpisodeSettings):
     timeout: float
     scale_factor: float
     marking: str
+    frames: str
     allowed_hosts: tuple[str, ...]
     reusable_page: bool
     setup_needs_time: bool
@@ -77,8 +79,16 @@ def resolve(
         timeout=getattr(task, "timeout", 5000) if config.timeout is None else config.timeout,
         scale_factor=scale_factor,
         marking=getattr(task, "marking", "full") if config.marking == "auto" else config.marking,
+        frames=_frames(config, task),
         allowed_hosts=(hosts,) if isinstance(hosts, str) else tuple(hosts or ()),
         reusable_page=reusable_page,
         setup_needs_time=getattr(task, "setup_needs_time", True),
         forkable=getattr(task, "forkable", False),
     )
+
+
+def _frames(config: BrowserConfig, task: Any) -> str:
+    if (asked := getattr(task, "frames", "auto")) not in get_args(Frames):
+        choices = ", ".join(map(repr, get_args(Frames)))
+        raise ConfigError(f"{type(task).__name__}.frames is {asked!r:.80}. Use one of {choices}.")
+    return asked if config.frames == "auto" else config.frames

@@ -1,17 +1,17 @@
 """BrowserGym's 33 actions, and a triple click."""
 
-import re
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal
 
-from playwright.sync_api import Keyboard, Page
+from playwright.sync_api import Page
 
 from rollout.actions.sets import Actions, Chat, Number, action
 from rollout.backends.browser.acting import uploads
 from rollout.backends.browser.acting.elements import Elements
-from rollout.backends.browser.acting.keys import pressing
+from rollout.backends.browser.acting.keyboard import Keyboard
+from rollout.backends.browser.acting.keys import combination, key_named
 from rollout.backends.browser.acting.pointer import Point, Pointer
 from rollout.backends.browser.chromium.devtools import Json
 from rollout.backends.browser.isolation.context import TabbedContext
@@ -22,7 +22,6 @@ Button = Literal["left", "middle", "right"]
 Modifiers = list[Literal["Alt", "Control", "ControlOrMeta", "Meta", "Shift"]]
 MAX_TABS = 32
 _SECONDS_A_KEY = 0.01
-_COPYING = re.compile(r"(\+|\+Key)[cx]\b|Insert|Delete|Numpad|Copy|Cut", re.IGNORECASE)
 _LONGEST_VIRTUAL_WAIT_S = 366 * 24 * 3600
 
 
@@ -33,9 +32,9 @@ class BrowserActions(Actions):
         super().__init__(chat)
         config = context.slot.config
         self._context, self._task, self._clock = context, task, clock
-        self._elements = Elements(context, config.retry_with_force, self._note_target)
-        self._pointer = Pointer(context, self.wait)
-        self._pointer.is_plain = not config.slow_mo
+        self._keys = Keyboard(context)
+        self._elements = Elements(context, self._keys, config.retry_with_force, self._note_target)
+        self._pointer = Pointer(context, self._keys, self.wait)
         self.scale = 1.0
         #: The page may have scrolled, and should be painted.
         self.needs_paint = False
@@ -44,6 +43,11 @@ class BrowserActions(Actions):
     def _mouse(self) -> Pointer:
         self.needs_paint = True
         return self._pointer
+
+    @property
+    def _keyboard(self) -> Keyboard:
+        self.needs_paint = True
+        return self._keys
 
     @property
     def _page(self) -> Page:
@@ -62,7 +66,7 @@ class BrowserActions(Actions):
     @action("bid", "click('12')")
     def click(self, bid: str, button: Button = "left", modifiers: Modifiers = []) -> None:  # noqa: B006
         """Click an element."""
-        self.needs_paint |= button != "left" or bool(modifiers) or not self._pointer.is_plain
+        self.needs_paint |= button != "left" or bool(modifiers)
         self._elements.press(bid, partial(self._pointer.click, button=button, keys=modifiers))
 
     @action("bid", "dblclick('12')")
@@ -77,7 +81,7 @@ class BrowserActions(Actions):
         """Replace the text of a field. With the menu enabled, the last letter is a key press."""
         if enable_autocomplete_menu and value:
             self._elements.fill(bid, value[:-1])
-            self._page.keyboard.type(value[-1])
+            self._keyboard.type(value[-1])
         else:
             self._elements.fill(bid, value)
 
@@ -104,6 +108,7 @@ class BrowserActions(Actions):
     @action("bid", "press('7', 'Enter')")
     def press(self, bid: str, key_comb: str) -> None:
         """Focus an element and press a key or a combination, such as 'Control+a'."""
+        combination(key_comb)  # an unknown key moves no focus
         self._elements.focus(bid)
         self.keyboard_press(key_comb)
 
@@ -139,7 +144,6 @@ class BrowserActions(Actions):
     @action("coord", "mouse_down(200, 150)")
     def mouse_down(self, x: Number, y: Number, button: Button = "left") -> None:
         """Press a mouse button at a point, and hold it."""
-        self._hold()
         self.mouse_move(x, y)
         self._mouse.down(button)
 
@@ -181,20 +185,19 @@ class BrowserActions(Actions):
     @action("coord", "keyboard_down('Shift')")
     def keyboard_down(self, key: str) -> None:
         """Press a key and hold it."""
-        self._hold()
-        self._context.used_clipboard = True
-        self._page.keyboard.down(key)
+        self._keyboard.down(key_named(key))
 
     @action("coord", "keyboard_up('Shift')")
     def keyboard_up(self, key: str) -> None:
         """Release a key."""
-        self._page.keyboard.up(key)
+        self._keyboard.up(key_named(key))
 
     @action("coord", "keyboard_press('Enter')")
     def keyboard_press(self, key: str) -> None:
         """Press a key or a combination, such as 'Control+a'."""
-        with pressing(keyboard := self._keyboard(key), key):
-            keyboard.press(key)
+        keys = combination(key)
+        if not (keys[-1].code == "Escape" and self._mouse.end_drag("dragCancel")):
+            self._keyboard.press(keys)
 
     @action("coord", "keyboard_type('Paris')")
     def keyboard_type(self, text: str) -> None:
@@ -202,12 +205,12 @@ class BrowserActions(Actions):
         self.check_time_left(_SECONDS_A_KEY * len(text))
         for character in text:  # one by one, since a page may take any time over each
             self.check_time_left(0)
-            self._page.keyboard.type(character)
+            self._keyboard.type(character)
 
     @action("coord", "keyboard_insert_text('Paris')")
     def keyboard_insert_text(self, text: str) -> None:
         """Insert text at once, with no key events."""
-        self._page.keyboard.insert_text(text)
+        self._keyboard.insert(text)
 
     @action("nav", "goto('https://example.com')")
     def goto(self, url: str) -> None:
@@ -259,16 +262,6 @@ class BrowserActions(Actions):
     def _point(self, x: float, y: float) -> Point:
         self.target_box = [x, y, 0, 0]
         return x / self.scale, y / self.scale
-
-    def _hold(self) -> None:
-        """Notes that a key or a button is held, which only Playwright knows and can release."""
-        self._pointer.is_plain = False
-        self._context.slot.leftovers.spoil("a key or a button was held")
-
-    def _keyboard(self, combination: str) -> Keyboard:
-        # The page script reports copying too, but a few documents run no scripts.
-        self._context.used_clipboard |= bool(_COPYING.search(combination))
-        return self._page.keyboard
 
     def _navigation_options(self) -> dict[str, Any]:
         return {

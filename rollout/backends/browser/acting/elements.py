@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from rollout.backends.browser.acting.keyboard import Keyboard
+from rollout.backends.browser.acting.keys import combination
 from rollout.backends.browser.acting.pointer import Point
 from rollout.backends.browser.chromium.devtools import Json, ProtocolError
 from rollout.backends.browser.isolation.context import TabbedContext
@@ -15,9 +17,11 @@ _LONGEST_BID = 80
 class Elements:
     """Each method raises ActionError, at once, with what is in the way."""
 
-    def __init__(self, context: TabbedContext, forces: bool, note: Callable[[Json], None]) -> None:
+    def __init__(
+        self, context: TabbedContext, keyboard: Keyboard, forces: bool, note: Callable[[Json], None]
+    ) -> None:
         """`note` is told the `box` of what is acted on, and whether that `mayHaveScrolled`."""
-        self._context, self._forces, self._note = context, forces, note
+        self._context, self._keyboard, self._forces, self._note = context, keyboard, forces, note
 
     def point(self, bid: str, is_blind: bool = False) -> Point:
         """Returns where the mouse reaches the element. With `is_blind`, it may be covered."""
@@ -52,11 +56,11 @@ class Elements:
         if not following:
             return
         if following == "replace":
-            self._context.page.keyboard.press("ControlOrMeta+a")
+            self._keyboard.press(combination("ControlOrMeta+a"))
         if text:
-            tab.call("Input.insertText", {"text": text})
+            self._keyboard.insert(text)
         else:
-            self._context.page.keyboard.press("Delete")
+            self._keyboard.press(combination("Delete"))
         _unless_refused(tab.answer_unless_leaving(tab.ask("endFill", frame=frame)) or {})
 
     def choose(self, bid: str, options: list[str]) -> None:

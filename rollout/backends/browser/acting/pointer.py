@@ -4,69 +4,91 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
-from playwright.sync_api import Mouse
-
-from rollout.backends.browser.chromium.devtools import ProtocolError
+from rollout.backends.browser.acting.keyboard import Keyboard
+from rollout.backends.browser.acting.keys import key_named
+from rollout.backends.browser.chromium.devtools import Json
+from rollout.backends.browser.chromium.tab import Tab
 from rollout.backends.browser.isolation.context import TabbedContext
 from rollout.core.errors import ActionError
 
 Point = Sequence[float]
+_BUTTONS = {"left": 1, "right": 2, "middle": 4}
+_MOUSE_EVENT = "Input.dispatchMouseEvent"
 #: Libraries begin a drag only once the pointer has come this far.
 _FIRST_MOVE = 12
 _MOVES = 5
 #: Some look for what is under the pointer only every 50 ms.
 _PAUSE_S = 0.06
-_HOVER_PICTURE_S = 1.0
+_HOVER_PICTURE_S = _DRAG_START_S = 1.0
+_HELD = "the agent's button"
 
 
 class Pointer:
-    """Playwright moves it, since it knows the held keys and can carry a native drag. A plain click
-    goes straight to DevTools instead, at a fraction of the cost."""
-
-    def __init__(self, context: TabbedContext, pause: Callable[[float], None]) -> None:
-        self._context, self._pause = context, pause
+    def __init__(
+        self, context: TabbedContext, keyboard: Keyboard, pause: Callable[[float], None]
+    ) -> None:
+        self._context, self._keyboard, self._pause = context, keyboard, pause
         self.at: Point = (0, 0)
-        #: Playwright does not know where a click of ours, or an earlier episode, left it.
-        self._is_shared = False
-        self._held: set[str] = set()
-        #: No key or button is held, and nothing asks for Playwright's slow motion.
-        self.is_plain = True
+        #: The buttons that are down, in the order of their presses.
+        self._held: list[str] = []
+        #: What a native drag carries, while there is one.
+        self._dragged: Json | None = None
 
     @property
-    def _mouse(self) -> Mouse:
-        return self._context.page.mouse
+    def _tab(self) -> Tab:
+        return self._context.tab
 
     def move(self, to: Point) -> None:
-        if self._held and tuple(to) != tuple(self.at):
-            self._begin_drag(to)
-            self._mouse.move(to[0], to[1], steps=_MOVES)
+        if self._held and (distance := math.dist(to, self.at)):
+            self._glide(_between(self.at, to, min(0.5, _FIRST_MOVE / distance)), moves=2)
+            self._pause(_PAUSE_S / 3)
+            self._glide(to, _MOVES)
             self._pause(_PAUSE_S)
         is_icon = not self._held and self._is_icon_at(to)
-        self._mouse.move(to[0], to[1])
-        self.at, self._is_shared = to, True
+        self._glide(to, moves=1)
         if is_icon:
             self._await_hover_picture()
 
     def click(
-        self, at: Point, button: Any = "left", count: int = 1, keys: Sequence[str] = ()
+        self, at: Point, button: str = "left", count: int = 1, keys: Sequence[str] = ()
     ) -> None:
-        is_simple = self.is_plain and (button, count) == ("left", 1) and not keys
-        if is_simple and not self._is_icon_at(at):
-            self._click_directly(at)
-            return
-        self.move(at)
-        with self._holding(keys):
-            self._mouse.click(at[0], at[1], button=button, click_count=count)
+        if self._held or self._is_icon_at(at):
+            self.move(at)
+        with self._keyboard.holding([key_named(each) for each in dict.fromkeys(keys)]):
+            # Its answer would wait for a frame, whereas the press brings it along at once.
+            self.at = at
+            self._tab.post(_MOUSE_EVENT, self._event("mouseMoved"))
+            for number in range(1, count + 1):
+                self._tab.post(_MOUSE_EVENT, self._press(button, number))
+                self.up(button, number)
 
-    def down(self, button: Any = "left") -> None:
-        self._held.add(button)
-        self._mouse.down(button=button)
+    def down(self, button: str = "left") -> None:
+        if self._dragged is None:
+            # Else the system would take a native drag over, and follow no event of ours.
+            self._tab.post("Input.setInterceptDrags", {"enabled": True})
+            self._tab.dragged = None
+            self._context.slot.leftovers.calls.held.add(_HELD)
+            self._tab.send_input(_MOUSE_EVENT, self._press(button, 1))
 
-    def up(self, button: Any = "left") -> None:
-        self._held.discard(button)
-        self._mouse.up(button=button)
+    def up(self, button: str = "left", count: int = 1) -> None:
+        self._held = [each for each in self._held if each != button]
+        if self._dragged is None:
+            released = self._event("mouseReleased") | {"button": button, "clickCount": count}
+            self._tab.send_input(_MOUSE_EVENT, released)
+        else:
+            self.end_drag("drop")
+        if not self._held and _HELD in (held := self._context.slot.leftovers.calls.held):
+            held.discard(_HELD)
+            self._tab.post("Input.setInterceptDrags", {"enabled": False})
+
+    def end_drag(self, how: str) -> bool:
+        """Ends a native drag with "drop" or "dragCancel". Returns whether there was one."""
+        if self._dragged is None:
+            return False
+        self._drag(how)
+        self._dragged = None
+        return True
 
     @contextlib.contextmanager
     def pressed(self) -> Iterator[None]:
@@ -74,48 +96,67 @@ class Pointer:
         try:
             yield
         except ActionError:
-            self._mouse.move(-1, -1)  # released where it was pressed, it would be a click
-            self._is_shared = False
-            raise
-        finally:
+            at = self.at
+            self._glide((-1, -1), moves=1)  # released where it was pressed, it would be a click
             self.up()
+            self.at = at
+            raise
+        self.up()
 
     def wheel(self, across: float, down: float) -> None:
-        if not self._is_shared:
-            self.move(self.at)
-        self._mouse.wheel(across, down)
+        turn = {"type": "mouseWheel", **self._place(), "deltaX": across, "deltaY": down}
+        self._tab.send_input(_MOUSE_EVENT, turn)
+
+    def _glide(self, to: Point, moves: int) -> None:
+        start = self.at
+        for number in range(1, moves + 1):
+            self.at = _between(start, to, number / moves) if number < moves else to
+            if self._dragged is not None:
+                self._drag("dragOver")
+                continue
+            self._tab.send_input(_MOUSE_EVENT, self._event("mouseMoved"))
+            if "left" in self._held:
+                self._take_native_drag()
+
+    def _take_native_drag(self) -> None:
+        tab = self._tab
+        # The news of a drag comes by another way than the answer to the move that began it.
+        replies = [tab.ask("takeDragStart", frame=frame) for frame in list(tab.contexts)]
+        if any(map(tab.answer_unless_leaving, replies)):
+            tab.devtools.wait_until(lambda: tab.dragged, time.monotonic() + _DRAG_START_S)
+        self._dragged, tab.dragged = tab.dragged, None
+        if self._dragged is not None:
+            self._drag("dragEnter")
+
+    def _drag(self, kind: str) -> None:
+        event = {"type": kind, **self._place(), "data": self._dragged}
+        self._tab.send_input("Input.dispatchDragEvent", event)
+
+    def _press(self, button: str, count: int) -> Json:
+        self._held = [*(each for each in self._held if each != button), button]
+        return self._event("mousePressed") | {"clickCount": count}
+
+    def _event(self, kind: str) -> Json:
+        return {
+            "type": kind,  # first, since the relay looks for it there
+            **self._place(),
+            "button": self._held[-1] if self._held else "none",
+            "buttons": sum(_BUTTONS[each] for each in self._held),
+            "force": 0.5 if self._held else 0,
+        }
+
+    def _place(self) -> Json:
+        return {"x": self.at[0], "y": self.at[1], "modifiers": self._keyboard.modifiers}
 
     def _is_icon_at(self, at: Point) -> bool:
-        tab = self._context.tab
-        return bool(tab.answer_unless_leaving(tab.ask("isIconAt", *at)))
+        return bool(self._tab.answer_unless_leaving(self._tab.ask("isIconAt", *at)))
 
     def _await_hover_picture(self) -> None:
         """Waits for an icon's hover picture, without which the icon has no size."""
-        tab = self._context.tab
+        tab = self._tab
         self._is_icon_at(self.at)  # applies the hover style, which requests the picture
         tab.devtools.wait_until(lambda: not tab.busy, time.monotonic() + _HOVER_PICTURE_S)
 
-    def _begin_drag(self, to: Point) -> None:
-        (x, y), across, down = self.at, to[0] - self.at[0], to[1] - self.at[1]
-        share = min(0.5, _FIRST_MOVE / math.hypot(across, down))
-        self._mouse.move(x + share * across, y + share * down, steps=2)
-        self._pause(_PAUSE_S / 3)
 
-    def _click_directly(self, at: Point) -> None:
-        tab, where = self._context.tab, {"x": at[0], "y": at[1]}
-        button = {**where, "button": "left", "clickCount": 1}
-        tab.post("Input.dispatchMouseEvent", {"type": "mouseMoved", **where})
-        pressed = {"type": "mousePressed", "buttons": 1, "force": 0.5}
-        tab.post("Input.dispatchMouseEvent", pressed | button)
-        self.at, self._is_shared = at, False
-        with contextlib.suppress(ProtocolError):  # the click closed the tab
-            tab.call("Input.dispatchMouseEvent", {"type": "mouseReleased", **button})
-
-    @contextlib.contextmanager
-    def _holding(self, keys: Sequence[str]) -> Iterator[None]:
-        keyboard = self._context.page.keyboard
-        with contextlib.ExitStack() as release:
-            for key in dict.fromkeys(keys):
-                keyboard.down(key)
-                release.callback(keyboard.up, key)
-            yield
+def _between(start: Point, end: Point, share: float) -> Point:
+    return tuple(first + share * (last - first) for first, last in zip(start, end, strict=True))

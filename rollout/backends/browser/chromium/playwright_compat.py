@@ -2,23 +2,29 @@
 
 import asyncio
 import json
+import re
 import subprocess
 import threading
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from playwright._impl import out_of_process, transport
 from playwright._impl._driver import compute_driver_executable, get_driver_env
+from playwright._impl.isomorphic.url_match import glob_to_regex_pattern
 from playwright._impl.transport import PipeTransport, Transport
 from playwright._impl.utils.tasks import wait_for_next_task
 from playwright.sync_api import Playwright, sync_playwright
 
 Message = dict[str, Any]
-#: A handler may go on for this long after the event that started it.
-_HANDLERS_S = 0.2
 _starting = threading.Lock()
+
+
+def has_news(playwright: Playwright) -> bool:
+    """Returns whether the client has a message to read, a handler to go on with or a time-out."""
+    loop: Any = playwright._loop
+    is_due = loop._scheduled and loop._scheduled[0].when() <= loop.time()
+    return bool(loop._ready or is_due or loop._selector.select(0))
 
 
 def run_handlers(playwright: Playwright) -> None:
@@ -38,6 +44,11 @@ def watch_calls(playwright: Playwright, note: Callable[[Message], None]) -> None
     connection.onmessage = noted
 
 
+def url_pattern(globs: Iterable[str]) -> re.Pattern[str]:
+    """Returns what matches the addresses that any of the globs would match in `page.route`."""
+    return re.compile("|".join(map(glob_to_regex_pattern, globs)) or "(?!)")
+
+
 def start_driver() -> "subprocess.Popen[bytes]":
     command = [*compute_driver_executable(), "run-driver"]
     return subprocess.Popen(
@@ -52,7 +63,7 @@ def start_client_and_driver() -> Playwright:
 
 def _driver_environment() -> dict[str, str]:
     environment = get_driver_env()
-    relay = json.dumps(str(Path(__file__).parents[1] / "js/relay.js"), ensure_ascii=False)
+    relay = json.dumps(str(Path(__file__).parents[1] / "js/relay/relay.js"), ensure_ascii=False)
     options = f"{environment.get('NODE_OPTIONS', '')} --require {relay}"
     return environment | {"NODE_OPTIONS": options}
 
@@ -73,8 +84,6 @@ class Channel(Transport):
     def __init__(self, forward: Callable[["Channel", Message, bytes], None]) -> None:
         self._forward = forward
         self._inbox: asyncio.Queue[Message | None] = asyncio.Queue()
-        self._delivered = self._read = 0
-        self._read_at = 0.0
         self.is_closed = False
 
     def start_client(self) -> Playwright:
@@ -89,20 +98,14 @@ class Channel(Transport):
 
         return _start_with(out_of_process, "PipeTransport", transport_for)
 
-    @property
-    def has_news(self) -> bool:
-        return self._delivered > self._read or time.monotonic() < self._read_at + _HANDLERS_S
-
     def deliver(self, message: Message | None) -> None:
         """Hands the client a message, from any thread. None ends it, and its calls then raise."""
         if not self.is_closed:
             self.is_closed = message is None
-            self._delivered += 1
             self._loop.call_soon_threadsafe(self._inbox.put_nowait, message)
 
     async def run(self) -> None:
         while message := await self._inbox.get():
-            self._read, self._read_at = self._read + 1, time.monotonic()
             self.on_message(message)
             await wait_for_next_task()
 

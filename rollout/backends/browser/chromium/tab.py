@@ -13,6 +13,7 @@ from playwright.sync_api import Page
 
 from rollout.backends.browser.addresses import origin
 from rollout.backends.browser.chromium.devtools import DevTools, Json, ProtocolError, Reply
+from rollout.backends.browser.chromium.playwright_compat import url_pattern
 from rollout.backends.browser.chromium.scripts import BINDING, NAME, reader_script
 from rollout.config.schema import BrowserConfig
 from rollout.core.secrets import without_credentials
@@ -28,6 +29,7 @@ GATEWAY_ERRORS = (502, 503, 504)
 TAB_CRASHED = "a tab crashed"
 # A page announces a navigation or a window that may then never start.
 _ANNOUNCEMENT_S = 0.3
+_CLOSING_S = 0.5
 
 
 class _AwaitedRequest(NamedTuple):
@@ -82,7 +84,12 @@ class Tab:
         self.open_writes: dict[str, float] = {}
         #: The event with which the latest dialog opened.
         self.last_dialog: Json = {}
+        #: What a native drag that has just begun carries.
+        self.dragged: Json | None = None
         self._loading: set[str] = set()
+        #: The addresses that `browser.settle_ignore` lists, and the open requests for them.
+        self._is_ignored = url_pattern(config.settle_ignore).match
+        self._ignored: set[str] = set()
         self._requests: dict[str, _AwaitedRequest] = {}
         #: The slowest of those that have ended, with its seconds.
         self._slowest: tuple[float, _AwaitedRequest] | None = None
@@ -92,7 +99,6 @@ class Tab:
         devtools.listen(self.session, partial(devtools.handle, self._on_event))
         for domain in ("Inspector", "Page", "Runtime", "DOMStorage"):
             self.post(f"{domain}.enable")
-        self.post("Network.enable", {"maxTotalBufferSize": 0, "maxPostDataSize": 1})
         self.post("Runtime.addBinding", {"name": BINDING})
         reader = {"source": self._reader_script, "worldName": NAME}
         self.post("Page.addScriptToEvaluateOnNewDocument", reader)
@@ -105,6 +111,14 @@ class Tab:
 
     def call(self, method: str, params: Json | None = None) -> Json:
         return self.devtools.result(self.post(method, params))
+
+    def send_input(self, method: str, event: Json) -> None:
+        """Waits until the page has taken the event, which may close its tab."""
+        try:
+            self.call(method, event)
+        except ProtocolError:
+            if not self.devtools.wait_until(lambda: self.closed, time.monotonic() + _CLOSING_S):
+                raise
 
     def ask(
         self, function: str, *arguments: Any, frame: str | None = None, options: Json | None = None
@@ -180,7 +194,9 @@ class Tab:
     @property
     def busy(self) -> bool:
         expected = max(self._announced.copy().values(), default=0) > time.monotonic()
-        return bool(self._loading or self._requests or self.navigating or expected)
+        # A frame goes on loading until its last picture or script has come, ignored or not.
+        is_loading = self._loading and (self.parsing or not self._ignored)
+        return bool(is_loading or self._requests or self.navigating or expected)
 
     def forget_pending(self) -> None:
         """Stops waiting for what is under way, since the coming action did not set it off."""
@@ -234,6 +250,8 @@ class Tab:
             }
         elif event == "executionContextsCleared":
             self.contexts, self._readers = {}, {}
+        elif event == "dragIntercepted":
+            self.dragged = params["data"]
         elif event == "targetCrashed":
             self.devtools.fail(TAB_CRASHED)
         self._listener(self, method, params)
@@ -241,6 +259,7 @@ class Tab:
     def _on_network(self, event: str, params: Json) -> None:
         if event in _REQUEST_ENDS:
             self.open_requests.discard(params["requestId"])
+            self._ignored.discard(params["requestId"])
         if event in (*_REQUEST_ENDS, "responseReceived"):
             self.open_writes.pop(params["requestId"], None)
         if event == "requestWillBeSent":
@@ -248,6 +267,11 @@ class Tab:
             # A report, such as of a breach of the page's policy, is of the kind "Other".
             if kind in ("Fetch", "Ping") or (kind == "Other" and method != "GET"):
                 self.open_requests.add(params["requestId"])
+            is_own_document = kind == "Document" and params.get("frameId") == self.id
+            if self._is_ignored(params["request"]["url"]) and not is_own_document:
+                self._ignored.add(params["requestId"])
+                self._requests.pop(params["requestId"], None)  # it was redirected there
+                return
             if kind in ("Fetch", "XHR") and method != "GET":
                 self.open_writes[params["requestId"]] = time.monotonic()
             url = params["request"]["url"].partition("?")[0]
@@ -325,6 +349,7 @@ class Tab:
             # The old document's frames and requests may end without a word.
             self._loading &= {self.id}
             self._requests.clear()
+            self._ignored.clear()
             self.open_writes.clear()
             self.parents.clear()
             self._polled.clear()

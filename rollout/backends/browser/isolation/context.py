@@ -10,6 +10,7 @@ from typing import Any
 from playwright.sync_api import Error as PlaywrightError
 from playwright.sync_api import Page
 
+from rollout.backends.browser.chromium.frames import Pace
 from rollout.backends.browser.chromium.scripts import page_script
 from rollout.backends.browser.chromium.tab import Tab
 from rollout.backends.browser.isolation.slot import BrowserSlot
@@ -69,6 +70,7 @@ class TabbedContext:
     def activate(self, page: Page) -> None:
         if any(tab.page is page for tab in self.tabs):
             self._recent = [*(each for each in self._recent if each is not page), page]
+            self.slot.frames.follow(self.tab)
         else:
             self._adopt(page)
 
@@ -90,6 +92,7 @@ class TabbedContext:
             self.slot.pump()
         if not self.tabs:
             self._adopt(self.playwright.new_page())
+        self.slot.frames.follow(self.tab)
 
     @property
     def arriving(self) -> list[Tab]:
@@ -158,6 +161,7 @@ class TabbedContext:
             opener.popup_arrived()
         self.tabs.append(tab)
         self._recent.append(page)
+        self.slot.frames.follow(tab)
         return tab
 
     def _drop_changed_files(self) -> None:
@@ -173,7 +177,8 @@ class TabbedContext:
         def goto(url: str, **options: Any) -> Any:
             self.slot.router.open_for_task(url)
             self._drop_changed_files()
-            return Page.goto(page, url, **options)
+            with self.slot.frames.at(Pace.SLOW):  # or a page would be laid out all through its load
+                return Page.goto(page, url, **options)
 
         def bring_to_front() -> None:
             Page.bring_to_front(page)

@@ -13,6 +13,7 @@ from playwright.sync_api import Browser, Playwright
 from rollout.backends.base import Access
 from rollout.backends.browser.chromium import playwright_compat
 from rollout.backends.browser.chromium.devtools import DevTools, Json
+from rollout.backends.browser.chromium.frames import FramePace
 from rollout.backends.browser.chromium.process import Chromium
 from rollout.backends.browser.chromium.scripts import BINDING
 from rollout.backends.browser.chromium.tab import Tab
@@ -30,6 +31,7 @@ from rollout.core.errors import EpisodeFailure
 _GONE = "Chromium or Playwright's driver has gone"
 #: A shared Chromium that answers nothing for this long has frozen.
 _FROZEN_S = 20.0
+_MOST_PUMPS = 4
 _COPY_NOTHING = """() => {
   document.oncopy = (event) => (event.clipboardData.setData('text/plain', ''), false);
   document.execCommand('copy');
@@ -49,7 +51,7 @@ class BrowserSlot:
         self._devtools: DevTools | None = None
         #: Every open tab of its contexts, by target id, oldest first.
         self.tabs: dict[str, Tab] = {}
-        self.leftovers = Leftovers()
+        self.leftovers, self.frames = Leftovers(), FramePace()
         #: The latest dialogs, each with whether it was accepted and with what text.
         self.dialog_answers: deque[tuple[Json, bool, str]] = deque(maxlen=100)
         #: If the browser is shared: what the episode has copied, as JSON.
@@ -84,13 +86,18 @@ class BrowserSlot:
             for make in (Browser.new_context, Browser.new_page):
                 vars(browser)[make.__name__] = partial(self._make_context, make)
         assert chromium.connection
+        self.frames.control = chromium.frame_control
+        with self.leftovers.calls.ignored():
+            self._playwrights_session = browser.new_browser_cdp_session()
         devtools = DevTools(chromium.connection, self.pump)
-        self.router = Router(devtools, self.tabs, self.leftovers.cache, self.log)
+        cache = self.leftovers.cache
+        self.router = Router(devtools, self.tabs, cache, self.log, self.config.block)
         self.downloads = Downloads(devtools, self.tabs, self.config, chromium.downloads_folder)
         self._devtools = devtools
 
     def begin_episode(self, settings: BrowserSettings, seed: int, access: Access) -> None:
         self.chromium.episodes += 1
+        self.frames.is_continuous = settings.frames == "continuous"
         self.recordings = HarRecordings(settings.recordings, seed) if settings.recordings else None
         sites = StaticSites(settings.context.static_sites, self.leftovers.cache.note_file)
         guard = AddressGuard(
@@ -109,8 +116,15 @@ class BrowserSlot:
         return self.recordings.take_unrecorded() if self.recordings else None
 
     def pump(self) -> None:
-        if self._playwright and self._devtools and (not self._channel or self._channel.has_news):
-            playwright_compat.run_handlers(self._playwright)
+        if (playwright := self._playwright) and self._devtools:
+            for _ in range(_MOST_PUMPS):
+                if not playwright_compat.has_news(playwright):
+                    break
+                playwright_compat.run_handlers(playwright)
+
+    def catch_up(self) -> None:
+        """Lets Playwright, and a task's listeners, hear all that Chromium has said so far."""
+        self._playwrights_session.send("Browser.getVersion")
 
     def clear_clipboard(self) -> None:
         """Empties the clipboard from a new page, since the episode's page may be in any state."""
@@ -122,8 +136,7 @@ class BrowserSlot:
             return None
         try:
             # Through both connections, so that news of a crash has arrived by the end.
-            with self.leftovers.calls.ignored():
-                self.browser.new_browser_cdp_session().detach()
+            self.catch_up()
             self.devtools.call("Browser.getVersion")
         except Exception:
             return self.devtools.fault or _GONE

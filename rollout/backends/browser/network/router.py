@@ -6,6 +6,7 @@ from functools import partial
 from rollout.backends.base import Access
 from rollout.backends.browser import addresses
 from rollout.backends.browser.chromium.devtools import DevTools, Json
+from rollout.backends.browser.chromium.playwright_compat import url_pattern
 from rollout.backends.browser.chromium.tab import Tab
 from rollout.backends.browser.chromium.workers import Workers
 from rollout.backends.browser.network.cache import CacheContents
@@ -24,7 +25,10 @@ class Router:
         tabs: Mapping[str, Tab],
         cache: CacheContents,
         log: Callable[[str], None],
+        block: Sequence[str],
     ) -> None:
+        """`block` has the patterns of the addresses that are never asked for."""
+        self._is_blocked = url_pattern(block).match
         self._devtools, self._tabs, self._cache, self._log = devtools, tabs, cache, log
         self.sockets, self._workers = SocketLimits(tabs), Workers()
         self.begin_episode(AddressGuard(tabs, ()), WriteRule(Access(), shares_nothing=False), ())
@@ -65,10 +69,19 @@ class Router:
             self.guard.trust(event["request"]["url"])
         if self.is_closed:
             self._refuse(event, "the episode is over")
+        elif self._is_blocked(event["request"]["url"]):
+            self._block(event)
         elif self.guard.allows_at_once(event):
             self._answer(event)
         else:
             self._workers.submit(partial(self._devtools.handle, self._judge, event))
+
+    def _block(self, event: Json) -> None:
+        if event["resourceType"] == "Document" and event.get("frameId") in self._tabs:
+            self._refuse(event, "browser.block lists it")
+        else:  # as an ad blocker does, and with no error for the agent
+            failure = {"requestId": event["requestId"], "errorReason": "BlockedByClient"}
+            self._devtools.post("Fetch.failRequest", failure)
 
     def _judge(self, event: Json) -> None:
         if refusal := self.guard.refusal(event):

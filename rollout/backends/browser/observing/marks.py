@@ -79,6 +79,15 @@ class Marks:
                     level |= self._take(frame, marks, reply, settings)
                     self.frames[frame] = marks
 
+    def skip(self) -> Json:
+        """Readies the frames for input, and marks nothing. Returns the main one's report."""
+        tab, self.frames, self.snapshot = self.tab, {}, None
+        tab.reader_context(tab.id)
+        for frame in tab.contexts.keys() - {tab.id}:
+            tab.ask("skipMarking", frame=frame)
+        report: Json = tab.answer(tab.ask("skipMarking"))
+        return report
+
     def _unless_gone(self, frame: str) -> contextlib.AbstractContextManager[None]:
         is_main = frame == self.tab.id
         return contextlib.nullcontext() if is_main else contextlib.suppress(ProtocolError)

@@ -1,11 +1,10 @@
 """Builds observations of the active tab, with independent calls in flight together."""
 
-import base64
 import contextlib
 import gc
-import math
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -16,9 +15,9 @@ from rollout.backends.browser.chromium.tab import Tab
 from rollout.backends.browser.network.downloads import Downloads
 from rollout.backends.browser.observing import axtree, dom, operable
 from rollout.backends.browser.observing.marks import Marks
+from rollout.backends.browser.observing.picture import start_screenshot
 from rollout.backends.browser.observing.viewport import nodes_in_view
 from rollout.backends.marks import draw_marks
-from rollout.backends.screenshot import Screenshot
 from rollout.config.schema import BrowserConfig
 
 _MOST_DIALOGS = 5
@@ -37,8 +36,21 @@ def _without_collecting() -> Iterator[None]:
             gc.enable()
 
 
+@dataclass(frozen=True)
+class Reading:
+    """How an episode's pages are read."""
+
+    marking: str
+    #: Pixels of the screenshot to one of the page's.
+    scale: float
+    #: Elements are marked even if nothing that is read shows their bids.
+    needs_bids: bool
+    #: Chromium draws only when it is asked to.
+    is_on_demand: bool
+
+
 class Observer:
-    """Reads the active tab once. `marks` are that tab's, and `tabs` are all that are open."""
+    """Reads the active tab once."""
 
     def __init__(
         self,
@@ -46,11 +58,12 @@ class Observer:
         tabs: Sequence[Tab],
         downloads: Downloads,
         config: BrowserConfig,
-        marking: str,
-        scale: float,
+        reading: Reading,
     ) -> None:
-        self._tab, self._marks, self._tabs, self._downloads = marks.tab, marks, tabs, downloads
-        self._config, self._is_full, self._scale = config, marking != "basic", scale
+        self._tab, self._marks, self._tabs = marks.tab, marks, tabs
+        self._config, self._downloads = config, downloads
+        self._is_full, self._scale = reading.marking != "basic", reading.scale
+        self._needs_bids, self._is_on_demand = reading.needs_bids, reading.is_on_demand
 
     def observe(self, kinds: Collection[str]) -> dict[str, Any]:
         """Raises ProtocolError if the document is replaced meanwhile."""
@@ -78,17 +91,14 @@ class Observer:
             "layout": "dom" in kinds,
             "ids": "axtree" in kinds or "dom" in kinds,
         }
-        marks.renew(settings)
-        main = marks.frames[tab.id].report
+        if is_marked := settings["ids"] or self._needs_bids:
+            marks.renew(settings)
+        main = marks.frames[tab.id].report if is_marked else marks.skip()
         picture = snapshot = None
         taken, marks.snapshot = marks.snapshot, None
         # First, so that other threads draw and encode it while the page builds its trees.
         if "screenshot" in kinds:
-            width, height, ratio = main["view"]
-            if self._scale != 1 and not math.isclose(ratio, self._scale, rel_tol=1e-6):
-                tab.scale_screen(width, height, self._scale)
-            encoding = {"format": config.screenshot_format, "quality": config.screenshot_quality}
-            picture = tab.post("Page.captureScreenshot", {**encoding, "optimizeForSpeed": True})
+            picture = start_screenshot(tab, main["view"], self._scale, config, self._is_on_demand)
         listening = self._ask_for_listeners(kinds)
         if "dom" in kinds and not taken:
             snapshot = tab.post("DOMSnapshot.captureSnapshot", dom.WITH_LAYOUT)
@@ -104,22 +114,21 @@ class Observer:
                 main["title"] if each is tab else _title(each, titles[each]) for each in self._tabs
             ),
             "active_page_index": np.array([self._tabs.index(tab)]),
-            "focused_element_bid": _focused(tab.id, marks),
+            "focused_element_bid": _focused(tab.id, marks) if is_marked else "",
         }
         if "dom" in kinds:
             observation |= self._dom(snapshot or taken or {}, listening())
         if "axtree" in kinds:
             observation |= self._tree(trees, listening)
         if picture:
-            encoded = base64.b64decode(tab.devtools.result(picture)["data"])
-            observation["screenshot"] = Screenshot(encoded)
+            observation["screenshot"] = picture()
         if tab.url != url:
             raise ProtocolError("the page moved on")
         return observation
 
     def screen_text(self) -> str:
         tab = self._tab
-        frames = sorted(self._marks.frames | tab.contexts, key=lambda frame: frame != tab.id)
+        frames = dict.fromkeys([tab.id, *self._marks.frames, *tab.contexts])
         replies = [(frame, tab.ask("visibleText", frame=frame)) for frame in frames]
         return "\n".join(each["result"].get("value", "") for _, each in _results(tab, replies))
 

@@ -180,3 +180,12 @@ api.outcomeOfPress = () => {
   const isInFrame = !last.isOver && hasLeft(last) && holdsDocument(elementAt(...last.point));
   return { missed: Boolean(last.missed || isInFrame), pressed: last.pressed };
 };
+
+let dragStart = null;
+listen('dragstart', (event) => { dragStart = event.isTrusted ? event : dragStart; });
+// True if a native drag has begun since the last call.
+api.takeDragStart = () => {
+  const hasBegun = Boolean(dragStart) && !dragStart.defaultPrevented;
+  dragStart = null;
+  return hasBegun;
+};

@@ -4,15 +4,17 @@
 const KEPT_STYLES = ['padding', 'border', 'border-radius', 'background-color', 'color', 'font'];
 const OPENING_KEYS = [' ', 'Enter', 'ArrowDown', 'ArrowUp', 'F4'];
 const MOST_OPTIONS_NAMED = 20;
+const OPEN_LIST = 'data-rollout-list';
 const listStyle = new CSSStyleSheet();
 let styledList = null;
 
 function styleList(list) {
   const style = getComputedStyle(list);
   const isDropDown = !list.multiple && list.size <= 1 && style.appearance !== 'base-select';
-  if (!isDropDown || !bids.has(list)) return;
+  if (!isDropDown) return;
   unstyleList();
-  const own = `select:is([${KEEPER}="${bids.get(list)}"], [${KEEPER}=""][bid="${bids.get(list)}"])`;
+  list.setAttribute(OPEN_LIST, '');
+  const own = `select[${OPEN_LIST}][${OPEN_LIST}]`;
   const kept = KEPT_STYLES.map((name) => `${name}: ${style.getPropertyValue(name)};`).join(' ');
   listStyle.replaceSync(`
     ${own}, ${own}::picker(select) { appearance: base-select !important }
@@ -29,6 +31,7 @@ function styleList(list) {
 function unstyleList() {
   const root = styledList?.root;
   if (root) root.adoptedStyleSheets = root.adoptedStyleSheets.filter((each) => each !== listStyle);
+  styledList?.list.removeAttribute(OPEN_LIST);
   styledList = null;
 }
 

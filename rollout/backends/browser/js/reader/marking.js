@@ -23,7 +23,8 @@ const bids = new WeakMap();
 const issued = new Set();
 const framePrefixes = new WeakMap();
 const counts = { element: 0, frame: 0, extraElement: FIRST_EXTRA, extraFrame: FIRST_EXTRA_FRAME };
-// As of the last marking: bid -> element in document order, and the document with its shadow roots.
+// As of the last marking: bid -> element in document order, and the document with its shadow roots,
+// which is null if that marking was skipped.
 let elements = new Map();
 let roots = [document];
 let settings = {};
@@ -124,14 +125,31 @@ function prefixOf(holder) {
 api.title = () => document.title;
 api.addClosedRoot = (root) => { closedRoots.set(root.host, root); };
 
+const windowReport = () => ({ title: document.title, view: [innerWidth, innerHeight, devicePixelRatio] });
+
+function beginStep() {
+  limitText(true);
+  endClosedList();
+  aim = null;  // of a press that was refused after it had been aimed
+}
+
+api.skipMarking = () => {
+  beginStep();
+  roots = null;
+  return windowReport();
+};
+
+function findRoots() {
+  roots = [document];
+  eachElement(document, () => {});
+}
+
 // Gives a report, followed by the nodes that it lists, for DevTools to tell their ids.
 api.mark = (given) => {
   const before = elements;
   [settings, elements, roots, closedSlots] = [given, new Map(), [document], new Map()];
   if (settings.afresh) described = new WeakSet();
-  limitText(true);
-  endClosedList();
-  aim = null;  // of a press that was refused after it had been aimed
+  beginStep();
   eachElement(document, settings.full ? (each, isClosed) => markFull(each, isClosed, before) : markBasic);
   if (settings.full) writeAttributes();
 
@@ -151,9 +169,8 @@ api.mark = (given) => {
     bulk: inBulk ? [...elements.keys()] : null,
     bids: Array.from(nodes, (node) => bids.get(node) ?? null),
     holders,
-    title: document.title,
+    ...windowReport(),
     focused: bids.get(focusedElement()) ?? '',
-    view: [innerWidth, innerHeight, devicePixelRatio],
     traits: settings.full && settings.tree ? findTraits(part?.nodes) : null,
     containers: [document.documentElement, document.body].map((each) => bids.get(each)),
     part: part && { ...part, nodes: part.nodes.size },

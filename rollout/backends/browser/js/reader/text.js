@@ -2,6 +2,7 @@
 
 api.visibleText = () => {
   if (!innerWidth || !innerHeight) return '';
+  if (!roots) findRoots();
   const texts = [document.body?.innerText ?? document.documentElement?.textContent ?? ''];
   for (const root of roots) {
     if (root !== document) {
