@@ -2,7 +2,10 @@ PYTHON ?= python3
 # A command to run whatever starts Ray or Chromium under, such as a network sandbox.
 SANDBOX ?=
 # Which of benchmarks/ to run. docs/benchmarks.md has the others.
-BENCH ?= ordinary episode_cpu throughput sharing pages footprint android sampler driver slow_model
+BENCH ?= ordinary episode_cpu waiting vision_step throughput sharing pages footprint android sampler driver slow_model
+# What benchmarks/dashboard is built with.
+DASHBOARD := react@18.3.1 react-dom@18.3.1 @mui/material@5.16.7 chart.js@4.4.4 \
+	@fontsource/roboto@5.1.0 mixpanel-browser@2.55.1 vanilla-cookieconsent@3.0.1
 BIN := .venv/bin
 # Or `uv pip`.
 INSTALLER ?= $(BIN)/pip
@@ -47,6 +50,7 @@ docs: .venv/base
 	$(BIN)/mkdocs build
 
 bench: setup-dev .venv-browsergym/ready
+	scripts/fetch_widgets.sh $(DASHBOARD)
 	for name in $(BENCH); do PYTHONPATH=. $(SANDBOX) $(BIN)/python benchmarks/$$name.py || exit; done
 
 setup: .venv/base

@@ -21,6 +21,11 @@ def make_env(job, task_id):
         import peer
 
         return peer.make(task_id, **job["arguments"])
+    if job["side"] == "floor":
+        from floor import Floor
+        from ordinary_tasks import TASKS
+
+        return Floor(TASKS[task_id], **job["arguments"])
     import gymnasium as gym
 
     import rollout  # noqa: F401
@@ -43,9 +48,31 @@ def play_by_patterns(env, seed, actions):
 
 def aimed(action, pattern, seen):
     """With the bid of the first line of the tree that matches."""
+    return action.format(bid_of(pattern, seen)) if pattern else action
+
+
+def bid_of(pattern, seen):
     found = re.search(rf"\[(\w+)\] {pattern}", seen["axtree_txt"])
-    assert found or not pattern, f"no {pattern} in {seen['axtree_txt']:.1500}"
-    return action.format(found and found[1])
+    assert found, f"no {pattern} in {seen['axtree_txt']:.1500}"
+    return found[1]
+
+
+def by_coordinates(job):
+    """The first episode's actions as an agent that sees only screenshots would take them."""
+    import ordinary_tasks  # noqa: F401
+
+    [(task_id, [(seed, actions), *_])] = job["episodes"].items()
+    with make_env(job, task_id) as env:
+        seen, calls = env.reset(seed=seed)[0], []
+        for action, pattern in actions:
+            element = seen["extra_element_properties"][bid_of(pattern, seen)]
+            left, top, width, height = element["bbox"]
+            call = f"mouse_click({left + width / 2:.0f}, {top + height / 2:.0f})"
+            if action.startswith("fill"):
+                call += f"\nkeyboard_insert_text({action.partition(', ')[2]}"
+            calls.append((call, None))
+            seen = env.step(call)[0]
+    return calls
 
 
 def cost(job, play=play, cpu_seconds=measure.cpu_seconds):
@@ -134,5 +161,5 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     measure.adopt_orphans()
     job = json.loads(Path(sys.argv[1]).read_text())
-    measures = {x.__name__: x for x in (cost, ordinary_cost, steps, first_views)}
+    measures = {x.__name__: x for x in (cost, ordinary_cost, by_coordinates, steps, first_views)}
     print(json.dumps(measures[job["measure"]](job)))

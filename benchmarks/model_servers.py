@@ -22,7 +22,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import rollout
-from rollout.cli.export import export_command
+from rollout.cli.stored.export import export_command
 from tests.support import eventually, free_port
 
 TEXT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

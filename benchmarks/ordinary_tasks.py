@@ -1,4 +1,4 @@
-"""Two tasks as a BrowserGym user writes them. Only the imports differ between the sides."""
+"""Three tasks as a BrowserGym user writes them. Only the imports differ between the sides."""
 
 import os
 from importlib.util import find_spec
@@ -49,5 +49,19 @@ class FillBasket(AbstractBrowserTask):
         self.copy.close()
 
 
-register_task("admin", OpenUser)
-register_task("shop", FillBasket)
+class RefundOrder(AbstractBrowserTask):
+    def setup(self, page):
+        page.goto(os.environ["DASHBOARD_URL"])
+        return "Refund the first order of the customer Okafor.", {}
+
+    def validate(self, page, chat_messages):
+        done = page.title().startswith("Refunded Okafor")
+        return float(done), done, "", {}
+
+    def teardown(self):
+        pass
+
+
+TASKS = {"admin": OpenUser, "shop": FillBasket, "dashboard": RefundOrder}
+for name, task in TASKS.items():
+    register_task(name, task)

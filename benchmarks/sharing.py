@@ -1,4 +1,4 @@
-"""Memory for each further waiting episode, and the rate of 128 that wait for a slow model."""
+"""Memory for each further waiting episode, and the rate of 128 that wait on an animated page."""
 
 import contextlib
 import sys
@@ -8,6 +8,7 @@ import gymnasium as gym
 import measure
 import psutil
 from sides import run_side
+from waiting import ANIMATED
 
 import rollout
 from tasks.oscar.shop import Shop
@@ -72,7 +73,8 @@ def main():
     with Site() as site:
         site.pages["/"] = SMALL_PAGE
         memory("a small page", site.url())
-        waiting(site.url())
+        site.pages["/animated"] = SMALL_PAGE + "".join(ANIMATED.values())
+        waiting(site.url("/animated"))
     memory("the shop's front page", Shop(sys.executable).copy(user_id=2).entrance)
 
 

@@ -80,7 +80,7 @@ def export(
     ] = False,
 ) -> None:
     """Write a run's episodes as training data."""
-    from rollout.cli.export import export_command
+    from rollout.cli.stored.export import export_command
 
     raise typer.Exit(export_command(run, format, to, successes_only, settings or []))
 
@@ -101,6 +101,14 @@ def report(
 
     check_whole(reader := RunReader(Location(run)))
     print(write_report(reader, episodes or []))
+
+
+@app.command()
+def profile(run: RunFolder) -> None:
+    """Tell where a run's time went, what its steps waited for, and which setting would help."""
+    from rollout.cli.stored.profile import profile_command
+
+    profile_command(run)
 
 
 @app.command()
@@ -130,7 +138,7 @@ def play(
 @app.command()
 def score(run: RunFolder, settings: Settings = None) -> None:
     """Score a run's episodes with another reward_function, into `output`. It needs no browser."""
-    from rollout.cli.score import score_command
+    from rollout.cli.stored.score import score_command
 
     raise typer.Exit(score_command(run, settings or []))
 
@@ -153,7 +161,7 @@ def replay(
     ] = 0.0,
 ) -> None:
     """Take a run's actions again. Exits with 1 if an observation or a reward differs."""
-    from rollout.cli.replay import replay_command
+    from rollout.cli.stored.replay import replay_command
 
     raise typer.Exit(replay_command(run, arguments or [], video, trace, pause))
 

@@ -18,6 +18,7 @@ from rollout.config.values import (
     Count,
     KeyVariable,
     Names,
+    UrlPatterns,
     Numeric,
     OneOrMany,
     Seconds,
@@ -138,8 +139,8 @@ class BrowserConfig(BackendConfig):
     allowed_hosts: Names | None = None
     dialogs: Literal["dismiss", "accept"] = "dismiss"
     settle_s: Seconds = 3.0
-    block: Names = []
-    settle_ignore: Names = []
+    block: UrlPatterns = []
+    settle_ignore: UrlPatterns = []
     frames: Frames = "auto"
     reuse_pages: bool = True
     episodes_per_actor: Annotated[Count, Field(le=MOST_EPISODES_PER_ACTOR)] | Literal["auto"] = 1

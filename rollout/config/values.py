@@ -32,6 +32,17 @@ def _variable_name(value: str) -> str:
     return value
 
 
+def _url_pattern(pattern: str) -> str:
+    if not (pattern.startswith("**") or "://" in pattern):
+        raise ValueError(
+            f"{pattern!r:.80} would match nothing, since a pattern must match the whole address. "
+            "Write it as '**/collect**' or 'https://*.example.com/**'."
+        )
+    if re.search(r"[{}]", re.sub(r"\\.|\{[^{}]*\}", "", pattern)):
+        raise ValueError(f"in {pattern!r:.80}, write braces in pairs, as in '**/*.{{png,jpg}}'.")
+    return pattern
+
+
 OneOrMany = BeforeValidator(_as_list)
 Numeric = BeforeValidator(_not_a_bool)
 Count = Annotated[int, Field(ge=1), Numeric]
@@ -41,3 +52,4 @@ Version = Annotated[int, Field(ge=0, lt=2**63), Numeric]
 BaseUrl = Annotated[str, AfterValidator(_web_address)]
 KeyVariable = Annotated[str, AfterValidator(_variable_name)]
 Names = Annotated[list[str], OneOrMany]
+UrlPatterns = Annotated[list[Annotated[str, AfterValidator(_url_pattern)]], OneOrMany]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import rollout
-from rollout.cli.export import export_command
+from rollout.cli.stored.export import export_command
 from rollout.cli.train import train_command
 from rollout.planning.plan import load_plan
 from rollout.rllib.algorithms import algorithm_config

@@ -3,7 +3,7 @@
 import pandas as pd
 import pyarrow.parquet as pq
 
-from rollout.cli.score import score_command
+from rollout.cli.stored.score import score_command
 from rollout.rewards.base import AbstractReward
 
 

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from rollout.cli.export import export_command
+from rollout.cli.stored.export import export_command
 from rollout.config.load import merge
 from rollout.config.schema import RunConfig
 from rollout.core.types import Episode, EpisodeSpec, Failure

@@ -11,7 +11,7 @@ from PIL import Image
 
 import rollout
 from rollout.backends.tree import parse_tree
-from rollout.cli.replay import replay_command
+from rollout.cli.stored.replay import replay_command
 from tests.support import ROOT
 from tests.support.model_server import ModelServer
 from tests.support.scoring import assert_scores_alike, every_built_in

@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from rollout import ConfigError, Episode
-from rollout.cli.export import export_command
+from rollout.cli.stored.export import export_command
 from rollout.core.errors import FailureKind
 from rollout.core.types import EpisodeSpec, Failure, StopReason
 from rollout.report import write_report

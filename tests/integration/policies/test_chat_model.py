@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import rollout
-from rollout.cli.export import export_command
+from rollout.cli.stored.export import export_command
 from rollout.core.types import EpisodeSpec
 from rollout.planning.plan import load_plan
 from rollout.play.runner import Runner

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import rollout
-from rollout.cli.replay import replay_command
+from rollout.cli.stored.replay import replay_command
 from rollout.cli.tasks import check_command
 from tests.support.suites import ORDER_FORM
 

@@ -11,7 +11,7 @@ import pytest
 
 import rollout
 from rollout import Decision, ModelCall
-from rollout.cli.export import export_command
+from rollout.cli.stored.export import export_command
 from rollout.cli.run import run_command
 from rollout.core.decisions import plain_decision
 from rollout.core.messages import data_url, image_part, pictures_in

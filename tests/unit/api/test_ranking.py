@@ -12,7 +12,7 @@ from hypothesis import given, seed
 from hypothesis import strategies as st
 
 import rollout
-from rollout.cli.export import export_command
+from rollout.cli.stored.export import export_command
 from rollout.core.types import Episode, Group, Step, StopReason
 from rollout.integrations.batch import group_rewards
 from rollout.play.failures import WorstReturn

@@ -1,7 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from rollout.backends.browser.chromium.workers import Workers
+from rollout.backends.browser.workers import Workers
 from rollout.backends.turns import Turns
 from tests.support import eventually
 

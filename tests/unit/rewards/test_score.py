@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import rollout
-from rollout.cli.replay import replay_command
-from rollout.cli.score import score_command
+from rollout.cli.stored.replay import replay_command
+from rollout.cli.stored.score import score_command
 from tests.support import ROOT
 from tests.support.scoring import assert_scores_alike, rewards
 from tests.support.simulated import SETTINGS, Touchy, Waiting, click, flip_a_coin

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import rollout
-from rollout.cli.export import export_command
+from rollout.cli.stored.export import export_command
 from rollout.cli.run import run_command
 from rollout.store import schema
 from rollout.store.files.location import Location

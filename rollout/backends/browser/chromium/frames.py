@@ -4,10 +4,15 @@ Input, screenshots, Playwright's scripts and our settling get their frames at an
 """
 
 import contextlib
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Mapping
 from enum import Enum, auto
+from typing import Any
 
+from rollout.backends.browser.chromium.executable import is_headless_shell
 from rollout.backends.browser.chromium.tab import Tab
+from rollout.config.schema import BrowserConfig
+from rollout.core.errors import ConfigError
 
 #: A page rests once it has waited for this long, so that a quick agent pays nothing for it.
 _REST_AFTER_MS = 100
@@ -22,6 +27,24 @@ class FrameControl(Enum):
     #: The page script holds animations still. This is for a Chromium that episodes share, where
     #: with the relay's frames one page's endless script would stop the frames of all.
     PAGE = auto()
+
+
+def choose_control(config: BrowserConfig, options: Mapping[str, Any]) -> FrameControl:
+    """Returns the control for a Chromium that starts with these options of Playwright's."""
+    is_shell = options["headless"] and is_headless_shell(
+        options.get("executable_path"), options.get("channel")
+    )
+    is_able = is_shell and sys.platform != "darwin"
+    if config.frames == "on_demand" and not is_able:
+        raise ConfigError(
+            "browser.frames=on_demand needs Chromium's headless shell, and does not work on macOS. "
+            "Set browser.frames=auto, or name that shell in browser.executable."
+        )
+    is_filmed = config.record_video_dir or config.record_trace_dir
+    is_filmed = is_filmed or "record_video_dir" in config.pw_context_kwargs
+    if config.frames == "continuous" or (config.frames == "auto" and (is_filmed or not is_able)):
+        return FrameControl.NONE
+    return FrameControl.PAGE if config.is_shared else FrameControl.RELAY
 
 
 class Pace(Enum):

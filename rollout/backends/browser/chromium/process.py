@@ -3,12 +3,11 @@
 import contextlib
 import os
 import re
-import sys
 import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,56 +16,16 @@ import psutil
 from playwright.sync_api import Browser, Playwright
 from playwright.sync_api import Error as PlaywrightError
 
+from rollout.backends.browser.chromium import switches
 from rollout.backends.browser.chromium.devtools import DevTools, DevToolsSocket, Json, ProtocolError
 from rollout.backends.browser.chromium.driver import SharedDriver
-from rollout.backends.browser.chromium.executable import (
-    HOW_TO_INSTALL,
-    find_chromium,
-    is_headless_shell,
-)
-from rollout.backends.browser.chromium.frames import FrameControl
-from rollout.backends.browser.chromium.workers import Workers
+from rollout.backends.browser.chromium.executable import HOW_TO_INSTALL, find_chromium
+from rollout.backends.browser.chromium.frames import FrameControl, choose_control
+from rollout.backends.browser.workers import Workers
 from rollout.backends.watchdog import ProcessGuard
 from rollout.config.schema import BrowserConfig
 from rollout.core.errors import ConfigError, EpisodeFailure
 
-# Chromium reads only the last --disable-features, so this repeats what matters of Playwright's.
-_DISABLED_FEATURES = (
-    "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsUpgrades,"
-    "HttpsFirstBalancedModeAutoEnable,LensOverlay,MediaRouter,PaintHolding,OptimizationHints,"
-    "ThirdPartyStoragePartitioning,AvoidCorsURLLoaderRestartOnRedirect,NetworkTimeServiceQuerying,"
-    "PreconnectToSearch,Translate,"
-    # Scroll bars show in screenshots, as they do in BrowserGym.
-    "OverlayScrollbars,ExtendedOverlayScrollbars,"
-    # All frames of a tab share a process, so that one session sees them all.
-    "IsolateOrigins,site-per-process,IsolateSandboxedIframes,"
-    # A load reuses the tab's compositor.
-    "RenderDocument,"
-    # A script that is compiled as it arrives is compiled again, although the renderer has its code.
-    "ScriptStreaming,"
-    # With it, a frame on demand never ends after a long scroll inside an element.
-    "RasterInducingScroll"
-)
-_SWITCHES = (
-    "--disable-site-isolation-trials",
-    # A context keeps its renderer from site to site, and past a Cross-Origin-Opener-Policy.
-    "--renderer-process-limit=1",
-    "--disable-smooth-scrolling",
-    # Else a scaled tab sets its text otherwise once it has loaded a second page.
-    "--disable-font-subpixel-positioning",
-    f"--disable-features={_DISABLED_FEATURES}",
-    # The first is Playwright's. The second saves a process, and a hop for each request.
-    "--enable-features=CDPScreenshotNewSurface,NetworkServiceInProcess2",
-)
-_HEADLESS_SWITCHES = ("--disable-gpu", "--in-process-gpu")
-_ON_DEMAND_SWITCHES = (
-    "--enable-begin-frame-control",
-    "--run-all-compositor-stages-before-draw",
-    # Each of these would wait for a frame that is drawn, or for several.
-    "--disable-threaded-animation",
-    "--disable-checker-imaging",
-    "--disable-new-content-rendering-timeout",
-)
 #: The path of a socket in the scratch folder may have 107 bytes.
 _LONGEST_TEMP_PATH = 60
 #: The variable by which `js/relay/` knows our Chromium, and where to listen.
@@ -176,11 +135,10 @@ class Chromium:
         options = {"headless": config.headless, **config.pw_chromium_kwargs}
         if not options.keys() & {"executable_path", "channel"}:
             options["executable_path"] = find_chromium(config.executable, options["headless"])
-        lean = _HEADLESS_SWITCHES if options["headless"] else ()
-        if _draws_on_demand(config, options):
-            self.frame_control = FrameControl.PAGE if config.is_shared else FrameControl.RELAY
-        frames = _ON_DEMAND_SWITCHES if self.frame_control is FrameControl.RELAY else ()
-        options["args"] = [*_SWITCHES, *lean, *frames, *options.get("args", ()), marker]
+        lean = switches.HEADLESS if options["headless"] else ()
+        self.frame_control = choose_control(config, options)
+        frames = switches.ON_DEMAND if self.frame_control is FrameControl.RELAY else ()
+        options["args"] = [*switches.ALWAYS, *lean, *frames, *options.get("args", ()), marker]
         is_short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
         scratch = tempfile.mkdtemp(prefix="rollout-", dir=None if is_short else "/tmp")
         self._process_guard.add(folders=[scratch])
@@ -250,20 +208,3 @@ class Chromium:
             else:
                 refusal = {"requestId": request["requestId"], "errorReason": "Aborted"}
                 self.devtools.post("Fetch.failRequest", refusal)
-
-
-def _draws_on_demand(config: BrowserConfig, options: Mapping[str, Any]) -> bool:
-    """Returns whether a Chromium with these options of Playwright's is to wait for its frames."""
-    is_shell = options["headless"] and is_headless_shell(
-        options.get("executable_path"), options.get("channel")
-    )
-    is_able = is_shell and sys.platform != "darwin"
-    if config.frames == "on_demand" and not is_able:
-        raise ConfigError(
-            "browser.frames=on_demand needs Chromium's headless shell, and does not work on macOS. "
-            "Set browser.frames=auto, or name that shell in browser.executable."
-        )
-    if config.frames != "auto":
-        return config.frames == "on_demand"
-    is_filmed = config.record_video_dir or config.record_trace_dir
-    return is_able and not (is_filmed or "record_video_dir" in config.pw_context_kwargs)

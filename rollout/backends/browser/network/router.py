@@ -8,12 +8,12 @@ from rollout.backends.browser import addresses
 from rollout.backends.browser.chromium.devtools import DevTools, Json
 from rollout.backends.browser.chromium.playwright_compat import url_pattern
 from rollout.backends.browser.chromium.tab import Tab
-from rollout.backends.browser.chromium.workers import Workers
 from rollout.backends.browser.network.cache import CacheContents
 from rollout.backends.browser.network.guard import AddressGuard
 from rollout.backends.browser.network.responders import Request, Responder, Response
 from rollout.backends.browser.network.sockets import SocketLimits
 from rollout.backends.browser.network.writes import WriteRule
+from rollout.backends.browser.workers import Workers
 
 
 class Router:

@@ -1,7 +1,12 @@
+import threading
+
+import gymnasium as gym
 import pytest
 
+from rollout import ConfigError
 from rollout.backends.browser.timing import pacing, settle
 from tests.support.site import Reply
+from tests.support.tasks import Visit
 
 SHOW = "<p id=out>before</p><script>show = (text) => out.textContent = text</script>"
 
@@ -126,3 +131,27 @@ def test_a_step_names_what_it_waited_for_longest(browse, site, script, named):
     visit = browse(f'{SHOW}<button onclick="{script}">Go</button>')
     visit.click("Go")
     assert visit.info["waited_for"] == named.format(origin=site.url().rstrip("/"))
+
+
+def test_listed_requests_are_refused_or_not_waited_for(chromium, site):
+    held = threading.Event()
+    site.pages["/collect"] = site.pages["/pixel.gif"] = lambda _: held.wait(20) and "late"
+    site.pages["/"] = f"""{SHOW}<img src=/pixel.gif style="display: none"><a href=/ads/page>Ad</a>
+        <button onclick="fetch('/collect?a/b', {{method: 'POST'}}).then(() => show('late'));
+        fetch('/ads/one.js').catch(() => show('refused'))">Go</button>"""
+    lists = {"settle_ignore": ["**/collect**", "**/*.{gif,png}"], "block": "**/ads/**"}
+    with gym.make("rollout/test.open", **lists) as env:
+        visit = Visit(env.unwrapped, "about:blank", allowed_hosts="127.0.0.1")
+        visit.do(f"goto({site.url()!r})")
+        assert "pixel" not in str(visit.info["waited_for"])
+        assert "refused" in visit.click("Go")
+        assert "collect" not in str(visit.info["waited_for"])
+        assert "browser.block" in visit.step(f"click({visit.bid('Ad')!r})")
+        held.set()
+    assert "/collect?a/b" in site.requests and not [x for x in site.requests if "ads" in x]
+
+
+@pytest.mark.parametrize("pattern", ["example.com", "*.example.com", "**/{a,{b}}", "**/a}"])
+def test_a_pattern_that_cannot_match_is_refused(pattern):
+    with pytest.raises(ConfigError, match=r"block.*\*\*/"):
+        gym.make("rollout/openended", block=[pattern])

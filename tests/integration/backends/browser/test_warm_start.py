@@ -8,7 +8,7 @@ import gymnasium as gym
 import pytest
 
 from tests.support.site import Reply
-from tests.support.tasks import Visit
+from tests.support.tasks import Visit, own_processes
 
 CONTROLS = [
     None,
@@ -161,3 +161,13 @@ def test_client_hints_and_the_cookie_of_a_late_report_stay_behind(shared_env, si
         visit = Visit(shared_env, site.url())
         assert "hint None" in visit.do(f"noop({1000 * (first == '/strict')})")
         assert not shared_env.context.cookies()
+
+
+def test_the_renderer_is_kept_past_an_opener_policy_a_private_file_and_a_wrong_key(browse, site):
+    site.pages["/font.css"] = Reply(headers={"Cache-Control": "private, max-age=600"})
+    page = Reply("<link rel=stylesheet href=/font.css>Hello")
+    page.headers["Cross-Origin-Opener-Policy"] = "same-origin"
+    assert "Unknown key" in browse(page).step("keyboard_press('Control+Entr')")
+    before = set(own_processes("--type=renderer"))
+    assert browse(page).info["cold_start"] is None
+    assert before and set(own_processes("--type=renderer")) <= before
