@@ -17,6 +17,14 @@ from rollout.backends.browser.chromium import switches
 from rollout.backends.browser.chromium.executable import find_chromium
 
 REACTION_S = 0.4
+#: Chromium then draws only for `beginFrame`. Some real pages hang so, but none of these does.
+ON_DEMAND = (
+    "--enable-begin-frame-control",
+    "--run-all-compositor-stages-before-draw",
+    "--disable-threaded-animation",
+    "--disable-checker-imaging",
+    "--disable-new-content-rendering-timeout",
+)
 
 
 class Floor:
@@ -29,7 +37,7 @@ class Floor:
         self.pipe, theirs = socket.socketpair()
         command = [
             *("sh", "-c", 'exec "$@" 3<&0 4>&0', "-", find_chromium(), "--remote-debugging-pipe"),
-            *(*switches.ALWAYS, *switches.HEADLESS, *switches.ON_DEMAND, "--hide-scrollbars"),
+            *(*switches.ALWAYS, *switches.HEADLESS, *ON_DEMAND, "--hide-scrollbars"),
             *(["--no-sandbox"] if os.geteuid() == 0 else []),
             f"--user-data-dir={self.profile.name}",
         ]

@@ -17,7 +17,7 @@ from sides import HERE, run_side
 
 from tests.support import eventually, free_port
 
-ROUNDS = int(os.environ.get("ROUNDS", 3))
+ROUNDS = 3
 #: Each action names its element by a pattern for the tree.
 ACTIONS = {
     "admin": [

@@ -29,6 +29,7 @@ SETTINGS = {
     "frames=continuous": {"frames": "continuous"},
     "the default": {},
     "a shared browser": {"episodes_per_actor": 2},
+    "clock=virtual": {"clock": "virtual"},
 }
 
 

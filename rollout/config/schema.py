@@ -18,11 +18,11 @@ from rollout.config.values import (
     Count,
     KeyVariable,
     Names,
-    UrlPatterns,
     Numeric,
     OneOrMany,
     Seconds,
     Seed,
+    UrlPatterns,
     Version,
 )
 

@@ -13,7 +13,6 @@ from rollout.backends.base import Backend
 from rollout.backends.browser.acting.actions import BrowserActions
 from rollout.backends.browser.acting.oracle import OracleWatch
 from rollout.backends.browser.chromium.devtools import ProtocolError
-from rollout.backends.browser.chromium.frames import FrameControl, Pace
 from rollout.backends.browser.chromium.process import NoSandboxError
 from rollout.backends.browser.chromium.tab import TAB_CRASHED
 from rollout.backends.browser.isolation.context import TabbedContext
@@ -24,6 +23,7 @@ from rollout.backends.browser.observing.observe import Observer, Reading
 from rollout.backends.browser.outage import OutageWatch, blame_site
 from rollout.backends.browser.settings import BrowserSettings, resolve
 from rollout.backends.browser.timing.pacing import Pacer
+from rollout.backends.browser.timing.resting import Resting
 from rollout.backends.turns import TURNS
 from rollout.config.schema import BrowserConfig, Limits
 from rollout.core.errors import ActionError, EpisodeFailure, FailureKind
@@ -58,7 +58,7 @@ class BrowserBackend(Backend):
 
     def __init__(self, config: BrowserConfig, limits: Limits) -> None:
         self._slot: BrowserSlot | None = None
-        self._acted = False
+        self._acted, self._resting = False, Resting()
         self._oracle: OracleWatch | None = None
         super().__init__(config, limits)
 
@@ -74,9 +74,11 @@ class BrowserBackend(Backend):
     def idle(self) -> None:
         if self._slot:
             self._slot.pump()
+            if self._keeper.context and self.episode_settings.rests:
+                self._resting.rest_if_due(self.context.tabs)
 
     def working(self) -> contextlib.AbstractContextManager[None]:
-        return self._slot.frames.at(Pace.FULL) if self._slot else super().working()
+        return self._resting.suspended()
 
     def launch(self) -> None:
         if self._slot and not self._slot.is_fit:
@@ -195,8 +197,7 @@ class BrowserBackend(Backend):
             return super().validate(task, messages)
 
     def observe(self, kinds: Collection[str]) -> dict[str, Any]:
-        with self.context.slot.frames.at(Pace.SLOW):
-            return self._read(lambda observer: observer.observe(kinds))
+        return self._read(lambda observer: observer.observe(kinds))
 
     def costly_facts(self) -> dict[str, Callable[[], Any]]:
         return {"screen_text": lambda: self._read(Observer.screen_text), "log_lines": list}
@@ -226,9 +227,7 @@ class BrowserBackend(Backend):
 
     def finish(self) -> None:
         if self._slot:
-            self._slot.frames.is_continuous = False
-            with self._slot.frames.at(Pace.SLOW):
-                self._keeper.end_episode()
+            self._keeper.end_episode()
 
     def abort(self) -> None:
         if slot := self._slot:
@@ -253,8 +252,7 @@ class BrowserBackend(Backend):
         context, slot, marking = self.context, self.context.slot, self.episode_settings.marking
         # Only marking finds the text and the controls in a closed shadow root.
         self._needs_bids |= "closed root" in context.tab.traces
-        is_on_demand = slot.frames.control is FrameControl.RELAY
-        reading = Reading(marking, self._actions.scale, self._needs_bids, is_on_demand)
+        reading = Reading(marking, self._actions.scale, self._needs_bids)
         for _ in range(_READ_ATTEMPTS):
             observer = Observer(context.marks, context.tabs, slot.downloads, self.config, reading)
             try:

@@ -35,7 +35,8 @@ class BrowserSettings(EpisodeSettings):
     timeout: float
     scale_factor: float
     marking: str
-    frames: str
+    #: The pages stop drawing while the agent thinks.
+    rests: bool
     allowed_hosts: tuple[str, ...]
     reusable_page: bool
     setup_needs_time: bool
@@ -79,7 +80,7 @@ def resolve(
         timeout=getattr(task, "timeout", 5000) if config.timeout is None else config.timeout,
         scale_factor=scale_factor,
         marking=getattr(task, "marking", "full") if config.marking == "auto" else config.marking,
-        frames=_frames(config, task),
+        rests=_rests(config, task),
         allowed_hosts=(hosts,) if isinstance(hosts, str) else tuple(hosts or ()),
         reusable_page=reusable_page,
         setup_needs_time=getattr(task, "setup_needs_time", True),
@@ -87,8 +88,14 @@ def resolve(
     )
 
 
-def _frames(config: BrowserConfig, task: Any) -> str:
+def _rests(config: BrowserConfig, task: Any) -> bool:
     if (asked := getattr(task, "frames", "auto")) not in get_args(Frames):
         choices = ", ".join(map(repr, get_args(Frames)))
         raise ConfigError(f"{type(task).__name__}.frames is {asked!r:.80}. Use one of {choices}.")
-    return asked if config.frames == "auto" else config.frames
+    if config.clock == "virtual":  # nothing moves between steps as it is
+        return False
+    if (frames := asked if config.frames == "auto" else config.frames) != "auto":
+        return frames == "on_demand"
+    is_filmed = config.record_video_dir or "record_video_dir" in config.pw_context_kwargs
+    is_headless = config.pw_chromium_kwargs.get("headless", config.headless)
+    return is_headless and not (is_filmed or config.record_trace_dir)

@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 import rollout
-from rollout.cli.stored.export import export_command
 from rollout.cli.run import run_command
+from rollout.cli.stored.export import export_command
 from rollout.core.errors import Cause, FailureKind
 from rollout.store.files.location import Location
 from tests.support.model_server import ModelServer

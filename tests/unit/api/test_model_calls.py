@@ -11,8 +11,8 @@ import pytest
 
 import rollout
 from rollout import Decision, ModelCall
-from rollout.cli.stored.export import export_command
 from rollout.cli.run import run_command
+from rollout.cli.stored.export import export_command
 from rollout.core.decisions import plain_decision
 from rollout.core.messages import data_url, image_part, pictures_in
 from rollout.core.trajectory import EPISODE_KEYS, trajectories

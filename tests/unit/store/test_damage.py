@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 import rollout
-from rollout.cli.stored.export import export_command
 from rollout.cli.run import run_command
+from rollout.cli.stored.export import export_command
 from rollout.store import schema
 from rollout.store.files.location import Location
 from rollout.store.reader import RunReader

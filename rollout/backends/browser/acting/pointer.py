@@ -138,7 +138,7 @@ class Pointer:
 
     def _event(self, kind: str) -> Json:
         return {
-            "type": kind,  # first, since the relay looks for it there
+            "type": kind,
             **self._place(),
             "button": self._held[-1] if self._held else "none",
             "buttons": sum(_BUTTONS[each] for each in self._held),

@@ -40,7 +40,7 @@ class Reply:
 
 
 class DevToolsSocket:
-    """Our session with one Chromium, through `js/relay/`, and the thread that reads it."""
+    """Our session with one Chromium, through `js/relay.js`, and the thread that reads it."""
 
     def __init__(self, path: str) -> None:
         self._socket = socket.socket(socket.AF_UNIX)
@@ -59,14 +59,11 @@ class DevToolsSocket:
         self.fault: str | None = None
         threading.Thread(target=self._read, name="rollout-devtools", daemon=True).start()
 
-    def send(self, method: str, params: Json, session: str, reply: Reply | None) -> None:
-        number = next(self._ids)
-        if reply:
-            self.replies[number] = reply
-        # In the order that the relay reads.
-        call = {"id": number, "method": method, "params": params}
+    def send(self, message: Json, reply: Reply) -> None:
+        message["id"] = number = next(self._ids)
+        self.replies[number] = reply
         try:
-            self._write(call | {"sessionId": session or self._browser_session})
+            self._write({"sessionId": self._browser_session} | message)
         except OSError:
             self.fault = self.fault or "Chromium has gone"
 
@@ -144,12 +141,11 @@ class DevTools:
 
     def post(self, method: str, params: Json | None = None, session: str = "") -> Reply:
         """Sends a call without waiting for it."""
-        self._connection.send(method, params or {}, session, reply := Reply(session, self))
+        message: Json = {"method": method, "params": params or {}}
+        if session:
+            message["sessionId"] = session
+        self._connection.send(message, reply := Reply(session, self))
         return reply
-
-    def tell_relay(self, method: str, params: Json, session: str) -> None:
-        """Sends a message that the relay takes for itself, and does not answer."""
-        self._connection.send(method, params, session, None)
 
     def result(self, reply: Reply) -> Json:
         # The supervisor's deadline ends this wait, by giving up the slot.

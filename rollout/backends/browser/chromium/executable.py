@@ -32,13 +32,6 @@ def find_chromium(configured: str | None = None, headless: bool = True) -> str |
     raise ConfigError(f"Chromium was not found. {HOW_TO_INSTALL}")
 
 
-def is_headless_shell(path: str | Path | None, channel: str | None) -> bool:
-    """Returns whether Playwright starts the headless shell for these options, if `headless`."""
-    if path is None:
-        return channel in (None, "chromium-headless-shell")
-    return any("headless" in each.name for each in (Path(path), Path(path).resolve()))
-
-
 def _playwright_downloads() -> Path:
     cache = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
     default = Path(os.environ.get("XDG_CACHE_HOME") or cache) / "ms-playwright"

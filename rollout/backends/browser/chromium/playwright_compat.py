@@ -63,7 +63,7 @@ def start_client_and_driver() -> Playwright:
 
 def _driver_environment() -> dict[str, str]:
     environment = get_driver_env()
-    relay = json.dumps(str(Path(__file__).parents[1] / "js/relay/relay.js"), ensure_ascii=False)
+    relay = json.dumps(str(Path(__file__).parents[1] / "js/relay.js"), ensure_ascii=False)
     options = f"{environment.get('NODE_OPTIONS', '')} --require {relay}"
     return environment | {"NODE_OPTIONS": options}
 

@@ -20,7 +20,6 @@ from rollout.backends.browser.chromium import switches
 from rollout.backends.browser.chromium.devtools import DevTools, DevToolsSocket, Json, ProtocolError
 from rollout.backends.browser.chromium.driver import SharedDriver
 from rollout.backends.browser.chromium.executable import HOW_TO_INSTALL, find_chromium
-from rollout.backends.browser.chromium.frames import FrameControl, choose_control
 from rollout.backends.browser.workers import Workers
 from rollout.backends.watchdog import ProcessGuard
 from rollout.config.schema import BrowserConfig
@@ -28,7 +27,7 @@ from rollout.core.errors import ConfigError, EpisodeFailure
 
 #: The path of a socket in the scratch folder may have 107 bytes.
 _LONGEST_TEMP_PATH = 60
-#: The variable by which `js/relay/` knows our Chromium, and where to listen.
+#: The variable by which `js/relay.js` knows our Chromium, and where to listen.
 _SOCKET = "ROLLOUT_DEVTOOLS_SOCKET"
 #: Playwright's words for the several ways in which Chromium says so, and the other two.
 _SANDBOX_REFUSED = re.compile(r"sandboxing failed|SUID sandbox|Failed to move to new namespace")
@@ -70,7 +69,7 @@ class Chromium:
         #: The slot of each browser context, target and download, by its id.
         self._owners: dict[str, EventReceiver] = {}
         self._workers = Workers()
-        self.has_ended, self.frame_control = False, FrameControl.NONE
+        self.has_ended = False
 
     def launch(self, playwright: Playwright) -> Browser:
         """Starts Chromium. With a shared driver, later callers get the browser that is running."""
@@ -136,9 +135,7 @@ class Chromium:
         if not options.keys() & {"executable_path", "channel"}:
             options["executable_path"] = find_chromium(config.executable, options["headless"])
         lean = switches.HEADLESS if options["headless"] else ()
-        self.frame_control = choose_control(config, options)
-        frames = switches.ON_DEMAND if self.frame_control is FrameControl.RELAY else ()
-        options["args"] = [*switches.ALWAYS, *lean, *frames, *options.get("args", ()), marker]
+        options["args"] = [*switches.ALWAYS, *lean, *options.get("args", ()), marker]
         is_short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
         scratch = tempfile.mkdtemp(prefix="rollout-", dir=None if is_short else "/tmp")
         self._process_guard.add(folders=[scratch])

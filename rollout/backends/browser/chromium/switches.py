@@ -13,9 +13,7 @@ _DISABLED_FEATURES = (
     # A load reuses the tab's compositor.
     "RenderDocument,"
     # A script that is compiled as it arrives is compiled again, although the renderer has its code.
-    "ScriptStreaming,"
-    # With it, a frame on demand never ends after a long scroll inside an element.
-    "RasterInducingScroll"
+    "ScriptStreaming"
 )
 ALWAYS = (
     "--disable-site-isolation-trials",
@@ -29,11 +27,3 @@ ALWAYS = (
     "--enable-features=CDPScreenshotNewSurface,NetworkServiceInProcess2",
 )
 HEADLESS = ("--disable-gpu", "--in-process-gpu")
-ON_DEMAND = (
-    "--enable-begin-frame-control",
-    "--run-all-compositor-stages-before-draw",
-    # Each of these would wait for a frame that is drawn, or for several.
-    "--disable-threaded-animation",
-    "--disable-checker-imaging",
-    "--disable-new-content-rendering-timeout",
-)

@@ -10,7 +10,6 @@ from typing import Any
 from playwright.sync_api import Error as PlaywrightError
 from playwright.sync_api import Page
 
-from rollout.backends.browser.chromium.frames import Pace
 from rollout.backends.browser.chromium.scripts import page_script
 from rollout.backends.browser.chromium.tab import Tab
 from rollout.backends.browser.isolation.slot import BrowserSlot
@@ -70,7 +69,6 @@ class TabbedContext:
     def activate(self, page: Page) -> None:
         if any(tab.page is page for tab in self.tabs):
             self._recent = [*(each for each in self._recent if each is not page), page]
-            self.slot.frames.follow(self.tab)
         else:
             self._adopt(page)
 
@@ -92,7 +90,6 @@ class TabbedContext:
             self.slot.pump()
         if not self.tabs:
             self._adopt(self.playwright.new_page())
-        self.slot.frames.follow(self.tab)
 
     @property
     def arriving(self) -> list[Tab]:
@@ -161,7 +158,6 @@ class TabbedContext:
             opener.popup_arrived()
         self.tabs.append(tab)
         self._recent.append(page)
-        self.slot.frames.follow(tab)
         return tab
 
     def _drop_changed_files(self) -> None:
@@ -177,8 +173,7 @@ class TabbedContext:
         def goto(url: str, **options: Any) -> Any:
             self.slot.router.open_for_task(url)
             self._drop_changed_files()
-            with self.slot.frames.at(Pace.SLOW):  # or a page would be laid out all through its load
-                return Page.goto(page, url, **options)
+            return Page.goto(page, url, **options)
 
         def bring_to_front() -> None:
             Page.bring_to_front(page)

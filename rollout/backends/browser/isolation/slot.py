@@ -13,7 +13,6 @@ from playwright.sync_api import Browser, Playwright
 from rollout.backends.base import Access
 from rollout.backends.browser.chromium import playwright_compat
 from rollout.backends.browser.chromium.devtools import DevTools, Json
-from rollout.backends.browser.chromium.frames import FramePace
 from rollout.backends.browser.chromium.process import Chromium
 from rollout.backends.browser.chromium.scripts import BINDING
 from rollout.backends.browser.chromium.tab import Tab
@@ -51,7 +50,7 @@ class BrowserSlot:
         self._devtools: DevTools | None = None
         #: Every open tab of its contexts, by target id, oldest first.
         self.tabs: dict[str, Tab] = {}
-        self.leftovers, self.frames = Leftovers(), FramePace()
+        self.leftovers = Leftovers()
         #: The latest dialogs, each with whether it was accepted and with what text.
         self.dialog_answers: deque[tuple[Json, bool, str]] = deque(maxlen=100)
         #: If the browser is shared: what the episode has copied, as JSON.
@@ -86,7 +85,6 @@ class BrowserSlot:
             for make in (Browser.new_context, Browser.new_page):
                 vars(browser)[make.__name__] = partial(self._make_context, make)
         assert chromium.connection
-        self.frames.control = chromium.frame_control
         with self.leftovers.calls.ignored():
             self._playwrights_session = browser.new_browser_cdp_session()
         devtools = DevTools(chromium.connection, self.pump)
@@ -97,7 +95,6 @@ class BrowserSlot:
 
     def begin_episode(self, settings: BrowserSettings, seed: int, access: Access) -> None:
         self.chromium.episodes += 1
-        self.frames.is_continuous = settings.frames == "continuous"
         self.recordings = HarRecordings(settings.recordings, seed) if settings.recordings else None
         sites = StaticSites(settings.context.static_sites, self.leftovers.cache.note_file)
         guard = AddressGuard(

@@ -1,7 +1,9 @@
 """Builds observations of the active tab, with independent calls in flight together."""
 
+import base64
 import contextlib
 import gc
+import math
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,9 +17,9 @@ from rollout.backends.browser.chromium.tab import Tab
 from rollout.backends.browser.network.downloads import Downloads
 from rollout.backends.browser.observing import axtree, dom, operable
 from rollout.backends.browser.observing.marks import Marks
-from rollout.backends.browser.observing.picture import start_screenshot
 from rollout.backends.browser.observing.viewport import nodes_in_view
 from rollout.backends.marks import draw_marks
+from rollout.backends.screenshot import Screenshot
 from rollout.config.schema import BrowserConfig
 
 _MOST_DIALOGS = 5
@@ -45,8 +47,6 @@ class Reading:
     scale: float
     #: Elements are marked even if nothing that is read shows their bids.
     needs_bids: bool
-    #: Chromium draws only when it is asked to.
-    is_on_demand: bool
 
 
 class Observer:
@@ -63,7 +63,7 @@ class Observer:
         self._tab, self._marks, self._tabs = marks.tab, marks, tabs
         self._config, self._downloads = config, downloads
         self._is_full, self._scale = reading.marking != "basic", reading.scale
-        self._needs_bids, self._is_on_demand = reading.needs_bids, reading.is_on_demand
+        self._needs_bids = reading.needs_bids
 
     def observe(self, kinds: Collection[str]) -> dict[str, Any]:
         """Raises ProtocolError if the document is replaced meanwhile."""
@@ -98,7 +98,11 @@ class Observer:
         taken, marks.snapshot = marks.snapshot, None
         # First, so that other threads draw and encode it while the page builds its trees.
         if "screenshot" in kinds:
-            picture = start_screenshot(tab, main["view"], self._scale, config, self._is_on_demand)
+            width, height, ratio = main["view"]
+            if self._scale != 1 and not math.isclose(ratio, self._scale, rel_tol=1e-6):
+                tab.scale_screen(width, height, self._scale)
+            encoding = {"format": config.screenshot_format, "quality": config.screenshot_quality}
+            picture = tab.post("Page.captureScreenshot", {**encoding, "optimizeForSpeed": True})
         listening = self._ask_for_listeners(kinds)
         if "dom" in kinds and not taken:
             snapshot = tab.post("DOMSnapshot.captureSnapshot", dom.WITH_LAYOUT)
@@ -121,7 +125,8 @@ class Observer:
         if "axtree" in kinds:
             observation |= self._tree(trees, listening)
         if picture:
-            observation["screenshot"] = picture()
+            encoded = base64.b64decode(tab.devtools.result(picture)["data"])
+            observation["screenshot"] = Screenshot(encoded)
         if tab.url != url:
             raise ProtocolError("the page moved on")
         return observation

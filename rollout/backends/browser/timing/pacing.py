@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Callable
 
-from rollout.backends.browser.chromium.frames import Pace
 from rollout.backends.browser.isolation.context import TabbedContext
 from rollout.backends.browser.timing.clock import VirtualClock
 from rollout.backends.browser.timing.pending import await_pending
@@ -33,8 +32,7 @@ class Pacer:
         """Waits for what has been set off. Returns an action error, or an empty text."""
         left_s = self._left_s()
         cap_s = min(self._config.settle_s, self._step_s / 4, left_s / 2)
-        with self._context.slot.frames.at(Pace.SLOW):
-            error = settle(self._context, cap_s, min(self._step_s / 3, left_s - cap_s), paint)
+        error = settle(self._context, cap_s, min(self._step_s / 3, left_s - cap_s), paint)
         if "overflow" in (traces := self._context.tab.traces):
             traces.discard("overflow")
             return _OVERFLOW

@@ -1,14 +1,14 @@
-"""Chromium draws when a picture or the page needs it, and neither pages nor tasks can tell."""
+"""A page stops drawing while its agent thinks, and goes on with the next step."""
 
-import io
-import shutil
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from PIL import Image
 
 from rollout import ConfigError
+from rollout.backends.browser.settings import _rests
+from rollout.config.schema import BrowserConfig
 from tests.support import eventually
 from tests.support.tasks import Visit
 
@@ -24,25 +24,18 @@ late = () => requestAnimationFrame(() => wheel.textContent = 'drawn');
 def beats_while_waiting(site):
     """Gives what the page says of its animations, once it has rested, on a few of its timers."""
     site.requests.clear()
-    assert eventually(lambda: len(site.requests) > 7)
-    return set(site.requests[4:])
+    assert eventually(lambda: len(site.requests) > 13)
+    return set(site.requests[8:])
 
 
-def test_a_waiting_page_gets_no_frame_and_its_timers_go_on(browse, site):
-    visit = browse(ANIMATED)
-    assert len({beat.partition("%20")[0] for beat in beats_while_waiting(site)}) == 1
+def test_a_waiting_page_stands_still_while_its_timers_go_on(browse, site):
+    site.pages["/inner"] = ANIMATED.replace("/beat", "/inner-beat").replace("Go", "Stay")
+    visit = browse(f"{ANIMATED}<iframe src=/inner></iframe>")
+    assert len(beats_while_waiting(site)) == 2
+    before = visit.js("drawn")
     assert "drawn" in visit.click("Go")
-
-
-def test_a_waiting_page_in_a_shared_browser_stands_still_and_then_goes_on(chromium, site):
-    site.pages["/"] = ANIMATED
-    with gym.make("rollout/test.open", episodes_per_actor=2) as env:
-        visit = Visit(env.unwrapped, site.url())
-        assert len(beats_while_waiting(site)) == 1
-        before = visit.js("drawn")
-        assert "drawn" in visit.click("Go")
-        assert visit.js("drawn") > before
-        assert visit.js("wheel.getAnimations()[0].playbackRate") == 1
+    assert visit.js("drawn") > before
+    assert visit.js("wheel.getAnimations()[0].playbackRate") == 1
 
 
 def test_a_task_can_ask_for_frames_while_it_waits(browse, site):
@@ -52,46 +45,27 @@ def test_a_task_can_ask_for_frames_while_it_waits(browse, site):
         browse(ANIMATED, frames="always")
 
 
-def test_a_tasks_own_calls_get_the_frames_that_they_need(browse):
-    visit = browse(f"{ANIMATED}<div style='height: 3000px'></div>")
-    page = visit.env.page
+@pytest.mark.parametrize(
+    ("settings", "task", "rests"),
+    [
+        ({}, "auto", True),
+        ({"headless": False}, "auto", False),
+        ({"record_video_dir": "films"}, "auto", False),
+        ({"record_video_dir": "films"}, "on_demand", True),
+        ({"frames": "continuous"}, "on_demand", False),
+        ({"frames": "on_demand"}, "continuous", True),
+    ],
+)
+def test_a_page_that_is_watched_draws_on_and_the_config_has_the_last_word(settings, task, rests):
+    assert _rests(BrowserConfig(**settings), SimpleNamespace(frames=task)) is rests
+
+
+def test_a_tasks_own_calls_get_the_frames_that_they_need(browse, site):
+    page = browse(ANIMATED).env.page
+    beats_while_waiting(site)
     page.get_by_role("button").click()
     page.wait_for_function("wheel.textContent == 'drawn'")
-    page.mouse.move(20, 20, steps=3)
-    page.mouse.wheel(0, 500)
-    page.wait_for_function("scrollY == 500")
-    assert Image.open(io.BytesIO(page.screenshot(full_page=True))).height > 3000
-    other = page.context.new_page()
-    other.set_content("<button onclick='this.remove()'>Gone</button>")
-    other.get_by_role("button").click()
-    assert other.get_by_role("button").count() == 0
-
-
-def test_tabs_that_all_want_frames_leave_the_browser_alive(browse, site):
-    site.pages["/busy"] = """<script>requestAnimationFrame(function draw(time) {
-        document.documentElement.style.background = `hsl(${time} 50% 50%)`;
-        for (const end = Date.now() + 5; Date.now() < end;); requestAnimationFrame(draw) })</script>"""
-    visit = browse("<p>first</p>")
-    pages = [visit.env.context.new_page() for _ in range(3)]
-    for page in pages:
-        page.goto(site.url("/busy"))
-    for page in pages * 4:
-        page.screenshot()
-    assert not visit.step("noop(0)")
-
-
-def test_a_browser_that_cannot_wait_for_frames_says_so_or_draws_by_itself(chromium, site):
-    site.pages["/"] = ANIMATED
-    with gym.make("rollout/test.open", frames="continuous") as env:
-        visit = Visit(env.unwrapped, site.url())
-        assert len(beats_while_waiting(site)) > 1
-        assert "drawn" in visit.click("Go")
-    full = {"frames": "on_demand", "executable": shutil.which("true")}
-    with (
-        pytest.raises(ConfigError, match="headless shell"),
-        gym.make("rollout/test.open", **full) as env,
-    ):
-        env.reset()
+    assert page.evaluate("new Promise(requestAnimationFrame)") > 0
 
 
 def test_a_screenshot_alone_has_the_same_pixels_and_leaves_the_page_unmarked(browse, site):

@@ -98,7 +98,7 @@ def test_only_what_is_asked_for_is_fetched(chromium, site, monkeypatch):
         visit = Visit(env.unwrapped, site.url())
         visit.step("click('3')")
     assert visit.obs["last_action_error"] == "" and "axtree_txt" not in visit.obs
-    assert "HeadlessExperimental.beginFrame" in sent
+    assert "Page.captureScreenshot" in sent
     assert not [method for method in sent if method.startswith(("Accessibility", "DOMSnapshot"))]
 
 

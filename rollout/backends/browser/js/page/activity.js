@@ -5,16 +5,12 @@ for (const name of ['setTimeout', 'clearTimeout', 'requestAnimationFrame', 'queu
   native[name] = window[name].bind(window);
 }
 const postToPort = MessagePort.prototype.postMessage;
-const { min, max } = Math;
-const whenSettled = unbound(Promise.prototype.then);
 const sourceOf = Function.prototype.toString;
 
 // An interval this quick drives an animation. A slower one is a clock or a poll.
 const ANIMATION_INTERVAL_MS = 50;
 // A frame that is hidden or off screen is never painted.
 const PAINT_TIMEOUT_MS = 100;
-
-const FRAME_MS = 16;
 
 const FRAME = -1;
 const IDLE = -2;
@@ -29,9 +25,6 @@ let messages = 0;
 let needsPaint = false;
 let observesLayout = false;
 let wake = null;
-let framedAt = -Infinity;
-// How many of the page's promises wait for a frame.
-let drawings = 0;
 let virtual = false;
 // The virtual clock replaces these two: the time by the page's timers, and those still to run.
 let pageTime = now;
@@ -124,24 +117,6 @@ for (const name of ['scroll', 'scrollTo', 'scrollBy', 'scrollIntoView']) {
 }
 for (const name of ['scroll', 'hashchange']) listen(name, expectPaint);
 
-function awaitDrawing(promise) {
-  drawings++;
-  const end = () => { drawings--; };
-  whenSettled(promise, end, end);
-}
-replace(HTMLImageElement.prototype, 'decode', (target, self, args) => {
-  const decoded = apply(target, self, args);
-  // Not before it has loaded, which a lazy picture may never do.
-  if (self.complete) awaitDrawing(decoded);
-  else self.addEventListener('load', () => awaitDrawing(decoded), { once: true });
-  return decoded;
-});
-replace(Document.prototype, 'startViewTransition', (target, self, args) => {
-  const transition = apply(target, self, args);
-  awaitDrawing(transition.ready);
-  return transition;
-});
-
 let channel = null;
 const nextTask = () => new Promise((resolve) => {
   channel ??= new MessageChannel();
@@ -155,28 +130,13 @@ const within = (ms, start) => new Promise((resolve) => {
   start(() => { native.clearTimeout(timer); resolve(true); });
 });
 
-// Resolves with the next frame, or with false if this document gets none. Chromium may make frames
-// only on demand, so it asks for one, after `delayMs`.
-function nextFrame(delayMs = 0) {
-  let hasCome = false;
-  const ask = () => hasCome || trace('frame');
-  return within(delayMs + PAINT_TIMEOUT_MS, (done) => {
-    native.requestAnimationFrame(() => { hasCome = true; framedAt = now(); done(); });
-    if (delayMs > 0) native.setTimeout(ask, delayMs);
-    else ask();
-  });
-}
-
-// Gives the time until the first animation ends, if that is before `end`.
-function msToAnimationEnd(end) {
-  let first = Infinity;
+function hasEndingAnimation(end) {
+  let found = false;
   eachAnimation((animation) => {
     const { endTime, localTime } = animation.effect.getComputedTiming();
-    const left = (endTime - localTime) / animation.playbackRate;
-    // One that is pending starts with the next frame.
-    if (now() + left < end) first = min(first, animation.pending ? 0 : max(0, left));
+    found ||= now() + (endTime - localTime) / animation.playbackRate < end;
   });
-  return first;
+  return found;
 }
 
 // The page never settles. Stop waiting for what it keeps doing, in later steps too.
@@ -194,8 +154,7 @@ api.settle = async (horizonMs, paint) => {
   if (window !== top && !runsScripts()) return undefined;
   const end = now() + horizonMs;
   // A wheel turn reaches the page a frame after the compositor has taken it.
-  // A document's first frame finds the pictures that are near the screen, and its second loads them.
-  let paints = window === top ? 1 + (paint || framedAt < 0) : +observesLayout;
+  let paints = paint ? 2 : +observesLayout;
   for (;;) {
     const messagesBefore = messages;
     await nextTask();
@@ -206,16 +165,13 @@ api.settle = async (horizonMs, paint) => {
       // Without a display, an idle period comes only after a painted frame.
       else if (job.delay >= 0) timers = true;
     });
-    const animationMs = timers || virtual ? Infinity : msToAnimationEnd(end);
+    const animation = !timers && !virtual && hasEndingAnimation(end);
     if (timers) {
       await within(end - now(), (done) => { wake = done; });
-    } else if (awaited.size || drawings || animationMs < Infinity || needsPaint || paints > 0) {
-      const frameMs = framedAt + FRAME_MS - now();
-      const waitMs = awaited.size || drawings ? frameMs : max(frameMs, animationMs);
-      const delayMs = needsPaint || paints > 0 ? 0 : waitMs;
+    } else if (awaited.size || animation || needsPaint || paints > 0) {
       paints = paints > 1 ? paints - 1 : +needsPaint;
       needsPaint = false;
-      if (!await nextFrame(delayMs) && window !== top) {
+      if (!await within(PAINT_TIMEOUT_MS, native.requestAnimationFrame) && window !== top) {
         return awaited.clear();
       }
     } else if (messages === messagesBefore) {

@@ -1,4 +1,5 @@
 // A virtual clock. Time moves only when Python says so, and timers then run in order.
+const FRAME_MS = 16;
 // A task's hook that has waited this long is taken to be waiting for the page's timers.
 const THAW_AFTER_MS = 1000;
 
@@ -21,15 +22,15 @@ api.startClock = ({ epoch, seed, time, thawed }) => {
   }
   // As in HTML: without this, a chain of zero delays would hold time still for ever.
   const delayOf = (ms) => Math.max(ms | 0, depth > 5 ? 4 : 0);
-  const frameDue = () => (Math.floor(time / FRAME_MS) + 1) * FRAME_MS;
+  const nextFrame = () => (Math.floor(time / FRAME_MS) + 1) * FRAME_MS;
   const cancel = (id) => { timers.delete(+id); };
   Object.assign(window, {
     setTimeout: (callback, ms, ...args) => schedule(callback, time + delayOf(ms), args),
     setInterval: (callback, ms, ...args) => schedule(callback, time + delayOf(ms), args, ms | 0),
     requestAnimationFrame: (callback) =>
-      schedule(() => callback(time - origin), frameDue(), [], undefined, true),
+      schedule(() => callback(time - origin), nextFrame(), [], undefined, true),
     requestIdleCallback: (callback) =>
-      schedule(callback, frameDue(), [{ didTimeout: false, timeRemaining: () => 50 }]),
+      schedule(callback, nextFrame(), [{ didTimeout: false, timeRemaining: () => 50 }]),
     clearTimeout: cancel,
     clearInterval: cancel,
     cancelAnimationFrame: cancel,
@@ -108,7 +109,7 @@ api.startClock = ({ epoch, seed, time, thawed }) => {
     interrupted = false;
     for (let first = next(); first.due <= limit && !interrupted && now() < end; first = next()) {
       // The end of an animation is announced with a painted frame.
-      if (moveTo(first.due)) await nextFrame();
+      if (moveTo(first.due)) await within(PAINT_TIMEOUT_MS, native.requestAnimationFrame);
       fire(first.id);
       await nextTask();
       depth = 0;

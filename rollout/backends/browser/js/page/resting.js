@@ -1,13 +1,10 @@
-// Keeps a waiting page from asking for frames, in a Chromium that makes them by itself. Its
-// animation frames are held back, and its endless animations stand still. Timers go on.
-
-// An animation may begin while the page rests.
-const LOOK_AGAIN_MS = 2000;
+// Keeps a waiting page from asking for frames. Its animation frames are held back, and its endless
+// animations stand still. Timers and requests go on.
 
 const stilled = newMap();  // an animation or an SVG picture -> what sets it going again
-let restTimer = 0;
 
-function stillAnimations() {
+api.rest = () => {
+  resting = true;
   eachAnimation((animation) => {
     const rate = animation.playbackRate;
     if (!rate || animation.effect.getComputedTiming().endTime !== Infinity) return;
@@ -21,19 +18,9 @@ function stillAnimations() {
     picture.pauseAnimations();
     stilled.set(picture, () => picture.unpauseAnimations());
   }
-  restTimer = native.setTimeout(stillAnimations, LOOK_AGAIN_MS);
-}
-
-api.rest = (afterMs) => {
-  native.clearTimeout(restTimer);
-  restTimer = native.setTimeout(() => {
-    resting = true;
-    stillAnimations();
-  }, afterMs);
 };
 
 api.resume = () => {
-  native.clearTimeout(restTimer);
   resting = false;
   stilled.forEach((setGoing) => setGoing());
   stilled.clear();
