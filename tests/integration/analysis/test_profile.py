@@ -41,4 +41,4 @@ def test_a_slow_analytics_call_is_named_with_a_setting_that_ends_the_wait(site, 
 
 def test_a_run_without_timings_says_so():
     with pytest.raises(rollout.ConfigError, match="has no timed step"):
-        profile_command(str(ROOT / "tests/data/format-2/run"))
+        profile_command(str(ROOT / "tests/data/format-2"))
