@@ -92,8 +92,6 @@ def _rests(config: BrowserConfig, task: Any) -> bool:
     if (asked := getattr(task, "frames", "auto")) not in get_args(Frames):
         choices = ", ".join(map(repr, get_args(Frames)))
         raise ConfigError(f"{type(task).__name__}.frames is {asked!r:.80}. Use one of {choices}.")
-    if config.clock == "virtual":  # nothing moves between steps as it is
-        return False
     if (frames := asked if config.frames == "auto" else config.frames) != "auto":
         return frames == "on_demand"
     is_filmed = config.record_video_dir or "record_video_dir" in config.pw_context_kwargs
