@@ -38,6 +38,20 @@ def test_a_waiting_page_stands_still_while_its_timers_go_on(browse, site):
     assert visit.js("wheel.getAnimations()[0].playbackRate") == 1
 
 
+def test_a_step_skips_a_transitions_frames_and_keeps_the_order_of_its_events(browse):
+    visit = browse("""<p id=bar style="width: 0; transition: width 0.7s linear">o</p><script>
+        log = [];
+        function go() {
+          bar.style.width = '1000px';
+          setTimeout(() => {
+            log.push(bar.offsetWidth > 950);
+            bar.ontransitionend = () => log.push(`ended at ${bar.offsetWidth}`);
+          }, 400);
+        }</script><button onclick="go()">Go</button>""")
+    visit.click("Go")
+    assert visit.js("log") == [True, "ended at 1000"]
+
+
 def test_a_task_can_ask_for_frames_while_it_waits(browse, site):
     browse(ANIMATED, frames="continuous")
     assert len({beat.partition("%20")[0] for beat in beats_while_waiting(site)}) > 1

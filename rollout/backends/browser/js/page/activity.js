@@ -159,6 +159,7 @@ api.settle = async (horizonMs, paint) => {
     const messagesBefore = messages;
     await nextTask();
     if (now() >= end) return api.giveUp();
+    if (!virtual) skipFrames(end);
     let timers = false;
     awaited.forEach((job, id) => {
       if (job.delay >= horizonMs || job.due >= end) awaited.delete(id);

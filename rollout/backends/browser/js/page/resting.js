@@ -1,8 +1,28 @@
-// Keeps a waiting page from asking for frames. Its animation frames are held back, and its endless
-// animations stand still. Timers and requests go on.
+// Keeps a page from drawing frames that nobody sees. Timers and requests go on.
+
+const FRAME_MS = 17;
+let skipped = 0;
+
+// A CSS animation that will end while the step settles goes to its last frame and stands there. It
+// still ends when it is due, so the page's events keep their order.
+function skipFrames(end) {
+  eachAnimation((animation) => {
+    if (animation.playbackRate !== 1 || !(animation.animationName || animation.transitionProperty)) return;
+    const { endTime, localTime, delay, iterations } = animation.effect.getComputedTiming();
+    const left = endTime - localTime - FRAME_MS;
+    if (iterations !== 1 || localTime < delay || left < FRAME_MS || now() + left + 2 * FRAME_MS >= end) return;
+    const id = `animation${++skipped}`;
+    animation.playbackRate = 0;
+    animation.currentTime = endTime - FRAME_MS;
+    awaited.set(id, { delay: left, due: now() + left });
+    animation.addEventListener('cancel', () => untrack(id));
+    native.setTimeout(() => { animation.playbackRate ||= 1; untrack(id); }, left);
+  });
+}
 
 const stilled = newMap();  // an animation or an SVG picture -> what sets it going again
 
+// While the agent thinks, animation frames are held back and endless animations stand still.
 api.rest = () => {
   resting = true;
   eachAnimation((animation) => {
