@@ -2,7 +2,7 @@
 
 import inspect
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeVar, get_type_hints
@@ -144,12 +144,15 @@ def _action_types(actions: type[Actions]) -> dict[str, ActionType]:
 class ActionSet:
     """The actions of one back end that an agent is offered."""
 
-    def __init__(self, actions: type[Actions], subsets: Collection[str] | None = None) -> None:
+    def __init__(self, actions: type[Actions], subsets: Collection[str] | None = None, switched: Mapping[str, bool] | None = None) -> None:
+        """`switched` says of some subsets whether they are offered, whatever `subsets` has."""
         types = _action_types(actions)
         known = {subset for each in types.values() for subset in each.subsets} - {"always"}
         for subset in sorted(set(subsets or ()) - known):
             raise ConfigError(f"unknown action subset '{subset}'. {suggest(subset, known)}")
         self.subsets = known if subsets is None else set(subsets)
+        for subset, is_offered in (switched or {}).items():
+            self.subsets = self.subsets | {subset} if is_offered else self.subsets - {subset}
         offered = {"always", *self.subsets}
         self.types = {name: each for name, each in types.items() if each.subsets & offered}
 

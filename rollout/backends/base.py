@@ -72,7 +72,7 @@ class Backend(ABC):
         """`config` is a `config_class`. Nothing is started before `launch`."""
         self.config, self.limits = config, limits
         #: The actions of the current episode, which follow its settings.
-        self.action_set = ActionSet(self.actions_class, config.action_subsets)
+        self.action_set = ActionSet(self.actions_class, config.action_subsets, config.extra_subsets())
         self.thread = BackendThread(self.idle, self.working)
         #: Adds a line to the run's log, under the episode's id. Any thread may call it.
         self.log: Callable[[str], None] = lambda line: None
@@ -171,6 +171,9 @@ class Backend(ABC):
         """Whether that fault is the machine's for sure, as when a process was killed. Otherwise
         the episode's actions are taken again, to see whether they caused it."""
         return True
+
+    def before_teardown(self) -> None:  # noqa: B027
+        """Frees the handle for the task's `teardown`. Any thread may call it."""
 
     def finish(self) -> None:  # noqa: B027
         """Cleans up after `teardown`. The episode may have broken at any point after `prepare`."""

@@ -83,7 +83,8 @@ class BackendType:
         return backend
 
     def action_set(self, config: EnvConfig) -> ActionSet:
-        return ActionSet(self.load().actions_class, self.settings(config).action_subsets)
+        settings = self.settings(config)
+        return ActionSet(self.load().actions_class, settings.action_subsets, settings.extra_subsets())
 
     def platform(self, config: EnvConfig) -> Platform:
         actions = self.action_set(config)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from rollout.core.messages import as_png, media_type_of
+from rollout.core.messages import as_png, encoded_as, media_type_of
 from rollout.core.types import Observation
 
 _STRIP = 32
@@ -36,6 +36,10 @@ class Screenshot:
         if self._encoded is None:
             self._encoded = as_png(self._pixels)
         return self._encoded
+
+    def replaced_by(self, image: Image.Image) -> "Screenshot":
+        """Returns the image as a screenshot of this one's format."""
+        return Screenshot(encoded_as(image, media_type_of(self.encoded())))
 
     def png(self) -> bytes:
         is_png = media_type_of(self.encoded()) == "image/png"

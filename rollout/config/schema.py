@@ -125,6 +125,10 @@ class BackendConfig(StrictModel):
     cpus_per_actor: Annotated[float, Field(ge=0.01)] = 0.66
     action_subsets: Names | None = None
 
+    def extra_subsets(self) -> dict[str, bool]:
+        """Returns the subsets of actions that other keys switch on or off."""
+        return {}
+
 
 Frames = Literal["auto", "on_demand", "continuous"]
 
@@ -137,7 +141,7 @@ class BrowserConfig(BackendConfig):
     executable: str | None = None
     headless: bool = True
     allowed_hosts: Names | None = None
-    dialogs: Literal["dismiss", "accept"] = "dismiss"
+    dialogs: Literal["dismiss", "accept", "agent"] = "dismiss"
     settle_s: Seconds = 3.0
     block: UrlPatterns = []
     settle_ignore: UrlPatterns = []
@@ -164,6 +168,9 @@ class BrowserConfig(BackendConfig):
     record_trace_dir: str | None = None
     pw_chromium_kwargs: dict[str, Any] = {}
     pw_context_kwargs: dict[str, Any] = {}
+
+    def extra_subsets(self) -> dict[str, bool]:
+        return {"dialog": self.dialogs == "agent"}
 
     @property
     def is_shared(self) -> bool:

@@ -67,6 +67,14 @@ def as_png(picture: Any) -> bytes:
     return buffer.getvalue()
 
 
+def encoded_as(image: Any, media_type: str) -> bytes:
+    """Encodes a PIL image as a PNG, a JPEG or a WebP."""
+    if media_type == "image/png":
+        return as_png(image)
+    image.save(buffer := io.BytesIO(), media_type.removeprefix("image/"), quality=90)
+    return buffer.getvalue()
+
+
 def map_pictures(value: Any, change: Callable[[Any], Any]) -> Any:
     """A copy of messages in which each picture has been through `change`, in order."""
     if isinstance(value, list | tuple):

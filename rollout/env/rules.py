@@ -123,6 +123,7 @@ class Rules:
     def end(self) -> None:
         if self._needs_teardown:
             self._needs_teardown = False
+            self.backend.before_teardown()
             if teardown := getattr(self.task, "teardown", None):
                 teardown()
 

@@ -64,7 +64,7 @@ def _space_of(key: str) -> gym.Space[Any]:
             return gym.spaces.Box(0, np.finfo(np.float64).max, (1,), np.float64)
         case "active_page_index":
             return gym.spaces.Box(0, 2**16, (1,), np.int64)
-        case "chat_messages" | "goal_object" | "open_pages_urls" | "open_pages_titles":
+        case "chat_messages" | "goal_object" | "open_pages_urls" | "open_pages_titles" | "notes":
             return Instance(tuple)
         case "dom_object" | "axtree_object" | "extra_element_properties":
             return Instance(dict)

@@ -1,5 +1,6 @@
-"""A client for OpenAI-compatible chat endpoints, which the policy and the judge share."""
+"""Calls a model, and repeats a call that fails. The policy and the judge share it."""
 
+import importlib
 import itertools
 import os
 import random
@@ -10,10 +11,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from rollout.core.errors import Cause, ConfigError, EpisodeFailure, FailureKind, RequestRefused
+from rollout.core.errors import ConfigError, FailureKind, RequestRefused
 from rollout.core.messages import Messages
-from rollout.models.replies import Completion, read_completion
-from rollout.models.servers import name_on_sglang, prompt_ids_on_llama_cpp
+from rollout.models.apis.base import Api, Completion, outage
+from rollout.models.apis.chat import Chat
 
 #: Asked for until a server refuses them. `return_token_ids` is vLLM's and SGLang's.
 TOKEN_DETAILS = {"logprobs": True, "return_token_ids": True}
@@ -29,7 +30,8 @@ PLAIN_SAMPLING = {
 }
 _TOO_LONG = re.compile(
     r"context[ _](length|size|window)|maximum (model|allowed) length|max_model_len"
-    r"|(prompt|input) is too long|too many tokens|at most \d+ image",
+    r"|(prompt|input) is too long|too many tokens|at most \d+ image"
+    r"|image count \d+ exceeds limit|exceeds the KV memory budget",
     re.IGNORECASE,
 )
 _NO_SUCH_MODEL = re.compile(
@@ -41,8 +43,6 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 20.0
 _CONNECTION_ATTEMPTS = 6
 _OVERFLOWS = 5
 _refused: set[tuple[str | None, str, str]] = set()
-#: What each server calls each model, once that has been looked up.
-_served_names: dict[tuple[str | None, str], str] = {}
 
 
 class PromptTooLong(Exception):
@@ -55,6 +55,7 @@ class Endpoint:
     base_url: str | None
     api_key_env: str
     timeout_s: float
+    api: type[Api] = Chat
 
     def complete(
         self,
@@ -67,11 +68,10 @@ class Endpoint:
 
         A call that fails is repeated until `timeout_s`, or until it `is_outdated`.
         """
-        import openai
-
+        library, api = importlib.import_module(self.api.library), self.api(self.model)
         deadline = time.monotonic() + self.timeout_s
         key = os.environ.get(self.api_key_env, "").strip()
-        client = _client(self.base_url, key)
+        client = _client(self.api, self.base_url, key)
         server = f"{client.base_url.host}:{client.base_url.port or client.base_url.scheme}"
         model = options.get("model", self.model)
         unreachable, unwanted = 0, {name for name in wishes if self._wish(name) in _refused}
@@ -82,20 +82,21 @@ class Endpoint:
             pause_s = min(_FIRST_PAUSE_S * 2 ** min(attempt, 10), _LONGEST_PAUSE_S)
             pause_s *= random.uniform(0.5, 1)
             try:
-                completion = self._ask(client, body, deadline)
+                left_s = max(0.01, deadline - time.monotonic())
+                completion = api.ask(client.with_options(timeout=left_s), body, deadline)
                 # Only now is it known that doing without them helps.
                 _refused.update(map(self._wish, unwanted))
                 if completion.finish_reason not in ("abort", "error"):
                     return completion
                 # As when new weights are loaded.
                 cause = f"the server broke the reply off: {completion.finish_reason}"
-            except (openai.APITimeoutError, TimeoutError):
-                raise _outage(f"{server} gave no reply in {self.timeout_s:g} s") from None
-            except (openai.APIConnectionError, ConnectionError) as error:
+            except (library.APITimeoutError, TimeoutError):
+                raise outage(f"{server} gave no reply in {self.timeout_s:g} s") from None
+            except (library.APIConnectionError, ConnectionError) as error:
                 cause = f"{server} cannot be reached: {type(error.__cause__).__name__}"
                 if (unreachable := unreachable + 1) >= _CONNECTION_ATTEMPTS:
-                    raise _outage(cause) from None
-            except openai.APIStatusError as error:
+                    raise outage(cause) from None
+            except library.APIStatusError as error:
                 said = _without_key(error.response.text, key)
                 cause = f"{server} answered {error.status_code}: {said:.500}"
                 named = {x for x in asked.keys() - options.keys() if _is_named(x, said)}
@@ -114,26 +115,7 @@ class Endpoint:
             time.sleep(pause_s)
             if is_outdated():
                 break
-        raise _outage(cause)
-
-    def _ask(self, client: Any, body: dict[str, Any], deadline: float) -> Completion:
-        client = client.with_options(timeout=max(0.01, deadline - time.monotonic()))
-        model, key = body["model"], (self.base_url, body["model"])
-        if key not in _served_names and model != self.model:
-            _served_names[key] = name_on_sglang(client, model, must_exist=True)
-        sent = {**body, "model": _served_names.get(key, model)}
-        completion = read_completion(_post(client, sent, deadline))
-        if completion is None:
-            raise _outage("the server's reply is not a chat completion")
-        if completion.is_from_sglang and key not in _served_names:
-            _served_names[key] = name_on_sglang(client, model, must_exist=False)
-            if _served_names[key] != model:  # that reply was the base model's
-                return self._ask(client, body, deadline)
-        call = completion.call
-        if completion.is_from_llama_cpp and not call.prompt_token_ids:
-            count = (call.usage or {}).get("prompt_tokens")
-            call.prompt_token_ids = prompt_ids_on_llama_cpp(client, sent, count)
-        return completion
+        raise outage(cause)
 
     def _wish(self, name: str) -> tuple[str | None, str, str]:
         return self.base_url, self.model, name
@@ -147,7 +129,7 @@ class Endpoint:
         if status in (404, 405) or (status in (400, 422) and _NO_SUCH_MODEL.search(cause)):
             raise ConfigError(
                 f"the model '{model}' is not served: {cause}. Check `model`, and `base_url`, "
-                "which mostly ends in /v1."
+                "which for an OpenAI-compatible server mostly ends in /v1."
             )
         if status == 413 or (status != 429 and status < 500 and _TOO_LONG.search(cause)):
             raise PromptTooLong(cause)
@@ -156,31 +138,12 @@ class Endpoint:
 
 
 @cache
-def _client(base_url: str | None, key: str) -> Any:
-    import openai
-
+def _client(api: type[Api], base_url: str | None, key: str) -> Any:
     if not key.isascii() or not key.isprintable():
         raise ConfigError("the model's key holds characters that no key has. Copy it again.")
+    make = getattr(importlib.import_module(api.library), api.client)
     # A server of one's own mostly needs no key, but the client insists on one.
-    return openai.OpenAI(base_url=base_url, api_key=key or "none", max_retries=0)
-
-
-def _post(client: Any, body: dict[str, Any], deadline: float) -> bytes:
-    """The reply's bytes: the client's models would drop or rebuild every token's entry."""
-    request = client.chat.completions.with_streaming_response.create(
-        model=body["model"], messages=[], extra_body=body
-    )
-    pieces = []
-    with request as response:
-        try:
-            # The client's timeout is for each read, and a server may send blanks for ever.
-            for piece in response.iter_bytes():
-                pieces.append(piece)
-                if time.monotonic() >= deadline:
-                    raise TimeoutError
-        except Exception as error:
-            raise (TimeoutError if time.monotonic() >= deadline else ConnectionError) from error
-    return b"".join(pieces)
+    return make(base_url=base_url, api_key=key or "none", max_retries=0)
 
 
 def _is_named(key: str, refusal: str) -> bool:
@@ -192,7 +155,3 @@ def _without_key(text: str, key: str) -> str:
     """Servers quote a key that they refuse, whole or with its middle starred out."""
     text = text.replace(key, "<key>") if len(key) > 5 else text
     return re.sub(r"[\w-]{0,40}\*{4,}[\w-]*", "<key>", " ".join(text[:5000].split()))
-
-
-def _outage(message: str) -> EpisodeFailure:
-    return EpisodeFailure(FailureKind.MODEL, message, Cause.MACHINE)

@@ -1,6 +1,7 @@
 """`rollout.Conversation`."""
 
 import io
+import math
 import re
 from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
@@ -12,7 +13,7 @@ from rollout.actions.parser import ActionCall, parse_calls
 from rollout.config.schema import PromptConfig
 from rollout.config.validation import validate
 from rollout.core.errors import ActionError, ConfigError, describe
-from rollout.core.messages import Messages, as_png, data_url
+from rollout.core.messages import Messages, as_png, data_url, encoded_as, media_type_of
 from rollout.core.types import Decision, ModelCall, Platform
 from rollout.models.prompter import Prompt, Prompter, Turn
 from rollout.models.replies import without_reasoning
@@ -82,19 +83,32 @@ class Conversation:
 
         `cut_off`: the reply ended at the token limit.
         """
+        return self.decision(reply, cut_off).action
+
+    def decision(self, reply: str, cut_off: bool = False, **details: Any) -> Decision:
+        """The action, with the call to be stored. `details` are further fields of a `ModelCall`.
+
+        Pass `reasoning` and `tool_calls` if your server gives them apart from the reply.
+        """
         if not self._is_waiting:
             raise RuntimeError("there is no prompt to reply to: call messages() first")
+        call = ModelCall(messages=self._sent, response=reply, **details)
+        if self._format and call.tool_calls:
+            reply = call.response = self._format.with_tool_calls(reply or "", call.tool_calls)
         turn, self._is_waiting = self._turns[-1], False
         turn.reply, turn.action = reply, self._read(without_reasoning(reply), cut_off)
+        if call.reasoning and self._keeps_reasoning:
+            turn.reply = f"<think>\n{call.reasoning.strip()}\n</think>\n\n{without_reasoning(reply)}"
         if self._prompter.config.context == "window":
             for old in self._turns[: -self._prompter.screenshots]:
                 old.pictures = []
-        return turn.action
+        return Decision(turn.action, calls=[call])
 
-    def decision(self, reply: str, cut_off: bool = False, **details: Any) -> Decision:
-        """The action, with the call to be stored. `details` are further fields of a `ModelCall`."""
-        call = ModelCall(messages=self._sent, response=reply, **details)
-        return Decision(self.action(reply, cut_off), calls=[call])
+    @property
+    def _keeps_reasoning(self) -> bool:
+        """An appended prompt has to hold all that the model has written."""
+        is_appended = self._prompter.config.context == "append"
+        return is_appended and bool(self._format and self._format.tool_responses != "never")
 
     def _turn(self, seen: Mapping[str, Any]) -> Turn:
         inputs, platform = self._prompter.config.inputs, self._platform
@@ -114,6 +128,7 @@ class Conversation:
             "last_action_error": seen["last_action_error"],
             "tabs": tuple(seen.get("open_pages_urls", ())),
             "url": seen["url"],
+            "notes": (*seen.get("notes", ()), *(self._format.notes(seen) if self._format else ())),
             "axtree": seen["axtree_txt"] if "axtree" in inputs else None,
             "marks": "set_of_marks" in inputs,
             "width": self._size[0],
@@ -121,7 +136,10 @@ class Conversation:
         }
         goal_images = [_goal_image(part) for part in goal if part["type"] == "image_url"]
         system_prompt = self._format.system_prompt() if self._format else None
-        return Turn(variables, pictures, goal_images, system_prompt)
+        is_tool_response = bool(self._format and self._format.tool_responses == "always") or (
+            self._keeps_reasoning and any("</think>" in turn.reply for turn in self._turns)
+        )
+        return Turn(variables, pictures, goal_images, system_prompt, is_tool_response)
 
     def _picture(self, given: Any) -> str:
         """As a URL, in the size that the format asks for."""
@@ -132,17 +150,21 @@ class Conversation:
         self._size = self._format.resize(*image.size) if self._format else image.size
         if self._format:
             self._format.screen, self._format.picture = image.size, self._size
+        media_type = media_type_of(encoded or b"")
+        if self._format and (box := self._format.zoom):
+            part = image.convert("RGB").crop(box)
+            scale = min(self._size[0] / part.width, self._size[1] / part.height)
+            part = part.resize((math.ceil(part.width * scale), math.ceil(part.height * scale)))
+            return data_url(encoded_as(part, media_type))
         if self._size == image.size:
             return data_url(encoded or as_png(image))
         resized = image.convert("RGB").resize(self._size, Image.Resampling.BICUBIC)
-        if image.format not in ("JPEG", "WEBP"):
-            return data_url(as_png(resized))
-        resized.save(buffer := io.BytesIO(), image.format, quality=90)
-        return data_url(buffer.getvalue())
+        return data_url(encoded_as(resized, media_type))
 
     def _read(self, answer: str, cut_off: bool) -> str:
         if self._format is None:
             return self._read_calls(answer, cut_off)
+        self._format.zoom = None
         try:
             if cut_off:
                 raise ActionError(_CUT_OFF)

@@ -15,7 +15,7 @@ from rollout.config.textfile import read_text
 from rollout.core.errors import ConfigError, suggest
 
 _VARIABLES = """actions axtree backend chat first goal height history last_action_error marks
-    platform tabs url width""".split()
+    notes platform tabs url width""".split()
 BRIEF = 300
 _JINJA = SandboxedEnvironment(
     undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True

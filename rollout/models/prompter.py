@@ -17,7 +17,7 @@ Variables = dict[str, Any]
 #: Messages, and what was left out of them.
 Prompt = tuple[Messages, str | None]
 _SHORTEST_TREE = 200
-_SHORTEST_CHAT = 4
+_SHORTEST_CHAT = _FEWEST_NOTES = 4
 _NO_PICTURE = "(An earlier screen.)"
 
 
@@ -32,6 +32,8 @@ class Turn:
     goal_parts: list[dict[str, Any]] = field(default_factory=list)
     #: The format's, if the template has none.
     system_prompt: str | None = None
+    #: It is sent as a tool's response, unless it opens the prompt.
+    is_tool_response: bool = False
     reply: str = ""
     action: str = ""
 
@@ -125,7 +127,8 @@ class Prompter:
                 parts += map(image_part, turn.pictures)
             else:
                 variables["axtree"] = None
-            messages.append(self._user(variables, parts))
+            user = self._user(variables, parts)
+            messages.append(_wrapped(user) if turn.is_tool_response and index > start else user)
             messages.append({"role": "assistant", "content": turn.reply})
         return messages[:-1]
 
@@ -142,6 +145,14 @@ class Prompter:
         return {"role": "user", "content": [{"type": "text", "text": text}] * bool(text) + parts}
 
 
+def _wrapped(user: dict[str, Any]) -> dict[str, Any]:
+    opening, content, closing = "<tool_response>\n", user["content"], "\n</tool_response>"
+    if isinstance(content, str):
+        return user | {"content": opening + content + closing}
+    first, last = ({"type": "text", "text": text} for text in (opening, closing))
+    return user | {"content": [first, *content, last]}
+
+
 def _past_steps(turns: Sequence[Turn]) -> list[PastStep]:
     return [
         PastStep(number, turn.action, following.variables["last_action_error"], turn.reply)
@@ -155,6 +166,7 @@ def _brief(variables: Variables) -> Variables:
     return variables | {
         "chat": tuple({**each, "message": each["message"][:BRIEF]} for each in chat),
         "tabs": tuple(url[:BRIEF] for url in variables["tabs"]),
+        "notes": tuple(note[:BRIEF] for note in variables["notes"][-_FEWEST_NOTES:]),
         **{key: variables[key][:BRIEF] for key in ("url", "last_action_error")},
     }
 

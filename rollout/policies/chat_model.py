@@ -5,12 +5,14 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from importlib.util import find_spec
 from typing import Any
 
 from rollout.config.schema import RunConfig
 from rollout.core.errors import ConfigError, EpisodeFailure, FailureKind
 from rollout.core.messages import Messages
-from rollout.core.types import Decision, Step
+from rollout.core.types import Step
+from rollout.models.apis.chat import Chat, ChatWithToolCalls
 from rollout.models.client import PLAIN_SAMPLING, TOKEN_DETAILS, Endpoint, PromptTooLong
 from rollout.models.conversation import CONTEXT_FULL, Conversation
 from rollout.models.prompter import Prompter
@@ -35,9 +37,14 @@ def chat_model_factory(config: RunConfig, tasks: Collection[TaskEntry]) -> Polic
             raise ConfigError(
                 f"this `format` acts on points. Add coord to {backend.config_key}.action_subsets."
             )
-    given = policy.base_url or os.environ.get("OPENAI_BASE_URL")
+    api = prompter.format.api if prompter.format else Chat
+    if find_spec(api.library) is None:
+        raise ConfigError(f"this policy needs `{api.library}`. Install gui-rollout[llm].")
+    # One maker's key never goes to another by default.
+    key = api.key_variable if policy.api_key_env == Chat.key_variable else policy.api_key_env
+    given = policy.base_url or os.environ.get(api.url_variable)
     urls: Sequence[str | None] = given if isinstance(given, list) else [given]
-    endpoints = [Endpoint(policy.model, url, policy.api_key_env, policy.timeout_s) for url in urls]
+    endpoints = [Endpoint(policy.model, url, key, policy.timeout_s, api) for url in urls]
     return partial(ChatModelPolicy, endpoints, prompter, policy.options)
 
 
@@ -66,10 +73,17 @@ class ChatModelPolicy(Policy):
         endpoint = endpoints[turn % len(endpoints)]
         self._endpoint = replace(endpoint, base_url=spec.base_url or endpoint.base_url)
         self._options, self._is_outdated = options | spec.policy_options, context.is_outdated
-        self._wishes = TOKEN_DETAILS | (prompter.format.request if prompter.format else {})
-        if any((self._wishes | self._options)[key] for key in TOKEN_DETAILS):
-            self._wishes = PLAIN_SAMPLING | self._wishes
-        self._wants_ids = prompter.config.context == "append"
+        self._wishes = dict(prompter.format.request if prompter.format else {})
+        has_ids = endpoint.api.has_token_ids
+        if has_ids:
+            self._wishes = TOKEN_DETAILS | self._wishes
+            if any((self._wishes | self._options)[key] for key in TOKEN_DETAILS):
+                self._wishes = PLAIN_SAMPLING | self._wishes
+        # A call that the server's parser removes can be read only from the tokens.
+        self._drops_ids = endpoint.api is ChatWithToolCalls and not self._options.pop(
+            "return_token_ids", True
+        )
+        self._wants_ids = has_ids and prompter.config.context == "append"
         self._conversation = Conversation._of(prompter, context.settings.platform)
 
     def act(self, observation: dict[str, Any], record: Step) -> object:
@@ -84,13 +98,14 @@ class ChatModelPolicy(Policy):
                 cause = f"even the shortest prompt is too long: {error}"
                 messages = conversation.shorter()
                 continue
-            if self._wants_ids and not (
-                reply.call.prompt_token_ids and reply.call.response_token_ids
-            ):
+            call = reply.call
+            if self._drops_ids:
+                call.prompt_token_ids = call.response_token_ids = None
+            if self._wants_ids and not (call.prompt_token_ids and call.response_token_ids):
                 _warn_of_missing_ids(self._endpoint.base_url)
             record.prompt_shortened = conversation.shortened
-            action = conversation.action(reply.text, reply.finish_reason == "length")
-            return Decision(action, calls=[replace(reply.call, messages=messages)])
+            details = {k: v for k, v in vars(call).items() if k not in ("messages", "response")}
+            return conversation.decision(reply.text, reply.finish_reason == "length", **details)
         if record.step:
             return CONTEXT_FULL
         raise EpisodeFailure(FailureKind.MODEL, cause)  # the agent has done nothing yet

@@ -26,7 +26,7 @@ VERSION_HEADER = "Rollout-Version"
 MAX_MESSAGE_BYTES = 64 * 2**20
 _PICTURES = ("screenshot", "set_of_marks")
 _ARRAYS = ("elapsed_time", "active_page_index")
-_TUPLES = ("goal_object", "chat_messages", "open_pages_urls", "open_pages_titles")
+_TUPLES = ("goal_object", "chat_messages", "open_pages_urls", "open_pages_titles", "notes")
 _CODES: dict[str, type[Exception]] = {
     "VALIDATION_ERROR": ConfigError,
     "CAPACITY_REACHED": TimeoutError,

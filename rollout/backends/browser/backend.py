@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeVar
 
 from playwright.sync_api import Error as PlaywrightError
@@ -20,10 +20,13 @@ from rollout.backends.browser.isolation.reuse import ContextKeeper
 from rollout.backends.browser.isolation.slot import BrowserSlot
 from rollout.backends.browser.network.captures import Captures
 from rollout.backends.browser.observing.observe import Observer, Reading
+from rollout.backends.browser.observing.stopped import observe_stopped
 from rollout.backends.browser.outage import OutageWatch, blame_site
 from rollout.backends.browser.settings import BrowserSettings, resolve
 from rollout.backends.browser.timing.pacing import Pacer
 from rollout.backends.browser.timing.resting import Resting
+from rollout.backends.browser.window.notes import further_notes, notes_for_the_tree
+from rollout.backends.screenshot import Screenshot
 from rollout.backends.turns import TURNS
 from rollout.config.schema import BrowserConfig, Limits
 from rollout.core.errors import ActionError, EpisodeFailure, FailureKind
@@ -49,6 +52,7 @@ class BrowserBackend(Backend):
             "open_pages_titles",
             "active_page_index",
             "focused_element_bid",
+            "notes",
         ),
         "axtree": ("axtree_object", "axtree_txt"),
         "dom": ("dom_object", "extra_element_properties"),
@@ -60,6 +64,8 @@ class BrowserBackend(Backend):
         self._slot: BrowserSlot | None = None
         self._acted, self._resting = False, Resting()
         self._oracle: OracleWatch | None = None
+        #: The episode has been set up, and may still get a step.
+        self._is_playing = False
         super().__init__(config, limits)
 
     @property
@@ -77,8 +83,14 @@ class BrowserBackend(Backend):
             if self._keeper.context and self.episode_settings.rests:
                 self._resting.rest_if_due(self.context.tabs)
 
-    def working(self) -> contextlib.AbstractContextManager[None]:
-        return self._resting.suspended()
+    @contextlib.contextmanager
+    def working(self) -> Iterator[None]:
+        self._hold_dialogs(False)
+        try:
+            with self._resting.suspended():
+                yield
+        finally:
+            self._hold_dialogs(self._is_playing)
 
     def launch(self) -> None:
         if self._slot and not self._slot.is_fit:
@@ -102,6 +114,7 @@ class BrowserBackend(Backend):
         assert self._slot, "not launched"
         settings, self._task, self._oracle = self.episode_settings, task, None
         self._needs_bids = False
+        self._last_seen: dict[str, Any] = {}
         self._keeper.make_room(settings)
         self._slot.begin_episode(settings, seed, self.access)
         self._keeper.begin_episode(settings, Captures(self.config, task_id, seed))
@@ -111,7 +124,9 @@ class BrowserBackend(Backend):
         return self._keeper.cold_start
 
     def actions(self, chat: Chat) -> Actions:
-        self._actions = BrowserActions(chat, self.context, self._task, self._pacer.clock)
+        subsets = self.episode_settings.action_set.subsets
+        self._actions = BrowserActions(chat, self.context, self._task, self._pacer.clock, subsets)
+        self._window = self._actions.window
         return self._actions
 
     def setup(self, task: Any) -> tuple[Goal, dict[str, Any]]:
@@ -137,24 +152,32 @@ class BrowserBackend(Backend):
         guard.learning = self._acted = False
         # BrowserGym's tasks ask for a scale by setting it on the page.
         scale = vars(page).pop("_bgym_scale_factor", settings.scale_factor)
-        self._actions.scale = scale * self.config.screenshot_scale
+        self._window.scale = scale * self.config.screenshot_scale
+        self._is_playing, self._tabs_before = True, [*context.tabs]
         return outcome  # type: ignore[no-any-return]
 
     def perform(self, actions: Actions, name: str, arguments: dict[str, Any]) -> None:
-        context = self.context
-        if self._acted:
-            if error := self._pacer.settle(self._actions.needs_paint):
-                raise ActionError(error)
-            actions.check_time_left(0)
-        context.sync_tabs(0)
+        context, dialogs = self.context, self.context.slot.dialogs
+        self._hold_dialogs(True)
         if not self._acted:
             self._begin_step()
-        if arguments.keys() & {"bid", "from_bid"} and not context.marks.frames:
-            self._needs_bids = True
-            self.observe(())
-        context.offer_clipboard()
+        elif error := self._settled(lambda: self._pacer.settle(self._actions.needs_paint)):
+            raise ActionError(error)
+        else:
+            actions.check_time_left(0)
+        if name != "noop":
+            self._window.hovering = None
+        if is_by_bid := bool(arguments.keys() & {"bid", "from_bid"}):
+            self._window.leave(keeps_popup=name == "press")
         try:
-            getattr(actions, name)(**arguments)
+            with context.devtools.until(lambda: dialogs.open):
+                if not dialogs.open:
+                    context.sync_tabs(0)
+                    if is_by_bid and not context.marks.frames:
+                        self._needs_bids = True
+                        self._read(lambda observer: observer.observe(()))
+                    context.offer_clipboard()
+                getattr(actions, name)(**arguments)
         except (PlaywrightError, ProtocolError) as error:
             if fault := self.fault():
                 raise EpisodeFailure(FailureKind.BROWSER, fault) from error
@@ -164,6 +187,7 @@ class BrowserBackend(Backend):
             self._pause(self.config.slow_mo / 1000)
 
     def cheat(self, task: Any, messages: ChatMessages) -> None:
+        self._dismiss_dialog()
         tab = self.context.tab
         for frame in {*self.context.marks.frames, *tab.contexts}:
             with contextlib.suppress(ProtocolError):
@@ -175,20 +199,26 @@ class BrowserBackend(Backend):
     def settle(self) -> str:
         if not self._acted:
             self._actions.needs_paint = True
+            self._window.events.clear()
         self._acted = False
+        self._hold_dialogs(not self._oracle)
         if self.config.pre_observation_delay:
             self._pause(self.config.pre_observation_delay)
-        error = self._pacer.finish_step(self._actions.needs_paint)
+        error = self._settled(lambda: self._pacer.finish_step(self._actions.needs_paint))
+        self._hold_dialogs(False)
         self._outages.check()
         slot, oracle, self._oracle = self.context.slot, self._oracle, None
         error = slot.router.take_blocked() or slot.downloads.take_refusal() or error
         return (oracle and oracle.finding()) or error
 
     def await_pending(self) -> None:
+        self._dismiss_dialog()  # since the last verdict has to read the page
         self._pacer.await_pending()
 
     def validate(self, task: Any, messages: ChatMessages) -> Verdict:
         context = self.context
+        if context.slot.dialogs.open:
+            return 0.0, False, "", {}
         if not self.episode_settings.reusable_page or context.page.url != context.tab.url:
             context.slot.catch_up()
         context.offer_clipboard()
@@ -197,15 +227,31 @@ class BrowserBackend(Backend):
             return super().validate(task, messages)
 
     def observe(self, kinds: Collection[str]) -> dict[str, Any]:
-        return self._read(lambda observer: observer.observe(kinds))
+        context, window = self.context, self._window
+        if context.slot.dialogs.open:
+            notes = [*notes_for_the_tree(context, window)]
+            size = [round(side * window.scale) for side in window.size]
+            seen = observe_stopped(self._last_seen, kinds, context.tabs, context.tab, notes, size)
+        else:
+            seen = self._read(lambda observer: observer.observe(kinds))
+            if self.config.dialogs == "agent":
+                self._last_seen = self._last_seen | seen
+        further = further_notes(context, window, self._tabs_before, seen["open_pages_titles"])
+        seen["notes"] = (*notes_for_the_tree(context, window), *further)
+        return {k: window.painted(v) if isinstance(v, Screenshot) else v for k, v in seen.items()}
 
     def costly_facts(self) -> dict[str, Callable[[], Any]]:
-        return {"screen_text": lambda: self._read(Observer.screen_text), "log_lines": list}
+        def screen_text() -> str:
+            dialog = self.context.slot.dialogs.open
+            return dialog.message if dialog else self._read(Observer.screen_text)
+
+        return {"screen_text": screen_text, "log_lines": list}
 
     def stored_facts(self, kinds: Collection[str]) -> Collection[str]:
         return ("screen_text", "log_lines")
 
     def step_facts(self) -> dict[str, Any]:
+        self._tabs_before = [*self.context.tabs]
         return {
             "dialogs": [dialog for tab in self.context.tabs for dialog in tab.take_dialogs()],
             "unrecorded": self.context.slot.take_unrecorded(),
@@ -225,6 +271,12 @@ class BrowserBackend(Backend):
     def is_lost(self) -> bool:
         return self.fault() != TAB_CRASHED  # a page can run its own tab out of memory
 
+    def before_teardown(self) -> None:
+        self._is_playing = False
+        if slot := self._slot:
+            slot.dialogs.hold(False)
+            slot.dialogs.answer(False)
+
     def finish(self) -> None:
         if self._slot:
             self._keeper.end_episode()
@@ -241,20 +293,41 @@ class BrowserBackend(Backend):
     def _pause(self, seconds: float) -> None:
         self.context.devtools.wait_until(lambda: False, time.monotonic() + seconds)
 
+    def _hold_dialogs(self, is_holding: bool) -> None:
+        if self._slot:
+            self._slot.dialogs.hold(is_holding)
+
+    def _dismiss_dialog(self) -> None:
+        if (dialogs := self.context.slot.dialogs).open:
+            dialogs.answer(False)
+            self._pacer.settle(paint=True)
+
+    def _settled(self, settle: Callable[[], str]) -> str:
+        """Settles, unless a dialog stops the page first. Returns an action error, if any."""
+        error, dialogs = "", self.context.slot.dialogs
+        with self.context.devtools.until(lambda: dialogs.open):
+            if not dialogs.open:
+                error = settle()
+                self._window.refresh()
+        return error
+
     def _begin_step(self) -> None:
+        self._window.events.clear()
         self._acted, self._actions.needs_paint = True, False
         self.context.slot.router.take_blocked()
         for tab in self.context.tabs:
             tab.forget_pending()
+            tab.file_request = None
 
     def _read(self, read: Callable[[Observer], _Result]) -> _Result:
         """Reads the active tab, and starts again if its document is replaced meanwhile."""
-        context, slot, marking = self.context, self.context.slot, self.episode_settings.marking
+        context, marking = self.context, self.episode_settings.marking
         # Only marking finds the text and the controls in a closed shadow root.
         self._needs_bids |= "closed root" in context.tab.traces
-        reading = Reading(marking, self._actions.scale, self._needs_bids)
         for _ in range(_READ_ATTEMPTS):
-            observer = Observer(context.marks, context.tabs, slot.downloads, self.config, reading)
+            notes = [*notes_for_the_tree(context, self._window)]
+            reading = Reading(marking, self._actions.scale, self._needs_bids, notes)
+            observer = Observer(context.marks, context.tabs, self.config, reading)
             try:
                 return read(observer)
             except ProtocolError as error:

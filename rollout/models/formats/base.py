@@ -2,9 +2,12 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 from rollout.core.errors import ActionError
+from rollout.models.apis.base import Api
+from rollout.models.apis.chat import Chat
 
 Size = tuple[int, int]
 Point = tuple[float, float]
@@ -26,12 +29,19 @@ class ReplyFormat(ABC):
     grid: int | None = None
     #: Added to each request, unless the server refuses it.
     request: dict[str, Any] = {}
+    #: The protocol of the model's server.
+    api: type[Api] = Chat
+    #: When a screen is sent as a tool's response. Some chat templates keep the reasoning of a
+    #: reply only if nothing but such responses follow it.
+    tool_responses: Literal["never", "after reasoning", "always"] = "never"
 
     def __init__(self, is_phone: bool) -> None:
         self.is_phone = is_phone
         #: The width and height of the newest screenshot, and of the picture that was made of it.
         self.screen: Size = (0, 0)
         self.picture: Size = (0, 0)
+        #: The left, top, right and bottom of the part that the next picture shows, enlarged.
+        self.zoom: tuple[float, float, float, float] | None = None
 
     @abstractmethod
     def system_prompt(self) -> str: ...
@@ -39,6 +49,14 @@ class ReplyFormat(ABC):
     @abstractmethod
     def parse(self, reply: str) -> str:
         """Our action, such as "mouse_click(20, 30)". Whatever it raises is the agent's error."""
+
+    def notes(self, observation: Mapping[str, Any]) -> list[str]:
+        """Returns further lines for the prompt of this observation."""
+        return []
+
+    def with_tool_calls(self, text: str, tool_calls: Sequence[Mapping[str, Any]]) -> str:
+        """Returns a reply as the model wrote it, before a server took its tool calls out."""
+        return text
 
     def resize(self, width: int, height: int) -> Size:
         """The size that the model's own processor would leave as it is."""

@@ -1,11 +1,19 @@
 """UI-TARS: a `Thought:`, and then an `Action:` that is written as a call."""
 
 import re
+from collections.abc import Sequence
 
-from rollout.actions.parser import ActionCall, parse_calls
+from rollout.actions.parser import MAX_CALLS, ActionCall, parse_calls
 from rollout.core.errors import ActionError
-from rollout.models.formats.base import Point, ReplyFormat
-from rollout.models.formats.keys import press
+from rollout.models.formats.keys import key_names, press
+from rollout.models.formats.pointing import (
+    DIRECTIONS,
+    WHEEL_CLICK,
+    PointingFormat,
+    as_action,
+    end,
+    unknown,
+)
 
 _POINT, _SECOND_POINT = "start_box='(x,y)'", "end_box='(x,y)'"
 _ON_EITHER = {
@@ -40,14 +48,23 @@ Action: one call from below
 {actions}
 
 To submit what you type, end it with \\n."""
-_DIRECTIONS = {"down": (0, 1), "up": (0, -1), "right": (1, 0), "left": (-1, 0)}
+#: The maker's parser reads these too, though its prompts leave them out.
+_UNLISTED = ("call_user", "left_single", "hover", "select", "press", "keydown", "release", "keyup")
+_START, _END = ("start_box", "point", "start_point"), ("end_box", "end_point")
+_KEY = ("key", "hotkey", "press")
+_ARGUMENTS = (*_START, *_END, *_KEY, "content", "direction", "app_name")
 _WAIT_MS, _LONG_PRESS_MS = 5000, 1000
-_ACTION = re.compile(r"^[ \t]*Action:", re.MULTILINE)
+_WHEEL_CLICKS = 5
+#: Of a small screen, so that no line is scrolled past unseen.
+_MOST_OF_A_SCREEN = 0.85
+_LABEL = r"Action[:\uff1a]"
+_OWNER = re.compile(r"^\s*(?:\w+\.)+(?=\w+\()")
+_BETWEEN_CALLS = re.compile(r"(?<=\))\n\n(?=[\w.]+\()")
 # The models do not always escape the quotes and newlines in a text.
-_LOOSE_TEXT = re.compile(r"(type|finished)\(content=(['\"])(.*)\2\)", re.DOTALL)
+_LOOSE_TEXT = re.compile(r"(type|finished)\(content=(['\"])(.*)\2\)?", re.DOTALL)
 
 
-class UiTars(ReplyFormat):
+class UiTars(PointingFormat):
     factor = 28
     min_pixels, max_pixels = 100 * 28**2, 16384 * 28**2
     screenshots = 5
@@ -64,84 +81,104 @@ class UiTars(ReplyFormat):
         return _PROMPT.format(device="a phone" if self.is_phone else "a computer", actions=actions)
 
     def parse(self, reply: str) -> str:
-        parts = _ACTION.split(reply, maxsplit=1)
-        text = (parts[1] if parts[1:] else reply.partition("Action:")[2]).strip()
-        if not text:
+        reply = reply.replace("[EOS]", "")
+        # The last that opens a line, since a text that is typed may hold the word too.
+        parts = re.split(rf"(?m)^[ \t]*{_LABEL}", reply)
+        parts = parts if parts[1:] else re.split(_LABEL, reply)
+        if not (parts[1:] and parts[-1].strip()):
             raise ActionError("The reply has no action. Write it after `Action:`.")
+        pieces = _BETWEEN_CALLS.split(parts[-1].strip(), MAX_CALLS)
+        given = [call for piece in pieces for call in self._read(_OWNER.sub("", piece))]
+        return as_action(map(self._call, given))
+
+    def _read(self, text: str) -> list[ActionCall]:
+        known = {*self._actions, *_UNLISTED}
         try:
-            given = parse_calls(text, {*self._actions, "call_user"})
+            return parse_calls(text, known)
         except ActionError:
-            if not (loose := _LOOSE_TEXT.fullmatch(text)):
+            if loose := _LOOSE_TEXT.fullmatch(text):
+                content = re.sub(r"\\([n'\"])", lambda x: x[1].replace("n", "\n"), loose[3])
+                return [ActionCall(loose[1], kwargs={"content": content})]
+            if text.endswith(")"):
                 raise
-            content = re.sub(r"\\([n'\"])", lambda x: x[1].replace("n", "\n"), loose[3])
-            given = [ActionCall(loose[1], kwargs={"content": content})]
-        return "\n".join(str(self._call(each)) for each in given)
+            return parse_calls(f"{text})", known)
 
     def _call(self, given: ActionCall) -> ActionCall:
+        for name in sorted(given.kwargs.keys() - {*_ARGUMENTS}):
+            raise unknown("argument", name, _ARGUMENTS)
         match given.name:
             case "type":
                 return ActionCall("keyboard_type", (_argument(given, "content"),))
-            case "hotkey":
-                keys = re.sub("(?i)(page|arrow) ", r"\1", _argument(given, "key", "hotkey"))
-                return press(keys.split(), self.is_phone)
+            case "hotkey" | "press" | "keydown" | "release" | "keyup":
+                return self._keys(given)
             case "wait":
                 return ActionCall("noop", (_WAIT_MS,))
             case "finished":
                 answer = _argument(given, "content") if given.args or given.kwargs else ""
-                return ActionCall("end_episode", ("success", answer))
+                return end("success", answer)
             case "call_user":
-                return ActionCall("end_episode", ("failure",))
+                return end("failure")
             case "open_app":
                 return ActionCall("open_app", (_argument(given, "app_name"),))
             case "press_home" | "press_back":
                 return ActionCall(given.name.replace("press", "go"))
             case "scroll":
                 return self._scroll(given)
-        at = self._start(given)
+        place = _place(given, _START)
         match given.name:
-            case "drag":
-                end = self._point_in(_argument(given, "end_box", "end_point"))
-                return ActionCall("swipe" if self.is_phone else "mouse_drag_and_drop", (*at, *end))
+            case "drag" | "select":
+                return self.drag(place, _place(given, _END))
             case "long_press":
-                return ActionCall("swipe", (*at, *at, _LONG_PRESS_MS))
+                return ActionCall("swipe", (*self.at(place), *self.at(place), _LONG_PRESS_MS))
+            case "hover":
+                return self.move(place)
             case "left_double":
-                return ActionCall("mouse_dblclick", at)
-            case "right_single":
-                return ActionCall("mouse_click", (*at, "right"))
-        return ActionCall("tap" if self.is_phone else "mouse_click", at)
+                return self.click(place, count=2)
+        return self.click(place, "right" if given.name == "right_single" else "left")
+
+    def _keys(self, given: ActionCall) -> ActionCall:
+        """`press` holds its key down until a `release`."""
+        keys = re.sub("(?i)(page|arrow) ", r"\1", _argument(given, *_KEY)).split()
+        names = key_names(keys)
+        if given.name == "hotkey" or len(names) != 1 or self.is_phone:
+            return press(keys, self.is_phone)
+        way = "down" if given.name in ("press", "keydown") else "up"
+        return ActionCall(f"keyboard_{way}", (names[0],))
 
     def _scroll(self, given: ActionCall) -> ActionCall:
-        """By half a screen, since the format has no amount."""
-        (width, height), ends = self.screen, given.kwargs.keys() & {"end_box", "end_point"}
-        if ends and self.is_phone:  # as the first version writes a swipe
-            return self._call(ActionCall("drag", kwargs=given.kwargs))
-        direction = _DIRECTIONS.get(_argument(given, "direction").lower())
-        if direction is None:
+        if self.is_phone and given.kwargs.keys() & {*_END}:  # as the first version writes a swipe
+            return self.drag(_place(given, _START), _place(given, _END))
+        said = _argument(given, "direction").lower()
+        if not (way := next((each for each in DIRECTIONS if each in said), None)):
             raise ActionError("The direction is down, up, right or left.")
-        has_point = given.kwargs.keys() - {"direction"}
-        at = self._start(given) if has_point else (width / 2, height / 2)
-        return ActionCall("scroll_at", (*at, direction[0] * width // 2, direction[1] * height // 2))
-
-    def _start(self, given: ActionCall) -> Point:
-        return self._point_in(_argument(given, "start_box", "point", "start_point"))
-
-    def _point_in(self, text: str) -> Point:
-        """A point, or the centre of a box, inside any tags or tokens."""
-        numbers = [float(each) for each in re.findall(r"-?\d+(?:\.\d+)?", text)]
-        if len(numbers) not in (2, 4):
-            raise ActionError(f"A point is written as '(x,y)', not {text!r:.80}.")
-        return self.point((numbers[0] + numbers[-2]) / 2, (numbers[1] + numbers[-1]) / 2)
+        (x, y), (width, height) = DIRECTIONS[way], self.screen
+        side = width if x else height
+        by_wheel = min(_WHEEL_CLICKS * WHEEL_CLICK, round(_MOST_OF_A_SCREEN * side))
+        distance = side // 2 if self.is_phone else by_wheel
+        if any(given.kwargs.get(name) for name in _START):
+            return self.scroll(_place(given, _START), x * distance, y * distance)
+        at = (width / 2, height / 2) if self.is_phone else self.at(None)
+        return ActionCall("scroll_at", (*at, x * distance, y * distance))
 
 
 class UiTars15(UiTars):
     grid = None
 
 
+def _place(given: ActionCall, names: Sequence[str]) -> list[float]:
+    """Reads a point or a box, inside any tags or tokens."""
+    text = _argument(given, *names)
+    numbers = [float(each) for each in re.findall(r"-?\d+(?:\.\d+)?", text)]
+    if len(numbers) not in (2, 4):
+        raise ActionError(f"A point is written as '(x,y)', not {text!r:.80}.")
+    return numbers
+
+
 def _argument(given: ActionCall, *names: str) -> str:
-    """By any of its names, or as the only one."""
+    """Finds it by any of its names, or as the only one."""
     for name in names:
         if name in given.kwargs:
-            return str(given.kwargs[name])
-    if len(given.args) == 1 and not given.kwargs and given.name != "drag":
+            return str(given.kwargs[name]).lstrip(" ")
+    if len(given.args) == 1 and not given.kwargs and given.name not in ("drag", "select"):
         return str(given.args[0])
     raise ActionError(f"{given.name}(...) needs `{names[0]}`.")

@@ -6,7 +6,7 @@ from tests.support import ROOT
 
 BACKENDS = ROOT / "rollout/backends"
 #: Each part of the browser imports only those after it.
-ORDER = """backend acting outage timing isolation settings observing network chromium
+ORDER = """backend acting window outage timing isolation settings observing network chromium
     workers addresses""".split()
 
 

@@ -1,41 +1,49 @@
-"""BrowserGym's 33 actions, and a triple click."""
+"""BrowserGym's 33 actions, a triple click, and the answers to a dialog."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, Literal
 
-from playwright.sync_api import Page
-
 from rollout.actions.sets import Actions, Chat, Number, action
-from rollout.backends.browser.acting import uploads
 from rollout.backends.browser.acting.elements import Elements
 from rollout.backends.browser.acting.keyboard import Keyboard
 from rollout.backends.browser.acting.keys import combination, key_named
+from rollout.backends.browser.acting.navigation import Navigation
 from rollout.backends.browser.acting.pointer import Point, Pointer
+from rollout.backends.browser.acting.shortcuts import Shortcuts
 from rollout.backends.browser.chromium.devtools import Json
 from rollout.backends.browser.isolation.context import TabbedContext
 from rollout.backends.browser.timing.clock import VirtualClock
+from rollout.backends.browser.window.files import files_named, give_files, offered_files
+from rollout.backends.browser.window.prompts import Question
+from rollout.backends.browser.window.window import Window
 from rollout.core.errors import ActionError
 
 Button = Literal["left", "middle", "right"]
 Modifiers = list[Literal["Alt", "Control", "ControlOrMeta", "Meta", "Shift"]]
-MAX_TABS = 32
+_CHOOSER_S = 5.0
 _SECONDS_A_KEY = 0.01
 _LONGEST_VIRTUAL_WAIT_S = 366 * 24 * 3600
 
 
 class BrowserActions(Actions):
     def __init__(
-        self, chat: Chat, context: TabbedContext, task: Any, clock: VirtualClock | None
+        self,
+        chat: Chat,
+        context: TabbedContext,
+        task: Any,
+        clock: VirtualClock | None,
+        subsets: Collection[str],
     ) -> None:
         super().__init__(chat)
         config = context.slot.config
         self._context, self._task, self._clock = context, task, clock
-        self._keys = Keyboard(context)
+        self.window = window = Window(context, task)
+        self._navigation = Navigation(context, lambda: self.deadline)
+        self._keys = Keyboard(context, window, Shortcuts(context, window, self._navigation, subsets))
         self._elements = Elements(context, self._keys, config.retry_with_force, self._note_target)
         self._pointer = Pointer(context, self._keys, self.wait)
-        self.scale = 1.0
         #: The page may have scrolled, and should be painted.
         self.needs_paint = False
 
@@ -50,9 +58,15 @@ class BrowserActions(Actions):
         return self._keys
 
     @property
-    def _page(self) -> Page:
+    def _go(self) -> Navigation:
         self.needs_paint = True
-        return self._context.page
+        self.window.leave()
+        return self._navigation
+
+    @property
+    def scale(self) -> float:
+        """Pixels of the screenshot to one of the page's."""
+        return self.window.scale * self._context.tab.zoom
 
     def wait(self, seconds: float) -> None:
         if self._clock is None:
@@ -93,7 +107,8 @@ class BrowserActions(Actions):
     @action("bid", "hover('12')")
     def hover(self, bid: str) -> None:
         """Move the mouse over an element."""
-        self._mouse.move(self._elements.point(bid))
+        self._mouse.move(point := self._elements.point(bid))
+        self.window.hovering = point
 
     @action("bid", "focus('7')")
     def focus(self, bid: str) -> None:
@@ -116,7 +131,7 @@ class BrowserActions(Actions):
     def drag_and_drop(self, from_bid: str, to_bid: str) -> None:
         """Drag one element onto another."""
         self._elements.check_exists(to_bid)
-        self.hover(from_bid)
+        self._mouse.move(self._elements.point(from_bid))
         with self._mouse.pressed():
             self._mouse.move(self._elements.point(to_bid, is_blind=True))
 
@@ -128,7 +143,9 @@ class BrowserActions(Actions):
     @action("bid coord", "scroll(0, 300)")
     def scroll(self, delta_x: Number, delta_y: Number) -> None:
         """Turn the mouse wheel where the mouse is. Positive is right and down, in pixels."""
-        self._mouse.wheel(delta_x / self.scale, delta_y / self.scale)
+        self.window.hovering = None
+        if not self.window.take_wheel(self._pointer.at, delta_y / self.window.scale):
+            self._mouse.wheel(delta_x / self.scale, delta_y / self.scale)
 
     @action("coord", "scroll_at(200, 150, 0, 300)")
     def scroll_at(self, x: Number, y: Number, dx: Number, dy: Number) -> None:
@@ -139,47 +156,57 @@ class BrowserActions(Actions):
     @action("coord", "mouse_move(200, 150)")
     def mouse_move(self, x: Number, y: Number) -> None:
         """Move the mouse to a point of the screenshot."""
-        self._mouse.move(self._point(x, y))
+        if self.window.covers(point := self._point(x, y)):
+            self._pointer.at = point
+        else:
+            self._mouse.move(point)
+            self.window.hovering = point
 
     @action("coord", "mouse_down(200, 150)")
     def mouse_down(self, x: Number, y: Number, button: Button = "left") -> None:
         """Press a mouse button at a point, and hold it."""
-        self.mouse_move(x, y)
-        self._mouse.down(button)
+        if not self._is_windows(point := self._point(x, y)):
+            self._mouse.move(point)
+            self._mouse.down(button)
 
     @action("coord", "mouse_up(200, 150)")
     def mouse_up(self, x: Number, y: Number, button: Button = "left") -> None:
         """Release a mouse button at a point."""
-        self.mouse_move(x, y)
-        self._mouse.up(button)
+        point = self._point(x, y)
+        if self._pointer.is_pressed or not self.window.covers(point):
+            self._mouse.move(point)
+            self._mouse.up(button)
 
     @action("coord", "mouse_click(200, 150)")
     def mouse_click(self, x: Number, y: Number, button: Button = "left") -> None:
         """Click at a point."""
-        self._mouse.click(self._point(x, y), button)
+        self._click(x, y, button, count=1)
 
     @action("coord", "mouse_dblclick(200, 150)")
     def mouse_dblclick(self, x: Number, y: Number, button: Button = "left") -> None:
         """Double-click at a point."""
-        self._mouse.click(self._point(x, y), button, count=2)
+        self._click(x, y, button, count=2)
 
     @action("coord", "mouse_triple_click(200, 150)", listed=False)
     def mouse_triple_click(self, x: Number, y: Number) -> None:
         """Click three times at a point, which selects a line or a field's text."""
-        self._mouse.click(self._point(x, y), count=3)
+        self._click(x, y, "left", count=3)
 
     @action("coord", "mouse_drag_and_drop(20, 30, 200, 150)")
     def mouse_drag_and_drop(
         self, from_x: Number, from_y: Number, to_x: Number, to_y: Number
     ) -> None:
         """Drag from one point to another."""
-        self.mouse_move(from_x, from_y)
-        with self._mouse.pressed():
-            self.mouse_move(to_x, to_y)
+        start, end = self._point(from_x, from_y), self._point(to_x, to_y)
+        if not self._is_windows(start):
+            self._mouse.move(start)
+            with self._mouse.pressed():
+                self._mouse.move(end)
 
     @action("coord", "mouse_upload_file(200, 150, 'receipt.pdf')")
     def mouse_upload_file(self, x: Number, y: Number, file: str | list[str]) -> None:
         """Click a point that asks for files, and choose among those that the task offers."""
+        self.window.leave()
         self._upload(file, lambda: self.mouse_click(x, y))
 
     @action("coord", "keyboard_down('Shift')")
@@ -203,7 +230,8 @@ class BrowserActions(Actions):
     def keyboard_type(self, text: str) -> None:
         """Type text key by key."""
         self.check_time_left(_SECONDS_A_KEY * len(text))
-        for character in text:  # one by one, since a page may take any time over each
+        # One by one, since a page may take any time over each.
+        for character in text.replace("\r\n", "\n"):
             self.check_time_left(0)
             self._keyboard.type(character)
 
@@ -215,43 +243,58 @@ class BrowserActions(Actions):
     @action("nav", "goto('https://example.com')")
     def goto(self, url: str) -> None:
         """Open an address in this tab."""
-        self._context.slot.router.guard.check_goto(url)
-        # Through the class, since what is passed to `page.goto` counts as the task's own.
-        Page.goto(self._page, url, **self._navigation_options())
+        self._go.goto(url)
 
     @action("nav", "go_back()")
     def go_back(self) -> None:
         """Go to the previous page."""
-        self._page.go_back(**self._navigation_options())
+        self._go.back()
 
     @action("nav", "go_forward()")
     def go_forward(self) -> None:
         """Go to the next page."""
-        self._page.go_forward(**self._navigation_options())
+        self._go.forward()
 
     @action("tab", "new_tab()")
     def new_tab(self) -> None:
         """Open an empty tab and switch to it."""
-        if len(self._context.tabs) >= MAX_TABS:
-            raise ActionError(f"At most {MAX_TABS} tabs can be open. Close one first.")
-        self._context.activate(self._context.playwright.new_page())
+        self._go.new_tab()
 
     @action("tab", "tab_close()")
     def tab_close(self) -> None:
         """Close this tab."""
-        tab = self._context.tab
-        self._page.close()
-        tab.devtools.wait_until(lambda: tab.closed)
-        self._context.sync_tabs(self.deadline)
-        self.tab_focus(-1)
+        self._go.close_tab()
 
     @action("tab", "tab_focus(0)")
     def tab_focus(self, index: int) -> None:
         """Switch to a tab. The first is 0."""
-        pages = [tab.page for tab in self._context.tabs if tab.page]
-        if not -len(pages) <= index < len(pages):
-            raise ActionError(f"There is no tab {index}. The last is {len(pages) - 1}.")
-        pages[index].bring_to_front()
+        self._go.focus_tab(index)
+
+    @action("dialog", "accept_dialog()")
+    def accept_dialog(self, text: str = "") -> None:
+        """Press OK in the dialog that is open. A text is the answer to a prompt."""
+        self._question().accept(text)
+
+    @action("dialog", "dismiss_dialog()")
+    def dismiss_dialog(self) -> None:
+        """Press Cancel in the dialog that is open."""
+        self._question().cancel()
+
+    def _question(self) -> Question:
+        if not isinstance(panel := self.window.panel, Question):
+            raise ActionError("No dialog is open.")
+        self.needs_paint = True
+        return panel
+
+    def _click(self, x: float, y: float, button: str, count: int) -> None:
+        if not self._is_windows(point := self._point(x, y)):
+            self._mouse.click(point, button, count)
+
+    def _is_windows(self, point: Point) -> bool:
+        """Gives a press to the panel that lies at the point, if one does."""
+        if is_taken := self.window.take_click(point):
+            self._mouse.at = point
+        return is_taken
 
     def _note_target(self, found: Json) -> None:
         self.needs_paint |= found.get("mayHaveScrolled", False)
@@ -260,15 +303,18 @@ class BrowserActions(Actions):
             self.targets[-1]["scrolled"] = bool(found.get("mayHaveScrolled"))
 
     def _point(self, x: float, y: float) -> Point:
+        width, height = (round(side * self.window.scale) for side in self.window.size)
+        if not (0 <= x < width and 0 <= y < height):
+            raise ActionError(f"({x:g}, {y:g}) is off the screen, which is {width} by {height}.")
         self.target_box = [x, y, 0, 0]
         return x / self.scale, y / self.scale
 
-    def _navigation_options(self) -> dict[str, Any]:
-        return {
-            "wait_until": "commit",
-            "timeout": max(1, 1000 * (self.deadline - time.monotonic())),
-        }
-
     def _upload(self, names: str | Sequence[str], click: Callable[[], None]) -> None:
-        paths = uploads.offered(self._task, names)
-        uploads.choose(self._page, self._context.devtools, paths, click, self.deadline)
+        paths = files_named(offered_files(self._task), [names] if isinstance(names, str) else names)
+        tab = self._context.tab
+        click()
+        deadline = min(max(self.deadline, time.monotonic() + 0.5), time.monotonic() + _CHOOSER_S)
+        tab.devtools.wait_until(lambda: tab.file_request, deadline)
+        if not (request := tab.take_file_request()):
+            raise ActionError("The click did not ask for files.")
+        give_files(tab, request, paths)

@@ -63,7 +63,7 @@ _KEYS = [
 ]
 _BY_KEY = {key.key: key for key in reversed(_KEYS)}
 _BY_KEY |= {key.shifted: key._replace(key=key.shifted) for key in _KEYS if key.shifted}
-_BY_KEY |= {"\n": _BY_KEY["Enter"], "\r": _BY_KEY["Enter"]}
+_BY_KEY |= {"\n": _BY_KEY["Enter"], "\r": _BY_KEY["Enter"], "\t": _BY_KEY["Tab"]}
 #: The names of xdotool, PyAutoGUI and key caps, by the `key` or the `code` that they mean.
 _OTHER_NAMES = {
     # A model that has learned on a Mac means the shortcut, which is Control's here.
@@ -113,19 +113,16 @@ _BY_NAME |= {
 
 
 def key_for(character: str) -> Key | None:
-    """Returns the key that types the character, if this keyboard has one."""
-    return _BY_KEY.get(character)
+    """Returns the key that types the character, as on the keyboard of its language."""
+    is_typable = len(character) == 1 and character.isprintable() and ord(character) <= 0xFFFF
+    return _BY_KEY.get(character) or (Key("", character, 0) if is_typable else None)
 
 
 def key_named(name: str) -> Key:
     """A longer name may be in any letter case, and have blanks, hyphens or underscores."""
     name = name.strip(" ") or name
-    if found := _BY_KEY.get(name) or _BY_NAME.get(re.sub("[ _-]", "", name.lower())):
+    if found := key_for(name) or _BY_NAME.get(re.sub("[ _-]", "", name.lower())):
         return found
-    if name == "\t":
-        return _BY_KEY["Tab"]
-    if len(name) == 1 and name.isprintable():  # as on the keyboard of another language
-        return Key("", name, 0)
     raise ActionError(
         f"Unknown key: {name!r:.80}. Give one character, or a name such as Enter, Tab, "
         "ArrowDown or Control+a."

@@ -39,6 +39,10 @@ class Pointer:
     def _tab(self) -> Tab:
         return self._context.tab
 
+    @property
+    def is_pressed(self) -> bool:
+        return bool(self._held)
+
     def move(self, to: Point) -> None:
         if self._held and (distance := math.dist(to, self.at)):
             self._glide(_between(self.at, to, min(0.5, _FIRST_MOVE / distance)), moves=2)
@@ -154,7 +158,7 @@ class Pointer:
     def _await_hover_picture(self) -> None:
         """Waits for an icon's hover picture, without which the icon has no size."""
         tab = self._tab
-        self._is_icon_at(self.at)  # applies the hover style, which requests the picture
+        tab.ask_readers("isIconAt", 0, 0)  # applies the hover style, which requests the picture
         tab.devtools.wait_until(lambda: not tab.busy, time.monotonic() + _HOVER_PICTURE_S)
 
 

@@ -8,7 +8,7 @@ import math
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Iterator
 from typing import Any
 
 import orjson
@@ -27,6 +27,10 @@ _READ_BYTES = 2**18
 
 class ProtocolError(Exception):
     """Chromium refused a call, mostly because its frame or tab has just gone."""
+
+
+class Interrupted(Exception):
+    """A wait was given up, since its page has stopped for a dialog."""
 
 
 class Reply:
@@ -122,6 +126,7 @@ class DevTools:
         self._changed = threading.Condition(connection.lock)
         self._fault: str | None = None
         self._awaited: list[Callable[[], object]] = []
+        self._is_interrupted: Callable[[], object] = bool
 
     @property
     def fault(self) -> str | None:
@@ -160,6 +165,8 @@ class DevTools:
     def wait_until(self, condition: Callable[[], object], deadline: float = math.inf) -> bool:
         """Returns False if the monotonic `deadline` came first. Raises if there is a fault."""
         while True:
+            if self._is_interrupted() and not condition():
+                raise Interrupted
             with self._changed:
                 patience = min(_PUMP_INTERVAL_S, deadline - time.monotonic())
                 self._awaited.append(condition)
@@ -172,6 +179,16 @@ class DevTools:
             if met or time.monotonic() >= deadline:
                 return bool(met)
             self._pump()
+
+    @contextlib.contextmanager
+    def until(self, is_interrupted: Callable[[], object]) -> Iterator[None]:
+        """Leaves the block, with no error, at the first wait during which that holds."""
+        before, self._is_interrupted = self._is_interrupted, is_interrupted
+        try:
+            with contextlib.suppress(Interrupted):
+                yield
+        finally:
+            self._is_interrupted = before
 
     def notify(self) -> None:
         """Wakes the waiting threads, but only if a wait is over, since waking is costly."""

@@ -8,7 +8,8 @@ from importlib import resources
 #: Of the scripts' global, their world and their binding. It is random, so that no page has it.
 NAME = f"_r{secrets.token_hex(6)}"
 BINDING = f"{NAME}_trace"
-_READER = "marking layout operable viewport refusing aiming fields lists text limits clipboard"
+_READER = """marking layout operable viewport refusing aiming fields lists text limits clipboard
+    popups window"""
 
 
 @cache

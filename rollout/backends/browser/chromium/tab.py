@@ -57,6 +57,13 @@ class Tab:
         self.url = "about:blank"
         self.closed = False
         self.scale = 1.0
+        self.zoom: float = 1
+        #: The page's width and height, as last read.
+        self.view_size = (0, 0)
+        #: How many documents the main frame has had, and the HTTP method that gave the latest.
+        self.loads, self.method, self._asked_method = 0, "GET", "GET"
+        #: The event with which the page last asked for files.
+        self.file_request: Json | None = None
         #: For each frame: the execution context of the page's own world, the unique and the
         #: numbered id of the reader's, and its parent.
         self.contexts: dict[str, str] = {}
@@ -100,6 +107,7 @@ class Tab:
         for domain in ("Inspector", "Page", "Runtime", "DOMStorage"):
             self.post(f"{domain}.enable")
         self.post("Runtime.addBinding", {"name": BINDING})
+        self.post("Page.setInterceptFileChooserDialog", {"enabled": True})
         reader = {"source": self._reader_script, "worldName": NAME}
         self.post("Page.addScriptToEvaluateOnNewDocument", reader)
         if config.clock == "virtual":
@@ -135,8 +143,17 @@ class Tab:
 
     def ask_frames(self, function: str, *arguments: Any) -> dict[str, Any]:
         """Calls a function of the page script in every frame. Returns the answers by frame."""
-        replies = {x: self.ask_page(function, *arguments, frame=x) for x in list(self.contexts)}
-        # A frame may have gone, or have no page script.
+        return self._ask_each(self.ask_page, function, arguments)
+
+    def ask_readers(self, function: str, *arguments: Any) -> dict[str, Any]:
+        """Calls a function of the reader in every frame. Returns the answers by frame."""
+        return self._ask_each(self.ask, function, arguments)
+
+    def _ask_each(
+        self, ask: Callable[..., Reply], function: str, arguments: tuple[Any, ...]
+    ) -> dict[str, Any]:
+        replies = {x: ask(function, *arguments, frame=x) for x in list(self.contexts)}
+        # A frame may have gone, or have no script.
         answers = {frame: self.answer_unless_leaving(reply) for frame, reply in replies.items()}
         return {frame: answer for frame, answer in answers.items() if answer is not None}
 
@@ -220,6 +237,10 @@ class Tab:
         dialogs, self.dialogs = self.dialogs, []
         return dialogs
 
+    def take_file_request(self) -> Json | None:
+        request, self.file_request = self.file_request, None
+        return request
+
     def note_stall(self) -> None:
         self.unserved += [(x.url, "Document", "no answer") for x in self._requests.copy().values()]
 
@@ -268,6 +289,8 @@ class Tab:
             if kind in ("Fetch", "Ping") or (kind == "Other" and method != "GET"):
                 self.open_requests.add(params["requestId"])
             is_own_document = kind == "Document" and params.get("frameId") == self.id
+            if is_own_document:
+                self._asked_method = method
             if self._is_ignored(params["request"]["url"]) and not is_own_document:
                 self._ignored.add(params["requestId"])
                 self._requests.pop(params["requestId"], None)  # it was redirected there
@@ -311,6 +334,9 @@ class Tab:
                 self.dialogs.append({"type": params["type"], "message": params["message"]})
                 self.last_dialog = params
                 return
+            case "fileChooserOpened":
+                self.file_request = params
+                return
             case "frameRequestedNavigation" | "windowOpen":
                 here = params.get("disposition") == "currentTab"
                 self._announced[frame if here else "window"] = time.monotonic() + _ANNOUNCEMENT_S
@@ -345,6 +371,7 @@ class Tab:
         self.documents += 1
         if frame["id"] == self.id:
             self.url = frame["url"] + frame.get("urlFragment", "")
+            self.loads, self.method, self._asked_method = self.loads + 1, self._asked_method, "GET"
             self.navigating, self.parsing = False, self.id in self._loading
             # The old document's frames and requests may end without a word.
             self._loading &= {self.id}

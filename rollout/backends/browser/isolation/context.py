@@ -29,6 +29,8 @@ class TabbedContext:
         self.playwright.on("page", self._follow_task_calls)
         if config.dialogs == "accept":
             self.playwright.on("dialog", _accept)
+        elif config.dialogs == "agent":
+            self.playwright.on("dialog", lambda dialog: None)  # or Playwright would dismiss it
         #: The tabs that Playwright has announced, oldest first.
         self.tabs: list[Tab] = []
         self._recent: list[Page] = []
@@ -45,6 +47,7 @@ class TabbedContext:
             self.first_tab.scale_screen(**options["viewport"], scale=scale)
         self._task_changes = [TaskChanges(x) for x in (slot.browser, self.playwright, self.page)]
         slot.leftovers.begin_context()
+        slot.dialogs.is_ours = self._answers_dialogs
 
     @property
     def page(self) -> Page:
@@ -144,6 +147,11 @@ class TabbedContext:
             self.devtools.wait_until(lambda: all(reply.done for reply in stopped), deadline)
         for context in self.slot.browser.contexts:
             context.close()
+
+    def _answers_dialogs(self, tab: Tab) -> bool:
+        is_own = tab.context_id == self.first_tab.context_id
+        is_tasks = any(each.has_listener("dialog", tab.page) for each in self._task_changes)
+        return self.slot.config.dialogs == "agent" and is_own and not is_tasks
 
     def _adopt(self, page: Page) -> Tab:
         with self.slot.leftovers.calls.ignored():

@@ -3,7 +3,6 @@
 import contextlib
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,6 +15,7 @@ from rollout.backends.browser.chromium.devtools import DevTools, Json
 from rollout.backends.browser.chromium.process import Chromium
 from rollout.backends.browser.chromium.scripts import BINDING
 from rollout.backends.browser.chromium.tab import Tab
+from rollout.backends.browser.isolation.dialogs import Dialogs
 from rollout.backends.browser.isolation.leftovers import Leftovers
 from rollout.backends.browser.network.downloads import Downloads
 from rollout.backends.browser.network.guard import AddressGuard
@@ -50,9 +50,7 @@ class BrowserSlot:
         self._devtools: DevTools | None = None
         #: Every open tab of its contexts, by target id, oldest first.
         self.tabs: dict[str, Tab] = {}
-        self.leftovers = Leftovers()
-        #: The latest dialogs, each with whether it was accepted and with what text.
-        self.dialog_answers: deque[tuple[Json, bool, str]] = deque(maxlen=100)
+        self.leftovers, self.dialogs = Leftovers(), Dialogs()
         #: If the browser is shared: what the episode has copied, as JSON.
         self.clipboard: str | None = None
         self.recordings: HarRecordings | None = None
@@ -190,8 +188,8 @@ class BrowserSlot:
         self.leftovers.note_event(method, params)
         if method == "Network.webSocketCreated":
             self.router.on_socket(params["url"])
-        elif method == "Page.javascriptDialogClosed":
-            self.dialog_answers.append((tab.last_dialog, params["result"], params["userInput"]))
+        elif method.startswith("Page.javascriptDialog"):
+            self.dialogs.on_event(tab, method, params)
         elif method == "Runtime.bindingCalled" and params["name"] == BINDING:
             trace, _, contents = params["payload"].partition(" {")
             if trace == "copied":

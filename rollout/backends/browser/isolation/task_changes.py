@@ -33,12 +33,21 @@ class TaskChanges:
             target.set_default_timeout(None)
             target.set_default_navigation_timeout(None)
 
-    def has_listener(self, event: str) -> bool:
+    def has_listener(self, event: str, page: Page | None = None) -> bool:
+        """With a `page`, a listener on another page does not count."""
+        if page and isinstance(self._target, Page) and self._target is not page:
+            return False
         return any(name == event for name, _ in self._listeners)
 
     def _listen(self, add: Callable[..., None], event: str, f: Callable[..., Any]) -> None:
-        self._listeners.append((event, f))
-        add(self._target, event, f)
+        def once(*arguments: Any) -> Any:
+            self._listeners.remove((event, once))
+            return f(*arguments)
+
+        # What is left of these says whether the task will answer the next one.
+        is_spent_by_use = add.__name__ == "once" and event in ("dialog", "filechooser")
+        self._listeners.append((event, once if is_spent_by_use else f))
+        add(self._target, *self._listeners[-1])
 
     def _own_requests(self) -> list[Request]:
         """Returns this episode's requests, since Playwright's list cannot be cleared."""

@@ -1,6 +1,6 @@
 """The accessibility tree: frames merged into one, and its text form."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Collection, Mapping
 from dataclasses import dataclass
 
 from rollout.backends.browser.chromium.devtools import Json
@@ -23,6 +23,13 @@ def made_node(node_id: str, role: str, name: str) -> Json:
         "name": {"type": "computedString", "value": name},
     }
     return {"nodeId": node_id, "ignored": False, **named, "properties": [], "childIds": []}
+
+
+def add_notes(nodes: list[Json], notes: Iterable[str]) -> None:
+    """Puts the notes first under the root, which is the first of the nodes."""
+    for index, text in enumerate(notes):
+        nodes.append(made_node(f"note-{index}", "note", text))
+        nodes[0]["childIds"].insert(index, f"note-{index}")
 
 
 def with_bids(nodes: list[Json], bids: Mapping[int, str]) -> list[Json]:

@@ -14,7 +14,6 @@ import numpy as np
 
 from rollout.backends.browser.chromium.devtools import Json, ProtocolError, Reply
 from rollout.backends.browser.chromium.tab import Tab
-from rollout.backends.browser.network.downloads import Downloads
 from rollout.backends.browser.observing import axtree, dom, operable
 from rollout.backends.browser.observing.marks import Marks
 from rollout.backends.browser.observing.viewport import nodes_in_view
@@ -22,8 +21,6 @@ from rollout.backends.marks import draw_marks
 from rollout.backends.screenshot import Screenshot
 from rollout.config.schema import BrowserConfig
 
-_MOST_DIALOGS = 5
-_DOWNLOAD_STATES = {"completed": "finished", "inProgress": "under way", "canceled": "cancelled"}
 
 
 @contextlib.contextmanager
@@ -47,6 +44,8 @@ class Reading:
     scale: float
     #: Elements are marked even if nothing that is read shows their bids.
     needs_bids: bool
+    #: What a person would have seen outside the page, for the top of the tree.
+    notes: Sequence[str]
 
 
 class Observer:
@@ -56,12 +55,11 @@ class Observer:
         self,
         marks: Marks,
         tabs: Sequence[Tab],
-        downloads: Downloads,
         config: BrowserConfig,
         reading: Reading,
     ) -> None:
         self._tab, self._marks, self._tabs = marks.tab, marks, tabs
-        self._config, self._downloads = config, downloads
+        self._config, self._notes = config, reading.notes
         self._is_full, self._scale = reading.marking != "basic", reading.scale
         self._needs_bids = reading.needs_bids
 
@@ -94,6 +92,7 @@ class Observer:
         if is_marked := settings["ids"] or self._needs_bids:
             marks.renew(settings)
         main = marks.frames[tab.id].report if is_marked else marks.skip()
+        tab.view_size = main["view"][0], main["view"][1]
         picture = snapshot = None
         taken, marks.snapshot = marks.snapshot, None
         # First, so that other threads draw and encode it while the page builds its trees.
@@ -197,20 +196,10 @@ class Observer:
             except ProtocolError:
                 if frame == tab.id:
                     raise
-        for index, text in enumerate(self._notes() if self._is_full else ()):
-            trees[tab.id].append(axtree.made_node(f"note-{index}", "note", text))
-            trees[tab.id][0]["childIds"].insert(index, f"note-{index}")
+        axtree.add_notes(trees[tab.id], self._notes if self._is_full else ())
         holders = {marks.holder[2]: frame for frame, marks in frames.items() if marks.holder}
         tree = axtree.merge_frames(trees, holders)
         return {"axtree_object": tree, "axtree_txt": axtree.to_text(tree)}
-
-    def _notes(self) -> Iterator[str]:
-        """Yields what a person would have seen outside the page during this step."""
-        for dialog in self._tab.dialogs[:_MOST_DIALOGS]:
-            yield f"Dialog ({dialog['type']}): {dialog['message']:.500}"
-        for each in self._downloads.new().values():
-            state = _DOWNLOAD_STATES[each["state"]]
-            yield f"Download {state}: {each['name']}, {each['size']} bytes"
 
     def _add_operable(self, frame: str, nodes: list[Json], listening: list[str]) -> None:
         tab, report = self._tab, self._marks.frames[frame].report

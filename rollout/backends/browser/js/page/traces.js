@@ -53,6 +53,11 @@ for (const name of ['write', 'writeText']) {
   watch(window.Clipboard?.prototype, name, () => trace('clipboard'));
 }
 
+for (const kind of [HTMLInputElement, HTMLSelectElement]) {
+  watch(kind.prototype, 'showPicker', () => trace('popup'));
+}
+api.today = (date = new Date()) => [date.getFullYear(), date.getMonth() + 1, date.getDate()];
+
 // For the time of an oracle, which could get past a dialog by replacing its function.
 api.watchDialogs = () => {
   for (const name of ['confirm', 'prompt']) {

@@ -103,10 +103,11 @@ function reachBlindly(element) {
 }
 
 // An icon here is an element that takes its picture, and so its size, from a style sheet.
+// A frame may hold one there.
 api.isIconAt = (x, y) => {
   const hit = elementAt(x, y);
   const isPicture = (part) => getComputedStyle(hit, part).content.includes('url(');
-  return Boolean(hit) && [null, '::before', '::after'].some(isPicture);
+  return Boolean(hit) && (holdsDocument(hit) || [null, '::before', '::after'].some(isPicture));
 };
 
 // The page can move between aiming and pressing. A press that misses for that reason is kept from

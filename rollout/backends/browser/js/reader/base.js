@@ -50,7 +50,7 @@ const closest = (element, selector) => ancestor(element, (each) => dom.matches(e
 const holds = (outer, inner) => Boolean(ancestor(inner, (each) => each === outer));
 
 function innermost(element, within) {
-  for (let root; element && (root = shadowOf(element));) {
+  for (let root; element instanceof Element && (root = shadowOf(element));) {
     const inner = within(root);
     if (!inner || inner === element) break;
     element = inner;
@@ -58,6 +58,8 @@ function innermost(element, within) {
   return element;
 }
 const focusedElement = () => innermost(document.activeElement, (root) => root.activeElement);
+// The target of an event is hidden outside a closed shadow root.
+const targetOf = (event) => innermost(event.composedPath()[0], (root) => root.activeElement);
 const elementAt = (x, y) =>
   innermost(document.elementFromPoint(x, y), (root) => root.elementFromPoint(x, y));
 

@@ -15,8 +15,7 @@ const limitText = api.limitText = (on) => { limited = on; };
 // True if it has refused the event.
 function refuseLongText(event, source = event.clipboardData ?? event.dataTransfer) {
   if (!limited) return false;
-  // The target of an event is hidden outside a closed shadow root.
-  const target = innermost(event.composedPath()[0], (root) => root.activeElement);
+  const target = targetOf(event);
   const field = (isEditable(target) && closest(target, EDITORS)) || target;
   const isPlain = field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement;
   const text = event.data ?? source?.getData('text/plain') ?? '';

@@ -1,11 +1,14 @@
-"""What SGLang and llama.cpp have to be asked besides the chat completion."""
+"""What vLLM, SGLang and llama.cpp have to be asked besides the chat completion."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from rollout.core.errors import ConfigError, suggest
 from rollout.core.messages import pictures_in
+from rollout.core.text import storable
 from rollout.models.replies import token_ids
+
+_PASSING = (408, 429, 500, 502, 503, 504)
 
 
 def name_on_sglang(client: Any, model: str, must_exist: bool) -> str:
@@ -20,7 +23,7 @@ def name_on_sglang(client: Any, model: str, must_exist: bool) -> str:
         if not any(card.get("owned_by") == "sglang" for card in cards.values()):
             return model
     except openai.APIStatusError as error:
-        if error.status_code in (408, 429, 500, 502, 503, 504):
+        if error.status_code in _PASSING:
             raise
         return model
     except (LookupError, TypeError, ValueError):
@@ -41,7 +44,7 @@ def prompt_ids_on_llama_cpp(client: Any, body: Mapping[str, Any], count: Any) ->
 
     if pictures_in(body["messages"]):
         return None
-    root = str(client.base_url).rstrip("/").removesuffix("/v1")
+    root = _root(client)
     try:
         prompt = client.post(f"{root}/apply-template", body=body, cast_to=object)["prompt"]
         asked = {"content": prompt, "add_special": True, "model": body["model"]}
@@ -49,3 +52,22 @@ def prompt_ids_on_llama_cpp(client: Any, body: Mapping[str, Any], count: Any) ->
     except (openai.APIStatusError, LookupError, TypeError, ValueError):
         return None
     return ids if ids and count in (None, len(ids)) else None
+
+
+def text_on_vllm(client: Any, model: str, ids: list[int]) -> str:
+    """Returns the text of the tokens, or an empty one if the server does not tell it."""
+    import openai
+
+    try:
+        asked = {"model": model, "tokens": ids}
+        return storable(client.post(f"{_root(client)}/detokenize", body=asked, cast_to=object)["prompt"])
+    except openai.APIStatusError as error:
+        if error.status_code in _PASSING:
+            raise
+        return ""
+    except (LookupError, TypeError, AttributeError, ValueError):
+        return ""
+
+
+def _root(client: Any) -> str:
+    return str(client.base_url).rstrip("/").removesuffix("/v1")
