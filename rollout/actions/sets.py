@@ -99,6 +99,9 @@ class Actions:
         self.check_time_left(seconds)
         time.sleep(seconds)
 
+    def break_off(self) -> None:
+        """A call of this step has failed, so those after it will not run."""
+
     def check_time_left(self, seconds: float) -> None:
         # Running into the step's deadline would fail the episode, and so dodge its reward.
         if seconds > self.deadline - time.monotonic():
@@ -144,7 +147,12 @@ def _action_types(actions: type[Actions]) -> dict[str, ActionType]:
 class ActionSet:
     """The actions of one back end that an agent is offered."""
 
-    def __init__(self, actions: type[Actions], subsets: Collection[str] | None = None, switched: Mapping[str, bool] | None = None) -> None:
+    def __init__(
+        self,
+        actions: type[Actions],
+        subsets: Collection[str] | None = None,
+        switched: Mapping[str, bool] | None = None,
+    ) -> None:
         """`switched` says of some subsets whether they are offered, whatever `subsets` has."""
         types = _action_types(actions)
         known = {subset for each in types.values() for subset in each.subsets} - {"always"}

@@ -72,7 +72,9 @@ class Backend(ABC):
         """`config` is a `config_class`. Nothing is started before `launch`."""
         self.config, self.limits = config, limits
         #: The actions of the current episode, which follow its settings.
-        self.action_set = ActionSet(self.actions_class, config.action_subsets, config.extra_subsets())
+        self.action_set = ActionSet(
+            self.actions_class, config.action_subsets, config.extra_subsets()
+        )
         self.thread = BackendThread(self.idle, self.working)
         #: Adds a line to the run's log, under the episode's id. Any thread may call it.
         self.log: Callable[[str], None] = lambda line: None

@@ -84,7 +84,9 @@ class BackendType:
 
     def action_set(self, config: EnvConfig) -> ActionSet:
         settings = self.settings(config)
-        return ActionSet(self.load().actions_class, settings.action_subsets, settings.extra_subsets())
+        return ActionSet(
+            self.load().actions_class, settings.action_subsets, settings.extra_subsets()
+        )
 
     def platform(self, config: EnvConfig) -> Platform:
         actions = self.action_set(config)

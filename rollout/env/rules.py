@@ -146,6 +146,7 @@ class Rules:
                 if self.actions.ending:
                     break
         except ActionError as error:
+            self.actions.break_off()
             return calls, str(error)
         return calls, ""
 

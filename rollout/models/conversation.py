@@ -98,7 +98,9 @@ class Conversation:
         turn, self._is_waiting = self._turns[-1], False
         turn.reply, turn.action = reply, self._read(without_reasoning(reply), cut_off)
         if call.reasoning and self._keeps_reasoning:
-            turn.reply = f"<think>\n{call.reasoning.strip()}\n</think>\n\n{without_reasoning(reply)}"
+            turn.reply = (
+                f"<think>\n{call.reasoning.strip()}\n</think>\n\n{without_reasoning(reply)}"
+            )
         if self._prompter.config.context == "window":
             for old in self._turns[: -self._prompter.screenshots]:
                 old.pictures = []

@@ -201,6 +201,7 @@ class BrowserBackend(Backend):
             self._actions.needs_paint = True
             self._window.events.clear()
         self._acted = False
+        self._actions.new_keys.clear()
         self._hold_dialogs(not self._oracle)
         if self.config.pre_observation_delay:
             self._pause(self.config.pre_observation_delay)

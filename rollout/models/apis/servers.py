@@ -60,7 +60,9 @@ def text_on_vllm(client: Any, model: str, ids: list[int]) -> str:
 
     try:
         asked = {"model": model, "tokens": ids}
-        return storable(client.post(f"{_root(client)}/detokenize", body=asked, cast_to=object)["prompt"])
+        return storable(
+            client.post(f"{_root(client)}/detokenize", body=asked, cast_to=object)["prompt"]
+        )
     except openai.APIStatusError as error:
         if error.status_code in _PASSING:
             raise

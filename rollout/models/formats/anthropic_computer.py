@@ -111,7 +111,9 @@ class AnthropicComputer(PointingFormat):
                 return self.click(given.coordinate, *self.clicks[name])
         raise unknown("action", given.action, _ACTIONS)
 
-    def _region(self, left: float, top: float, right: float, bottom: float) -> tuple[int, int, int, int]:
+    def _region(
+        self, left: float, top: float, right: float, bottom: float
+    ) -> tuple[int, int, int, int]:
         x0, y0, x1, y1 = map(round, (*self.point(left, top), *self.point(right, bottom)))
         if x1 <= x0 or y1 <= y0:
             raise ActionError("A region is its left, top, right and bottom, in that order.")

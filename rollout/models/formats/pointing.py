@@ -86,7 +86,9 @@ class PointingFormat(ReplyFormat):
             self._mouse = self.point((place[0] + place[-2]) / 2, (place[1] + place[-1]) / 2)
         return self._mouse or (self.screen[0] / 2, self.screen[1] / 2)
 
-    def click(self, place: Sequence[float] | None, button: str = "left", count: int = 1) -> ActionCall:
+    def click(
+        self, place: Sequence[float] | None, button: str = "left", count: int = 1
+    ) -> ActionCall:
         if place is None and self._mouse is None:
             raise ActionError("A click needs `coordinate`, since the mouse has not been moved.")
         at = self.at(place)

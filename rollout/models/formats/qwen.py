@@ -92,7 +92,9 @@ class Qwen25(ToolCallFormat):
         return _ON_A_PHONE if self.is_phone else _ON_A_COMPUTER
 
     def system_prompt(self) -> str:
-        device, name = ("a phone", "mobile_use") if self.is_phone else ("a computer", "computer_use")
+        device, name = (
+            ("a phone", "mobile_use") if self.is_phone else ("a computer", "computer_use")
+        )
         on_a_phone = {"coordinate2": POINT, "button": _BUTTONS}
         on_a_computer = {"keys": LIST, "pixels": NUMBER, "url": TEXT}
         own = on_a_phone if self.is_phone else on_a_computer

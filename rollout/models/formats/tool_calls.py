@@ -64,7 +64,9 @@ def read_tool_calls(reply: str) -> list[Any]:
     try:
         calls = [*_tagged(reply)] or [*_untagged(reply)]
     except _MALFORMED:
-        raise ActionError("A tool call has a `name` and `arguments`, as the example shows.") from None
+        raise ActionError(
+            "A tool call has a `name` and `arguments`, as the example shows."
+        ) from None
     if not calls:
         raise ActionError(f"The reply has no action. Write it after {CALL_TAG}.")
     return calls

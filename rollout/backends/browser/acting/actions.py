@@ -1,5 +1,6 @@
 """BrowserGym's 33 actions, a triple click, and the answers to a dialog."""
 
+import contextlib
 import time
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -8,11 +9,11 @@ from typing import Any, Literal
 from rollout.actions.sets import Actions, Chat, Number, action
 from rollout.backends.browser.acting.elements import Elements
 from rollout.backends.browser.acting.keyboard import Keyboard
-from rollout.backends.browser.acting.keys import combination, key_named
+from rollout.backends.browser.acting.keys import Key, combination, key_named
 from rollout.backends.browser.acting.navigation import Navigation
 from rollout.backends.browser.acting.pointer import Point, Pointer
 from rollout.backends.browser.acting.shortcuts import Shortcuts
-from rollout.backends.browser.chromium.devtools import Json
+from rollout.backends.browser.chromium.devtools import Json, ProtocolError
 from rollout.backends.browser.isolation.context import TabbedContext
 from rollout.backends.browser.timing.clock import VirtualClock
 from rollout.backends.browser.window.files import files_named, give_files, offered_files
@@ -41,11 +42,15 @@ class BrowserActions(Actions):
         self._context, self._task, self._clock = context, task, clock
         self.window = window = Window(context, task)
         self._navigation = Navigation(context, lambda: self.deadline)
-        self._keys = Keyboard(context, window, Shortcuts(context, window, self._navigation, subsets))
+        self._keys = Keyboard(
+            context, window, Shortcuts(context, window, self._navigation, subsets)
+        )
         self._elements = Elements(context, self._keys, config.retry_with_force, self._note_target)
         self._pointer = Pointer(context, self._keys, self.wait)
         #: The page may have scrolled, and should be painted.
         self.needs_paint = False
+        #: The keys that this step has put down.
+        self.new_keys: list[Key] = []
 
     @property
     def _mouse(self) -> Pointer:
@@ -76,6 +81,12 @@ class BrowserActions(Actions):
             raise ActionError("A wait may last a year at most.")
         elif not self._clock.advance(round(1000 * seconds), self.deadline):
             raise ActionError("The page had too much to do in that time. Wait in shorter steps.")
+
+    def break_off(self) -> None:
+        # The calls that would have released them are lost, and the agent would not know.
+        with contextlib.suppress(ProtocolError):
+            while self.new_keys:
+                self._keys.up(self.new_keys.pop())
 
     @action("bid", "click('12')")
     def click(self, bid: str, button: Button = "left", modifiers: Modifiers = []) -> None:  # noqa: B006
@@ -212,7 +223,8 @@ class BrowserActions(Actions):
     @action("coord", "keyboard_down('Shift')")
     def keyboard_down(self, key: str) -> None:
         """Press a key and hold it."""
-        self._keyboard.down(key_named(key))
+        self.new_keys.append(key_named(key))
+        self._keyboard.down(self.new_keys[-1])
 
     @action("coord", "keyboard_up('Shift')")
     def keyboard_up(self, key: str) -> None:

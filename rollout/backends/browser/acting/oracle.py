@@ -13,7 +13,9 @@ class OracleWatch:
         self._context, self._accepts = context, context.slot.config.dialogs == "accept"
         self._offers_files = bool(getattr(task, "upload_files", ()))
         # A listener that `setup` has added answers for agents too.
-        self._task_answers = context.has_listener("dialog") or context.slot.config.dialogs == "agent"
+        self._task_answers = (
+            context.has_listener("dialog") or context.slot.config.dialogs == "agent"
+        )
         context.slot.dialogs.answers.clear()
         context.tab.ask_frames("watchDialogs")
         context.slot.leftovers.calls.has_chosen_files = False
@@ -27,7 +29,8 @@ class OracleWatch:
             if kind in ("confirm", "prompt") and is_accepted and not self._accepts:
                 return (
                     f"{ORACLE_ONLY} it accepted a {kind}(), which is dismissed for agents. "
-                    "Set browser.dialogs to accept or agent, or answer it in a listener that setup adds."
+                    "Set browser.dialogs to accept or agent, or answer it in a listener that setup "
+                    "adds."
                 )
             is_own_text = kind == "prompt" and text != dialog.get("defaultPrompt", "")
             if self._accepts and kind != "alert" and (is_own_text or not is_accepted):

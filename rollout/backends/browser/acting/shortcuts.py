@@ -30,7 +30,11 @@ class Shortcuts:
     ) -> None:
         self._context, self._window, self._go, self._subsets = context, window, go, subsets
         table: list[tuple[str, str, Callable[[], object]]] = [
-            ("nav", "F5 Control+F5 Shift+F5 Control+r Control+Shift+r BrowserRefresh", self._reload),
+            (
+                "nav",
+                "F5 Control+F5 Shift+F5 Control+r Control+Shift+r BrowserRefresh",
+                self._reload,
+            ),
             ("nav", "Alt+ArrowLeft BrowserBack", go.back),
             ("nav", "Alt+ArrowRight BrowserForward", go.forward),
             ("nav", "Control+l Alt+d F6 Control+k Control+e", self._focus_address),
@@ -66,7 +70,7 @@ class Shortcuts:
         if self._context.tab.method == "GET":
             return self._go.reload()
         message = "This page came from a form. To reload it, the form has to be sent again."
-        self._window.open(Question(message, None, lambda yes, _: yes and self._go.reload()))
+        self._window.open(Question(message, None, lambda yes, _: self._go.reload() if yes else None))
 
     def _focus_address(self) -> None:
         self._window.open(AddressBar(self._context.page.url, self._go.visit_typed))

@@ -1,6 +1,6 @@
 """The accessibility tree: frames merged into one, and its text form."""
 
-from collections.abc import Iterable, Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from rollout.backends.browser.chromium.devtools import Json

@@ -22,7 +22,6 @@ from rollout.backends.screenshot import Screenshot
 from rollout.config.schema import BrowserConfig
 
 
-
 @contextlib.contextmanager
 def _without_collecting() -> Iterator[None]:
     """Pauses the garbage collector, which would walk a large page's new objects many times."""

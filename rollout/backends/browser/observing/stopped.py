@@ -20,7 +20,7 @@ def observe_stopped(
 ) -> dict[str, Any]:
     """`last` is the latest observation. Its picture is kept if it shows the same address."""
     titles = dict(zip(last["open_pages_urls"], last["open_pages_titles"], strict=True))
-    seen = {
+    seen: dict[str, Any] = {
         "url": active.url,
         "open_pages_urls": tuple(tab.url for tab in tabs),
         "open_pages_titles": tuple(titles.get(tab.url, "") for tab in tabs),

@@ -29,7 +29,9 @@ def give_files(tab: Tab, request: Json, paths: Sequence[Path]) -> None:
         raise ActionError("The page takes only one file here.")
     files = [str(path.resolve(strict=True)) for path in paths]
     try:
-        tab.call("DOM.setFileInputFiles", {"files": files, "backendNodeId": request["backendNodeId"]})
+        tab.call(
+            "DOM.setFileInputFiles", {"files": files, "backendNodeId": request["backendNodeId"]}
+        )
     except (ProtocolError, KeyError):  # only an <input> has a node
         raise ActionError("The page's request for files cannot be answered.") from None
 
@@ -64,7 +66,9 @@ class FileChooser(Panel):
         if chord == "Enter":
             self._open()
         elif chord != "Control+l":  # which asks a desktop's chooser for its field
-            return self._rows.take_key(chord) or self._name.take_key(chord) or super().take_key(chord)
+            return (
+                self._rows.take_key(chord) or self._name.take_key(chord) or super().take_key(chord)
+            )
         return True
 
     def scroll(self, pixels: float) -> None:

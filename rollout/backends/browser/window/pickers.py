@@ -38,9 +38,7 @@ class Field:
         return self.min[: len(start)] <= start <= (self.max[: len(start)] or start)
 
 
-def _choice(
-    box: Box, text: str, is_chosen: bool, press: Callable[[], object] | None
-) -> Cell:
+def _choice(box: Box, text: str, is_chosen: bool, press: Callable[[], object] | None) -> Cell:
     look: Look = "chosen" if is_chosen else "plain" if press else "faint"
     return Cell(box, text, look, press)
 

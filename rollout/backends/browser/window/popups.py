@@ -25,7 +25,8 @@ class Choices(Panel):
         self.size = max(found["box"][2], min(widest, _WIDEST)), self._rows.height
 
     def note(self) -> str:
-        return f"A list of {'options' if self.has_focus else 'suggestions'} is open.{self._rows.rest()}"
+        kind = "options" if self.has_focus else "suggestions"
+        return f"A list of {kind} is open.{self._rows.rest()}"
 
     def cells(self) -> Iterator[Cell]:
         return self._rows.cells(0, self.size[0], self._choose)

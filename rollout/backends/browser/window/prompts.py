@@ -25,7 +25,9 @@ class Question(Panel):
         self.size = 440, _LINE * len(self._lines) + rows * (_FIELD + MARGIN) + 2 * MARGIN
 
     def note(self) -> str:
-        typing = f"Its field holds {self._field.text!r:.200}. Type the answer. " if self._field else ""
+        typing = (
+            f"Its field holds {self._field.text!r:.200}. Type the answer. " if self._field else ""
+        )
         return (
             f"A dialog is open, and the page waits for it: {self._message:.500}\n"
             f"{typing}Click OK or press Enter to accept it, and Cancel or Escape to dismiss it."
@@ -40,7 +42,9 @@ class Question(Panel):
             yield self._field.cell((MARGIN, foot - MARGIN - _FIELD, width - 2 * MARGIN, _FIELD))
         for x, name, press in ((176, "Cancel", self.cancel), (88, "OK", self.accept)):
             is_focused = self._is_on_cancel == (name == "Cancel")
-            yield Cell((width - x, foot, 76, _FIELD), name, "chosen" if is_focused else "button", press)
+            yield Cell(
+                (width - x, foot, 76, _FIELD), name, "chosen" if is_focused else "button", press
+            )
 
     def take_text(self, text: str) -> bool:
         return self._field.type(text) if self._field else False

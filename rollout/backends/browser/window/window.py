@@ -125,7 +125,9 @@ class Window:
             return screenshot
         image = Image.fromarray(screenshot.pixels())
         if self._context.tab.zoom != 1:  # a page's pixels are whole, so it may be off by one
-            image = image.resize((round(self.size[0] * self.scale), round(self.size[1] * self.scale)))
+            image = image.resize(
+                (round(self.size[0] * self.scale), round(self.size[1] * self.scale))
+            )
         if panel and panel.is_modal:
             image = image.point(lambda level: level * 3 // 4)
         if panel:
@@ -145,4 +147,6 @@ class Window:
         if files := offered_files(self._task):
             self.open(FileChooser(tab, request, files))
         else:
-            self.events.append("A file chooser opened, but the task offers no files. It has closed.")
+            self.events.append(
+                "A file chooser opened, but the task offers no files. It has closed."
+            )

@@ -1,6 +1,6 @@
 // Keeps a page from drawing frames that nobody sees. Timers and requests go on.
 
-const FRAME_MS = 17;
+const LAST_FRAME_MS = 17;
 let skipped = 0;
 
 // A CSS animation that will end while the step settles goes to its last frame and stands there. It
@@ -9,11 +9,11 @@ function skipFrames(end) {
   eachAnimation((animation) => {
     if (animation.playbackRate !== 1 || !(animation.animationName || animation.transitionProperty)) return;
     const { endTime, localTime, delay, iterations } = animation.effect.getComputedTiming();
-    const left = endTime - localTime - FRAME_MS;
-    if (iterations !== 1 || localTime < delay || left < FRAME_MS || now() + left + 2 * FRAME_MS >= end) return;
+    const left = endTime - localTime - LAST_FRAME_MS;
+    if (iterations !== 1 || localTime < delay || left < LAST_FRAME_MS || now() + left + 2 * LAST_FRAME_MS >= end) return;
     const id = `animation${++skipped}`;
     animation.playbackRate = 0;
-    animation.currentTime = endTime - FRAME_MS;
+    animation.currentTime = endTime - LAST_FRAME_MS;
     awaited.set(id, { delay: left, due: now() + left });
     animation.addEventListener('cancel', () => untrack(id));
     native.setTimeout(() => { animation.playbackRate ||= 1; untrack(id); }, left);
