@@ -4,11 +4,23 @@ import base64
 import io
 import json
 
+import numpy as np
 from PIL import Image
 
 from rollout.core.messages import pictures_in
 
 FORMATS = ["qwen2.5-vl", "qwen3-vl", "ui-tars", "ui-tars-1.5"]
+
+
+def seen(shade=0, size=(64, 64), **more):
+    return {
+        "goal": "Buy milk.",
+        "url": "u",
+        "last_action_error": "",
+        "axtree_txt": f"[1] button '{shade}'",
+        "screenshot": np.full((*size[::-1], 3), shade, np.uint8),
+        **more,
+    }
 
 
 def picture_size(messages):
@@ -26,6 +38,15 @@ def as_the_model_sees(name, point, screen, messages, phone=False):
 def qwen(action, tool="computer_use", **arguments):
     call = json.dumps({"name": tool, "arguments": {"action": action, **arguments}})
     return f"Action: I use noop() of the {action} kind.\n<tool_call>\n{call}\n</tool_call>"
+
+
+def tagged(action, tool="computer_use", **arguments):
+    """As Qwen3.5 writes a call."""
+    texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in arguments.items()}
+    parameters = (
+        f"<parameter={k}>\n{v}\n</parameter>\n" for k, v in ({"action": action} | texts).items()
+    )
+    return f"Action: Go on.\n<tool_call>\n<function={tool}>\n{''.join(parameters)}</function>\n</tool_call>"
 
 
 def tars(call):

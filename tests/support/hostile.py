@@ -30,6 +30,8 @@ SHORTCUTS = [
     "Shift+Insert",
     "Control+",
     "Enter",
+    *"Escape F5 Alt+Left ArrowDown Space Alt+Down ctrl+l ctrl+f ctrl+plus ctrl+- ctrl+t ctrl+w".split(),
+    *"ctrl+shift+t ctrl+tab ctrl+3 ctrl+p Page_Down Return KP_Enter caps_lock".split(),
 ]
 MARKUP = "<img id=probe src=x onerror=document.title=`injected`><script>document.title=`injected`</script>"
 TEXTS = [
@@ -68,7 +70,7 @@ def hostile_action(random, obs, actions=BrowserActions):
     """One to five calls, with arguments that are now plausible and now absurd."""
     if random.random() < 0.04:
         return random.choice(MALFORMED)
-    types = ActionSet(actions).types
+    types = ActionSet(actions).types  # the answers to a dialog among them
     bids = [each.bid for each in parse_tree(obs["axtree_txt"]) if each.bid] or ["0"]
 
     def argument(action, name):

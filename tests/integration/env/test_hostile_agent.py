@@ -125,6 +125,25 @@ def test_hostile_actions_fail_no_episode_and_leave_no_trace(visit, seed):
     assert_no_trace(visit())
 
 
+def test_hostile_actions_on_pickers_and_dialogs_fail_no_episode(site):
+    site.pages[
+        "/"
+    ] = """<style>input, button { width: 140px; height: 95px }</style><body style=margin:0>
+        <input type=datetime-local><input type=color><input list=l title=Tip><input type=file>
+        <button onclick="prompt('a'); confirm('b')">Ask</button><input type=week onchange="confirm()">
+        <datalist id=l><option>a<option>secret</datalist><input aria-label=C>"""
+    with gym.make("rollout/test.open", dialogs="agent", limits={"step_s": 8}) as env:
+        draw, noted = random.Random(0), set()
+        for _ in range(3):
+            page = Visit(env.unwrapped, site.url(), upload_files=[__file__])
+            for _ in range(12):
+                page.step(f"mouse_click({draw.choice([131, 200])}, {draw.choice([48, 150, 250])})")
+                noted |= {note.split()[1] for note in page.obs["notes"]}
+                page.step(hostile_action(draw, page.obs))
+        assert_no_trace(Visit(env.unwrapped, site.url()))
+    assert noted >= {"dialog", "datetime", "colour"}
+
+
 @pytest.mark.parametrize(
     "way",
     [

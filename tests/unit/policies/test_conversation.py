@@ -1,6 +1,5 @@
 """Prompts and replies, with no model and no screen."""
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,20 +9,9 @@ from rollout.actions.sets import ActionSet
 from rollout.backends.browser.acting.actions import BrowserActions
 from rollout.core.errors import ActionError
 from rollout.core.messages import pictures_in
+from rollout.models.formats import FORMATS as ALL_FORMATS
 from tests.support import ROOT
-from tests.support.formats import FORMATS, picture_size, qwen, tars
-
-
-def seen(shade=0, size=(64, 64), **more):
-    screenshot = np.full((*size[::-1], 3), shade, np.uint8)
-    return {
-        "goal": "Buy milk.",
-        "url": "u",
-        "last_action_error": "",
-        "axtree_txt": f"[1] button '{shade}'",
-        "screenshot": screenshot,
-        **more,
-    }
+from tests.support.formats import FORMATS, picture_size, qwen, seen, tagged, tars
 
 
 def prompts(conversation, count, reply="noop(1)"):
@@ -84,6 +72,9 @@ PIECES = [
     *[
         "<tool_call>",
         "</tool_call>",
+        "<function=computer_use>",
+        "<parameter=action>",
+        "wait</parameter>",
         '{"name": "computer_use", "arguments": ',
         "{",
         "}",
@@ -119,7 +110,7 @@ PIECES = [
 ACTIONS = ActionSet(BrowserActions)
 
 
-@given(st.sampled_from(FORMATS), st.lists(st.sampled_from(PIECES) | st.text(max_size=5)))
+@given(st.sampled_from([*ALL_FORMATS]), st.lists(st.sampled_from(PIECES) | st.text(max_size=5)))
 def test_any_reply_gives_an_action_or_an_action_error(name, pieces):
     talk = Conversation(name)
     talk.messages(seen())
@@ -140,6 +131,11 @@ def test_any_reply_gives_an_action_or_an_action_error(name, pieces):
         ("qwen3-vl", f"<think>{qwen('wait')}</think>", "no action"),
         ("ui-tars", tars("click(start_box='there')"), "A point is written"),
         ("ui-tars", "Thought: wait()", "no action"),
+        ("ui-tars", tars("click(start_box='(5,5)', times=2)"), "Unknown argument 'times'"),
+        ("qwen3-vl", qwen("scroll", amount=3), "Unknown argument 'amount'"),
+        ("qwen3-vl", qwen("left_click", coordinate=[5, 5], button="right"), "'button'"),
+        ("qwen3.5", tagged("wait", seconds=1), "Unknown argument 'seconds'"),
+        ("fara", qwen("left_click", coordinate=[5, -1]), "off the screen"),
     ],
 )
 def test_a_reply_that_does_not_parse_says_why(name, reply, complaint):
@@ -186,3 +182,18 @@ def test_a_format_and_a_system_prompt_of_ones_own(tmp_path):
 def test_bad_options_name_the_mend(name, options, mend):
     with pytest.raises(ConfigError, match=mend):
         Conversation(name, **options)
+
+
+def test_a_full_width_colon_and_the_phones_menu_are_read():
+    talk = Conversation("ui-tars")
+    talk.messages(seen(size=(100, 100)))
+    assert talk.action("Action\uff1aclick(start_box='(300,200)')") == "mouse_click(30.0, 20.0)"
+    talk = Conversation("qwen3-vl", backend="android")
+    talk.messages(seen())
+    assert talk.action(qwen("system_button", button="Menu")) == "keyboard_press('AppSwitch')"
+
+
+def test_fara_is_reminded_of_its_facts():
+    talk = Conversation("fara", history=0, screenshots=1)
+    prompts(talk, 1, qwen("pause_and_memorize_fact", fact="It costs 9."))
+    assert "It costs 9." in str(prompts(talk, 3, qwen("wait"))[-1])

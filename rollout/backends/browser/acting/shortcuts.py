@@ -70,7 +70,9 @@ class Shortcuts:
         if self._context.tab.method == "GET":
             return self._go.reload()
         message = "This page came from a form. To reload it, the form has to be sent again."
-        self._window.open(Question(message, None, lambda yes, _: self._go.reload() if yes else None))
+        self._window.open(
+            Question(message, None, lambda yes, _: self._go.reload() if yes else None)
+        )
 
     def _focus_address(self) -> None:
         self._window.open(AddressBar(self._context.page.url, self._go.visit_typed))

@@ -13,8 +13,8 @@ from rollout.backends.browser.timing.settle import settle
 _OVERFLOW = "The text was not inserted. A field takes 100 kB and 1,000 lines at most."
 #: A page that has nothing to do takes less than this to say so.
 _NOTABLE_WAIT_S = 0.05
-#: Chromium fades the bubble of an invalid field in for 233 ms, by a clock of its own.
-_BUBBLE_FADES_S = 0.35
+#: How long Chromium animates the bubble of an invalid field, by a clock of its own.
+_BUBBLE_S = {"bubble opens": 1.25, "bubble closes": 0.35}
 
 
 class Pacer:
@@ -35,9 +35,10 @@ class Pacer:
         left_s = self._left_s()
         cap_s = min(self._config.settle_s, self._step_s / 4, left_s / 2)
         error = settle(self._context, cap_s, min(self._step_s / 3, left_s - cap_s), paint)
-        if "bubble" in (traces := self._context.tab.traces):
-            traces.discard("bubble")
-            self._context.devtools.wait_until(lambda: False, time.monotonic() + _BUBBLE_FADES_S)
+        if bubbles := (traces := self._context.tab.traces) & _BUBBLE_S.keys():
+            traces -= bubbles
+            wait_s = min(cap_s, max(_BUBBLE_S[each] for each in bubbles))
+            self._context.devtools.wait_until(lambda: False, time.monotonic() + wait_s)
         if "overflow" in traces:
             traces.discard("overflow")
             return _OVERFLOW

@@ -40,7 +40,7 @@ def answering_env(chromium):
         ("date", "2031-04-01", [">", "17"], "2031-05-17"),
         ("date", "2031-04-01", ["April 2031", "2020", "Feb", "14"], "2020-02-14"),
         ("month", "2031-04", ["Oct"], "2031-10"),
-        ("week", "2031-W14", ["16"], "2031-W16"),
+        ("week", "2031-W14", ["16"], "2031-W11"),
         ("time", "09:00", ["3 PM", "45", "Done"], "15:45"),
         ("datetime-local", "2031-04-01T09:00", ["17", "3 PM", "Done"], "2031-04-17T15:00"),
         ("color", "#000000", ["#ff0000"], "#ff0000"),
@@ -50,7 +50,13 @@ def test_a_picker_is_drawn_and_takes_the_clicks_on_it(browse, kind, value, cells
     visit = browse(f"{STYLE}<input class=top type={kind} value={value}>{UNDER}")
     before = visit.obs["screenshot"]
     visit.do(ICON)
-    assert (visit.obs["screenshot"] != before)[70:200].any() and "picker is open" in told(visit)
+    changed = visit.obs["screenshot"] != before
+    assert changed[70:200].any() and "picker is open" in told(visit)
+    assert kind == "datetime-local" or not changed[:, :35].any()  # it hangs from its field
+    assert visit.js("[document.activeElement.type, document.querySelector(':open')]") == [
+        kind,
+        None,
+    ]
     for text in cells:
         visit.do(click_on(visit.env, text))
     log = visit.js("log")
@@ -90,7 +96,9 @@ def test_a_tooltip_shows_while_the_pointer_rests(browse):
 
 
 def test_dialogs_downloads_and_tabs_reach_a_vision_model(browse, site):
-    site.pages["/file"] = Reply("a,b", headers={"Content-Disposition": "attachment; filename=q.csv"})
+    site.pages["/file"] = Reply(
+        "a,b", headers={"Content-Disposition": "attachment; filename=q.csv"}
+    )
     site.pages["/help"] = "<title>Help desk</title>"
     visit = browse("""<button onclick="confirm('Leave the queue?')">Ask</button>
         <a href=/file>Get</a> <a href=/help target=_blank>Help</a>""")
@@ -113,7 +121,9 @@ def test_dialogs_downloads_and_tabs_reach_a_vision_model(browse, site):
         ("OK", "guest"),
     ],
 )
-def test_the_agent_answers_a_dialog_and_nothing_else_until_then(answering_env, site, answer, wanted):
+def test_the_agent_answers_a_dialog_and_nothing_else_until_then(
+    answering_env, site, answer, wanted
+):
     site.pages["/"] = f"{STYLE}<button class=under onclick='log.push(prompt(`Who?`, `guest`))'>Go"
     visit = Visit(answering_env, site.url())
     before, bid = visit.obs["screenshot"], visit.bid("Go")
@@ -128,7 +138,9 @@ def test_the_agent_answers_a_dialog_and_nothing_else_until_then(answering_env, s
 
 
 def test_an_episode_can_end_and_the_next_begin_while_a_dialog_is_open(answering_env, site):
-    site.pages["/"] = "<button onclick='while (!confirm(`Sure?`) && ++n < 3);'>Go<script>n=0</script>"
+    site.pages["/"] = (
+        "<button onclick='while (!confirm(`Sure?`) && ++n < 3);'>Go<script>n=0</script>"
+    )
     for ending in ("end_episode('success')", "noop(0)"):
         visit = Visit(answering_env, site.url())
         visit.click("Go")

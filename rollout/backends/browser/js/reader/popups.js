@@ -2,8 +2,6 @@
 // Python draws them, and is told here when to look.
 
 const MOST_SUGGESTIONS = 512;
-const closingStyle = new CSSStyleSheet();
-closingStyle.replaceSync(':is(input, select):open:open:open { display: none !important }');
 let picking = null;
 let suggesting = null;
 
@@ -19,10 +17,10 @@ api.endSuggesting = () => { suggesting = null; };
 
 // A field's picker closes when the field loses its box.
 function closeNativePicker(field) {
-  const root = field.getRootNode();
-  root.adoptedStyleSheets.push(closingStyle);
+  const hiding = field.animate({ display: ['none', 'none'] }, 1000);
   boxOf(field);
-  root.adoptedStyleSheets = root.adoptedStyleSheets.filter((each) => each !== closingStyle);
+  hiding.cancel();
+  boxOf(field);  // or it would lose the focus too
 }
 
 function suggestionsFor({ list, value }) {
@@ -43,13 +41,14 @@ api.popup = () => {
   const field = roots.map((root) => root.querySelector('input:open, select:open')).find(Boolean);
   if (!field || getComputedStyle(field).appearance === 'base-select') return undefined;
   picking = field;
+  const box = boxOf(field);
   closeNativePicker(field);
   if (field instanceof HTMLSelectElement) {
     const options = [...field.options].filter((each) => !each.matches(':disabled, [hidden]'));
-    return { box: boxOf(field), options: options.map((each) => [each.value, each.label]), isList: true };
+    return { box, options: options.map((each) => [each.value, each.label]), isList: true };
   }
   const { type, value, min, max } = field;
-  return type in SET_INPUTS ? { box: boxOf(field), field: { type, value, min, max } } : undefined;
+  return type in SET_INPUTS ? { box, field: { type, value, min, max } } : undefined;
 };
 
 api.pick = (value) => {

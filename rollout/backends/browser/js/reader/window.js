@@ -51,12 +51,12 @@ listen('invalid', (event) => {
   setTimeout(() => {
     if (event.defaultPrevented || event.target !== focusedElement()) return;
     hasBubble = true;
-    trace('bubble');
+    trace('bubble opens');
   });
 });
 for (const name of ['input', 'focusout', 'pointerdown']) {
   listen(name, () => {
-    if (hasBubble) trace('bubble');
+    if (hasBubble) trace('bubble closes');
     hasBubble &&= name !== 'focusout';
   });
 }

@@ -1,0 +1,47 @@
+"""What an action does, in words that our calls and the makers' harnesses can both be put into."""
+
+from rollout.actions.sets import ActionSet
+from rollout.backends.browser.acting.actions import BrowserActions
+from rollout.backends.browser.acting.keys import combination, key_named
+
+SCREEN = (1280, 720)
+_ACTIONS = ActionSet(BrowserActions)
+
+
+def keys(names):
+    return ["keys", *(key_named(name).key.lower() for name in names)]
+
+
+def typed(text):
+    """A last newline is Enter."""
+    return [["type", text.removesuffix("\n")], *([keys(["Enter"])] if text.endswith("\n") else [])]
+
+
+def effects_of(action):
+    return [effect for name, given in _ACTIONS.parse(action) for effect in _effects(name, given)]
+
+
+def _effects(name, given):
+    values = [*given.values()]
+    match name:
+        case "mouse_click":
+            return [[given.get("button", "left"), given["x"], given["y"]]]
+        case "mouse_dblclick":
+            return [["double", *values]]
+        case "mouse_move":
+            return [["move", *values]]
+        case "mouse_drag_and_drop":
+            return [["drag", *values]]
+        case "scroll_at":
+            return [["scroll", given["dy"]]]
+        case "keyboard_type":
+            return typed(*values)
+        case "keyboard_press":
+            return [["keys", *(key.key.lower() for key in combination(*values))]]
+        case "keyboard_down" | "keyboard_up":
+            return [[name.removeprefix("keyboard_"), key_named(*values).key.lower()]]
+        case "noop":
+            return [["wait"]]
+        case "end_episode":
+            return [["end"]]
+    return [[name, *values]]
