@@ -10,6 +10,7 @@ import ast
 import asyncio
 import json
 import logging
+import math
 import re
 import subprocess
 import sys
@@ -31,7 +32,7 @@ def functions_in(checkout, path):
     """Gives a file's functions and methods, without the imports that they do not need."""
     source = subprocess.check_output(["git", "-C", checkout, "show", f"HEAD:{path}"], text=True)
     tree, names = ast.parse(source), {**vars(typing), "logger": logging.getLogger("makers")}
-    names |= {"re": re, "json": json, "ast": ast, "math": __import__("math")}
+    names |= {"re": re, "json": json, "ast": ast, "math": math}
     names |= {"quote_plus": quote_plus, "WebSurferEvent": dict, "IMAGE_FACTOR": 28}
     names |= {"MIN_PIXELS": 100 * 28**2, "MAX_PIXELS": 16384 * 28**2, "MAX_RATIO": 200}
     members = [x for each in tree.body if isinstance(each, ast.ClassDef) for x in each.body]
@@ -55,14 +56,7 @@ def instance(functions, **attributes):
 
 def run_pyautogui(lines):
     """Gives the effects of the code that a harness would run."""
-    effects, at = [], []
-
-    def move(x, y):
-        at[:] = x, y
-        effects.append(["move", x, y])
-
-    def drag(x, y, duration):
-        effects[-1] = ["drag", *at, x, y]
+    effects = []
 
     def click(kind):
         return lambda x, y, button=None: effects.append([kind or button or "left", x, y])
@@ -72,8 +66,8 @@ def run_pyautogui(lines):
         rightClick=click("right"),
         middleClick=click("middle"),
         doubleClick=click("double"),
-        moveTo=move,
-        dragTo=drag,
+        moveTo=lambda x, y: effects.append(["move", x, y]),
+        dragTo=lambda x, y, duration: effects.append(["drag", x, y]),
         scroll=lambda clicks, **_: effects.append(["scroll", -CLICK * clicks]),
         hotkey=lambda *names: effects.append(keys(names)),
         press=lambda name: effects.append(keys([name])),

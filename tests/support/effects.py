@@ -1,5 +1,7 @@
 """What an action does, in words that our calls and the makers' harnesses can both be put into."""
 
+import itertools
+
 from rollout.actions.sets import ActionSet
 from rollout.backends.browser.acting.actions import BrowserActions
 from rollout.backends.browser.acting.keys import combination, key_named
@@ -18,7 +20,8 @@ def typed(text):
 
 
 def effects_of(action):
-    return [effect for name, given in _ACTIONS.parse(action) for effect in _effects(name, given)]
+    effects = (x for name, given in _ACTIONS.parse(action) for x in _effects(name, given))
+    return [effect for effect, _ in itertools.groupby(effects)]  # a move to where the mouse is
 
 
 def _effects(name, given):
@@ -31,7 +34,7 @@ def _effects(name, given):
         case "mouse_move":
             return [["move", *values]]
         case "mouse_drag_and_drop":
-            return [["drag", *values]]
+            return [["move", *values[:2]], ["drag", *values[2:]]]
         case "scroll_at":
             return [["scroll", given["dy"]]]
         case "keyboard_type":

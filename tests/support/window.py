@@ -5,7 +5,7 @@ from rollout.backends.browser.window.panel import Placement
 
 def place_of(env, text):
     window = env._supervisor.backend._window
-    assert (panel := window.panel), "no panel is open"
+    panel = window.panel
     cell = next(each for each in panel.cells() if each.text == text)
     x, y, width, height = Placement.of(panel, window.size).on_screen(cell.box)
     return round(x + width / 2), round(y + height / 2)

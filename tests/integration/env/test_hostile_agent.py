@@ -129,7 +129,7 @@ def test_hostile_actions_on_pickers_and_dialogs_fail_no_episode(site):
     site.pages[
         "/"
     ] = """<style>input, button { width: 140px; height: 95px }</style><body style=margin:0>
-        <input type=datetime-local><input type=color><input list=l title=Tip><input type=file>
+        <input type=date><input type=color><input list=l title=Tip><input type=file>
         <button onclick="prompt('a'); confirm('b')">Ask</button><input type=week onchange="confirm()">
         <datalist id=l><option>a<option>secret</datalist><input aria-label=C>"""
     with gym.make("rollout/test.open", dialogs="agent", limits={"step_s": 8}) as env:
@@ -141,7 +141,7 @@ def test_hostile_actions_on_pickers_and_dialogs_fail_no_episode(site):
                 noted |= {note.split()[1] for note in page.obs["notes"]}
                 page.step(hostile_action(draw, page.obs))
         assert_no_trace(Visit(env.unwrapped, site.url()))
-    assert noted >= {"dialog", "datetime", "colour"}
+    assert noted >= {"dialog", "date", "colour"}
 
 
 @pytest.mark.parametrize(

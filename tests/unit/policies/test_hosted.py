@@ -29,7 +29,7 @@ def test_every_action_of_openais():
         "openai-computer",
         response({"type": "screenshot"}, {"type": "wait"}, {"type": "type", "text": "<think>"}),
         response({"type": "click", "button": "wheel", "keys": ["SHIFT"], **at}),
-        response({"type": "click", "button": "back", **at}, {"type": "double_click", **at}),
+        response({"type": "click", "button": "back", **at}, {"type": "double_click", "keys": [], **at}),
         response({"type": "drag", "path": path}, {"type": "move", **at}),
         response({"type": "move", "x": 201, "y": 0}),
         response({"type": "wait"}, pending_safety_checks=[check]),

@@ -131,7 +131,9 @@ def key_named(name: str) -> Key:
 
 def combination(text: str) -> list[Key]:
     """Returns the keys of a text such as "Control+a", before any of them is pressed."""
-    names = _NAME.findall(text.strip(" ") or text) or [text]
+    names = _NAME.findall(text := text.strip(" ") or text)
+    if not names or "+".join(names) != text:
+        names.append("")  # nothing follows its last plus sign
     if len(names) > MAX_KEYS:
         raise ActionError(f"A combination may have {MAX_KEYS} keys at most.")
     return [key_named(name) for name in names]
