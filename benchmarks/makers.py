@@ -137,7 +137,10 @@ def fara(checkout):
         self = instance(
             functions,
             **dict(zip(sizes, (*picture_of("fara"), *SCREEN), strict=True)),
-            _playwright_controller=Controller(), _page=1, _facts=[], _num_actions=0,
+            _playwright_controller=Controller(),
+            _page=1,
+            _facts=[],
+            _num_actions=0,
             logger=functions["logger"],
             save_screenshots=False,
         )

@@ -100,14 +100,14 @@ class Profile:
 
 def profile_of(reader: RunReader) -> Profile:
     profile = Profile(reader.config)
-    columns = ["episode_id", "status", "backend", "reset_s", "cold_start", "steps_file"]
+    columns = ["episode_id", "status", "reset_s", "cold_start", "steps_file"]
     for part in reader.parts():
         by_file = defaultdict(set)
         for row in reader.table("episodes", part, columns).to_pylist():
             if row["status"] == "failed":
                 continue
             by_file[row["steps_file"] or part].add(row["episode_id"])
-            profile.has_browser |= row["backend"] == "browser"
+            profile.has_browser |= row["cold_start"] is not None  # only browsers report one
             profile.phases["reset"].add(row["reset_s"])
             if row["cold_start"] not in (None, FIRST_START):
                 profile.cold_starts[row["cold_start"]].add(row["reset_s"])

@@ -78,16 +78,11 @@ class HostedServer(ModelServer):
 
     def __init__(self, name, *script):
         super().__init__(*script)
-        self.name, self.api_keys = name, []
-        self.pages["/v1/responses"] = self._answer
-        self.pages["/v1/messages"] = self._answer_with_key
+        self.name = name
+        self.pages["/v1/responses"] = self.pages["/v1/messages"] = self._answer
         self.policy["format"] = name
         if name == "anthropic-computer":
             self.policy["base_url"] = self.url("")
-
-    def _answer_with_key(self, handler):
-        self.api_keys.append(handler.headers["X-Api-Key"])
-        return self._answer(handler)
 
     def check_requests(self):
         for request in self.seen:

@@ -29,7 +29,9 @@ def test_every_action_of_openais():
         "openai-computer",
         response({"type": "screenshot"}, {"type": "wait"}, {"type": "type", "text": "<think>"}),
         response({"type": "click", "button": "wheel", "keys": ["SHIFT"], **at}),
-        response({"type": "click", "button": "back", **at}, {"type": "double_click", "keys": [], **at}),
+        response(
+            {"type": "click", "button": "back", **at}, {"type": "double_click", "keys": [], **at}
+        ),
         response({"type": "drag", "path": path}, {"type": "move", **at}),
         response({"type": "move", "x": 201, "y": 0}),
         response({"type": "wait"}, pending_safety_checks=[check]),
@@ -89,4 +91,4 @@ def test_anthropic_gets_its_own_key_and_is_asked_again_when_overloaded(monkeypat
         "anthropic-computer", refusal(529, "Overloaded"), message(text="9")
     ) as server:
         assert chat_policy(server.policy)(SCREEN).action == "end_episode('success', '9')"
-    assert server.api_keys == ["for-anthropic"] * 2 and server.keys == [None] * 2
+    assert server.keys == ["Bearer for-anthropic"] * 2
