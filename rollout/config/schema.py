@@ -85,6 +85,8 @@ class PolicyConfig(PromptConfig):
             return {"type": data}
         for key in sorted(_REQUEST_KEYS & data.keys()) if isinstance(data, dict) else ():
             raise ValueError(f"`{key}` is for the model's server. Set policy.options.{key}.")
+        if isinstance(data, dict) and data.get("format") == "anthropic-computer":
+            data = {"api_key_env": "ANTHROPIC_API_KEY", **data}  # and never OpenAI's by default
         for kind, keys in _POLICY_KEYS.items():
             if isinstance(data, dict) and data.get(keys[0]) is not None:
                 return {"type": kind, **data}

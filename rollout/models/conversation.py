@@ -14,6 +14,7 @@ from rollout.config.schema import PromptConfig
 from rollout.config.validation import validate
 from rollout.core.errors import ActionError, ConfigError, describe
 from rollout.core.messages import Messages, as_png, data_url, encoded_as, media_type_of
+from rollout.core.text import storable
 from rollout.core.types import Decision, ModelCall, Platform
 from rollout.models.prompter import Prompt, Prompter, Turn
 from rollout.models.replies import without_reasoning
@@ -94,7 +95,8 @@ class Conversation:
             raise RuntimeError("there is no prompt to reply to: call messages() first")
         call = ModelCall(messages=self._sent, response=reply, **details)
         if self._format and call.tool_calls:
-            reply = call.response = self._format.with_tool_calls(reply or "", call.tool_calls)
+            whole = self._format.with_tool_calls(reply or "", call.tool_calls)
+            reply = call.response = storable(whole)
         turn, self._is_waiting = self._turns[-1], False
         turn.reply, turn.action = reply, self._read(without_reasoning(reply), cut_off)
         if call.reasoning and self._keeps_reasoning:
@@ -120,6 +122,7 @@ class Conversation:
         self._size = (0, 0)
         pictures = [self._picture(seen[kind]) for kind in inputs if kind != "axtree"]
         goal = seen.get("goal_object", ())
+        notes = [*seen.get("notes", ()), *(self._format.notes(seen) if self._format else ())]
         variables = {
             "actions": platform.actions,
             "backend": platform.name,
@@ -130,7 +133,7 @@ class Conversation:
             "last_action_error": seen["last_action_error"],
             "tabs": tuple(seen.get("open_pages_urls", ())),
             "url": seen["url"],
-            "notes": (*seen.get("notes", ()), *(self._format.notes(seen) if self._format else ())),
+            "notes": tuple(map(storable, notes)),
             "axtree": seen["axtree_txt"] if "axtree" in inputs else None,
             "marks": "set_of_marks" in inputs,
             "width": self._size[0],

@@ -40,10 +40,9 @@ def chat_model_factory(config: RunConfig, tasks: Collection[TaskEntry]) -> Polic
     api = prompter.format.api if prompter.format else Chat
     if find_spec(api.library) is None:
         raise ConfigError(f"this policy needs `{api.library}`. Install gui-rollout[llm].")
-    # One maker's key never goes to another by default.
-    key = api.key_variable if policy.api_key_env == Chat.key_variable else policy.api_key_env
     given = policy.base_url or os.environ.get(api.url_variable)
     urls: Sequence[str | None] = given if isinstance(given, list) else [given]
+    key = policy.api_key_env
     endpoints = [Endpoint(policy.model, url, key, policy.timeout_s, api) for url in urls]
     return partial(ChatModelPolicy, endpoints, prompter, policy.options)
 

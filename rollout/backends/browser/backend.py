@@ -114,6 +114,7 @@ class BrowserBackend(Backend):
         assert self._slot, "not launched"
         settings, self._task, self._oracle = self.episode_settings, task, None
         self._needs_bids = False
+        self._last_verdict: Verdict | None = None
         self._last_seen: dict[str, Any] = {}
         self._keeper.make_room(settings)
         self._slot.begin_episode(settings, seed, self.access)
@@ -158,6 +159,9 @@ class BrowserBackend(Backend):
 
     def perform(self, actions: Actions, name: str, arguments: dict[str, Any]) -> None:
         context, dialogs = self.context, self.context.slot.dialogs
+        if self.config.dialogs == "agent" and not self._last_verdict:
+            # Rewards read its info even if this action stops the page.
+            self.validate(self._task, actions.chat.messages)
         self._hold_dialogs(True)
         if not self._acted:
             self._begin_step()
@@ -219,13 +223,14 @@ class BrowserBackend(Backend):
     def validate(self, task: Any, messages: ChatMessages) -> Verdict:
         context = self.context
         if context.slot.dialogs.open:
-            return 0.0, False, "", {}
+            return 0.0, False, "", self._last_verdict[-1] if self._last_verdict else {}
         if not self.episode_settings.reusable_page or context.page.url != context.tab.url:
             context.slot.catch_up()
         context.offer_clipboard()
         vars(context.page)["downloads"] = context.slot.downloads.with_files()
         with context.keeping_active_tab():
-            return super().validate(task, messages)
+            self._last_verdict = verdict = super().validate(task, messages)
+        return verdict
 
     def observe(self, kinds: Collection[str]) -> dict[str, Any]:
         context, window = self.context, self._window
@@ -243,8 +248,8 @@ class BrowserBackend(Backend):
 
     def costly_facts(self) -> dict[str, Callable[[], Any]]:
         def screen_text() -> str:
-            dialog = self.context.slot.dialogs.open
-            return dialog.message if dialog else self._read(Observer.screen_text)
+            # Not the dialog's, since its question would pass for the deed.
+            return "" if self.context.slot.dialogs.open else self._read(Observer.screen_text)
 
         return {"screen_text": screen_text, "log_lines": list}
 

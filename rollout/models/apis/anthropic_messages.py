@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
-from rollout.core.text import storable
 from rollout.models.apis.base import Exchange, Json, exchanges, system_text
 from rollout.models.apis.hosted import HostedApi
 
@@ -15,7 +14,7 @@ _CUT_OFF = ("max_tokens", "model_context_window_exceeded")
 
 class AnthropicMessages(HostedApi):
     library, client = "anthropic", "Anthropic"
-    key_variable, url_variable = "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"
+    url_variable = "ANTHROPIC_BASE_URL"
     call_type = "tool_use"
 
     def _request(self, client: Any, body: Json) -> AbstractContextManager[Any]:
@@ -32,12 +31,14 @@ class AnthropicMessages(HostedApi):
         return [*reply["content"], *refusal], "length" if reason in _CUT_OFF else "stop"
 
     def _reasoning(self, item: Json) -> str:
-        return storable(item.get("thinking", ""))
+        return str(item.get("thinking", ""))
 
 
 def _messages(turn: Exchange) -> Iterator[Json]:
     # The service refuses an empty text, even one that it wrote.
     said = [x for x in json.loads(turn.reply or "[]") if x.get("text", "-").strip()]
+    while said and said[-1]["type"].endswith("thinking"):  # of a reply that was cut off
+        said.pop()
     if said:
         yield {"role": "assistant", "content": said}
     content: list[Json] = [{"type": "text", "text": turn.text}] if turn.text else []

@@ -31,8 +31,8 @@ class Api(ABC):
 
     #: The library's module and its client. The libraries name their errors alike.
     library, client = "openai", "OpenAI"
-    #: The environment variables that the library reads.
-    key_variable, url_variable = "OPENAI_API_KEY", "OPENAI_BASE_URL"
+    #: The environment variable from which the library takes its server.
+    url_variable = "OPENAI_BASE_URL"
     has_token_ids = False
 
     def __init__(self, model: str) -> None:

@@ -50,5 +50,7 @@ class ChatWithToolCalls(Chat):
         sampled = reply.sampled_text
         if not sampled and call.response_token_ids and not call.tool_calls:
             sampled = text_on_vllm(client, model, call.response_token_ids)
-        if CALL_TAG in (answer := written_answer(sampled)):
+        # A template may open the reasoning itself. Until it closes, a call is only considered.
+        is_reasoning = CALL_TAG in (call.reasoning or "") and "</think>" not in sampled
+        if not is_reasoning and CALL_TAG in (answer := written_answer(sampled)):
             call.response = answer

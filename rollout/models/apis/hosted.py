@@ -5,6 +5,7 @@ from abc import abstractmethod
 from contextlib import AbstractContextManager
 from typing import Any
 
+from rollout.core.text import as_json
 from rollout.core.types import ModelCall
 from rollout.models.apis.base import Api, Completion, Json, outage, read_body
 
@@ -18,7 +19,7 @@ class HostedApi(Api):
     def ask(self, client: Any, body: Json, deadline: float) -> Completion:
         content = read_body(self._request(client, dict(body)), deadline)
         try:
-            reply = json.loads(content)
+            reply = json.loads(as_json(json.loads(content)))  # half a surrogate pair cannot go back
             items, finish_reason = self._read(reply)
             items = [{k: v for k, v in item.items() if v is not None} for item in items]
             call = ModelCall(

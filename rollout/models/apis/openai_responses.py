@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
-from rollout.core.text import storable
 from rollout.models.apis.base import Exchange, Json, exchanges, system_text
 from rollout.models.apis.hosted import HostedApi
 
@@ -28,7 +27,7 @@ class Responses(HostedApi):
         return reply["output"], _FINISH_REASONS.get(reply.get("status", "completed"), "error")
 
     def _reasoning(self, item: Json) -> str:
-        return storable("\n".join(each["text"] for each in item.get("summary", ())))
+        return "\n".join(each["text"] for each in item.get("summary", ()))
 
 
 def _items(turn: Exchange) -> Iterator[Json]:

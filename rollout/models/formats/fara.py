@@ -10,9 +10,14 @@ from rollout.actions.parser import ActionCall
 from rollout.models.formats.keys import press
 from rollout.models.formats.pointing import Arguments, as_action, end, unknown, wait
 from rollout.models.formats.qwen import web_address
-from rollout.models.formats.tool_calls import Keys, Numbers, ToolCallFormat, read_tool_calls
+from rollout.models.formats.tool_calls import (
+    Keys,
+    Numbers,
+    ToolCallFormat,
+    before_the_calls,
+    read_tool_calls,
+)
 from rollout.models.formats.tool_prompt import FLAG, LIST, NUMBER, POINT, STATUS, TEXT, tool_prompt
-from rollout.models.replies import CALL_TAG
 
 _ACTIONS = {
     "key": "Press `keys` together.",
@@ -73,7 +78,7 @@ class Fara(ToolCallFormat):
 
     def parse(self, reply: str) -> str:
         given = [_Arguments.read(each) for each in read_tool_calls(reply)]
-        thoughts = reply.partition(CALL_TAG)[0].strip()
+        thoughts = before_the_calls(reply)
         return as_action(call for each in given for call in self._calls(each, thoughts))
 
     def _calls(self, given: _Arguments, thoughts: str) -> list[ActionCall]:

@@ -16,7 +16,7 @@ from rollout.models.formats.pointing import PointingFormat
 from rollout.models.replies import CALL_TAG
 
 _CLOSING = "</tool_call>"
-_START = re.compile(rf"{CALL_TAG}\s*(?:```\w*\s*)?|(?=<function=)")
+_START = re.compile(rf"{CALL_TAG}\s*+(?:```\w*+\s*+)?(?=\{{|<function=)|(?=<function=)")
 _LINE_OF_JSON = re.compile(r"^[ \t]*(?=\{)", re.MULTILINE)
 _PARAMETER = re.compile(
     r"\s*<parameter=([^<>]+)>\n?(.*?)\n?(?:</parameter>|(?=<parameter=|</function>)|\Z)", re.DOTALL
@@ -70,6 +70,11 @@ def read_tool_calls(reply: str) -> list[Any]:
     if not calls:
         raise ActionError(f"The reply has no action. Write it after {CALL_TAG}.")
     return calls
+
+
+def before_the_calls(reply: str) -> str:
+    start = _START.search(reply) or _LINE_OF_JSON.search(reply)
+    return reply[: start.start() if start else None].strip()
 
 
 def _tagged(reply: str) -> Iterator[Any]:

@@ -7,14 +7,15 @@ import pytest
 from rollout.models.client import Endpoint, PromptTooLong
 from tests.support.chat_policy import chat_policy
 from tests.support.formats import qwen, seen, tagged
+from tests.support.hosted import HostedServer, message, response
 from tests.support.model_server import ModelServer, completion, refusal
 
 TYPED = "keyboard_type('é')"
 PROSE = "Action: Go on."
 
 
-def parsed(content=PROSE, choice=(), **message):
-    choices = [{"message": {"content": content, **message}, **dict(choice)}]
+def parsed(content=PROSE, choice=(), **fields):
+    choices = [{"message": {"content": content, **fields}, **dict(choice)}]
     return refusal(200, {"choices": choices, "prompt_token_ids": [1]})
 
 
@@ -73,3 +74,38 @@ def test_sglangs_words_for_a_full_context_are_known(complaint):
         pytest.raises(PromptTooLong),
     ):
         Endpoint("base", server.url("/v1"), "NO_KEY", 5).complete([], {}, {})
+
+
+def test_a_call_that_is_only_considered_or_named_is_not_taken():
+    thought = f"I could write {tagged('terminate')}, but"
+    script = (
+        parsed("", byte_by_byte(thought), reasoning=thought),
+        f"A <tool_call>: {tagged('wait')}",
+    )
+    with ModelServer(*script) as server:
+        decide = chat_policy({**server.policy, "format": "qwen3.5"})
+        assert decide(seen()).action.startswith("invalid_reply")
+        assert decide(seen()).action == "noop(1000)"
+
+
+HALF = "\ud83d"
+_HALF_TYPED = {"name": "computer_use", "arguments": json.dumps({"action": "type", "text": HALF})}
+
+
+@pytest.mark.parametrize(
+    ("name", "reply"),
+    [
+        ("qwen3-vl", lambda: parsed(tool_calls=[{"function": _HALF_TYPED}])),
+        ("fara", lambda: qwen("pause_and_memorize_fact", fact=HALF)),
+        ("openai-computer", lambda: response({"type": "wait"}, call_id="HALF")),
+        ("anthropic-computer", lambda: message(("screenshot", {}), text="HALF")),
+    ],
+)
+def test_half_a_surrogate_pair_does_not_break_the_next_request(name, reply):
+    if not isinstance(given := reply(), str):
+        given.body = given.body.replace("HALF", "\\ud83d")
+    with HostedServer(name, given) as server:
+        decide = chat_policy(server.policy)
+        decide(seen())
+        decide(seen())
+    assert len(server.seen) == 2

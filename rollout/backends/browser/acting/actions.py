@@ -84,8 +84,9 @@ class BrowserActions(Actions):
 
     def break_off(self) -> None:
         # The calls that would have released them are lost, and the agent would not know.
-        with contextlib.suppress(ProtocolError):
-            while self.new_keys:
+        devtools, dialogs = self._context.devtools, self._context.slot.dialogs
+        while self.new_keys:
+            with contextlib.suppress(ProtocolError), devtools.until(lambda: dialogs.open):
                 self._keys.up(self.new_keys.pop())
 
     @action("bid", "click('12')")

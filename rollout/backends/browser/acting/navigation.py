@@ -52,10 +52,8 @@ class Navigation:
         context, dialogs = self._context, self._context.slot.dialogs
         if len(context.tabs) >= MAX_TABS:
             raise ActionError(f"At most {MAX_TABS} tabs can be open. Close one first.")
-        dialogs.hold(False)  # the tabs share a renderer, and this call has no time limit
-        if not dialogs.open:
+        with dialogs.dismissing():
             context.activate(context.playwright.new_page())
-        dialogs.hold(True)
 
     def close_tab(self) -> None:
         tab = self._context.tab

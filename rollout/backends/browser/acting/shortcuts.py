@@ -16,7 +16,7 @@ _RESERVED = """Control+t Control+n Control+w Control+F4 Control+Shift+t Control+
 _MISSING = {
     "printing": "Control+p",
     "a way to save or open files": "Control+s Control+o",
-    "developer tools": "F12 Control+u Control+Shift+i Control+Shift+j Control+Shift+c",
+    "developer tools": "F12 Control+Shift+i Control+Shift+j Control+Shift+c",
     "bookmarks or pages of its own": "Control+d Control+h Control+j Control+Shift+Delete Alt+Home",
     "other windows": "Control+Shift+n Control+Shift+w Alt+F4 Alt+Tab F11",
 }
@@ -69,6 +69,8 @@ class Shortcuts:
     def _reload(self) -> None:
         if self._context.tab.method == "GET":
             return self._go.reload()
+        if not {"coord", "dialog"} & {*self._subsets}:  # no action could answer the question
+            raise ActionError("This page came from a form, and cannot be reloaded.")
         message = "This page came from a form. To reload it, the form has to be sent again."
         self._window.open(
             Question(message, None, lambda yes, _: self._go.reload() if yes else None)

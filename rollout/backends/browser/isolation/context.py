@@ -154,10 +154,11 @@ class TabbedContext:
         return self.slot.config.dialogs == "agent" and is_own and not is_tasks
 
     def _adopt(self, page: Page) -> Tab:
-        with self.slot.leftovers.calls.ignored():
-            session = self.playwright.new_cdp_session(page)
-        target = session.send("Target.getTargetInfo")["targetInfo"]["targetId"]
-        session.detach()
+        with self.slot.dialogs.dismissing():
+            with self.slot.leftovers.calls.ignored():
+                session = self.playwright.new_cdp_session(page)
+            target = session.send("Target.getTargetInfo")["targetInfo"]["targetId"]
+            session.detach()
         self.devtools.wait_until(lambda: target in self.slot.tabs, time.monotonic() + 5)
         tab = self.slot.tabs[target]
         tab.page, self._marks[page] = page, Marks(tab)

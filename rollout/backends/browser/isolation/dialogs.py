@@ -1,8 +1,9 @@
 """Keeps a `confirm` or a `prompt` open for the agent, with `browser.dialogs=agent`."""
 
+import contextlib
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -47,6 +48,17 @@ class Dialogs:
         with self._lock:
             self._is_holding = is_holding
 
+    @contextlib.contextmanager
+    def dismissing(self) -> Iterator[None]:
+        """For a call of Playwright's that has no time limit, which a dialog would stop for ever."""
+        with self._lock:
+            was_holding, self._is_holding = self._is_holding, False
+        self.answer(False)
+        try:
+            yield
+        finally:
+            self.hold(was_holding)
+
     def answer(self, is_accepted: bool, text: str = "") -> None:
         dialog, self._open = self.open, None
         if dialog:
@@ -60,7 +72,7 @@ class Dialogs:
         elif self.is_ours(tab):
             with self._lock:
                 asks = params["type"] in ("confirm", "prompt")
-                if asks and self._is_holding and not self.open:
+                if asks and self._is_holding and tab.page and not self.open:
                     default = params["defaultPrompt"] if params["type"] == "prompt" else None
                     self._open = OpenDialog(tab, params["message"], default)
                 else:

@@ -35,6 +35,6 @@ def observe_stopped(
     if "dom" in kinds:
         seen |= {"dom_object": last.get("dom_object", {}), "extra_element_properties": {}}
     for kind in {"screenshot", "set_of_marks"} & {*kinds}:
-        picture = last.get("screenshot") if last["url"] == active.url else None
+        picture = last.get("screenshot", last.get(kind)) if last["url"] == active.url else None
         seen[kind] = picture or Screenshot(pixels=np.full((size[1], size[0], 3), 255, np.uint8))
     return seen

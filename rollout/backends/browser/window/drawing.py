@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import subprocess
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -43,9 +43,10 @@ def width_of(text: str, size: int = FONT_SIZE) -> float:
 
 def lines_of(text: str, width: float, most: int) -> list[str]:
     """Breaks a text into lines that fit in cells of that width, between words where it can."""
-    lines = []
+    lines: list[str] = []
+    inner = width - 2 * _PADDING
     for rest in text[: most * _LONGEST_LINE].splitlines():
-        while (line := _fitting(rest, width - 2 * _PADDING, FONT_SIZE)) != rest:
+        while len(lines) < most and (line := _fitting(rest, inner, FONT_SIZE)) != rest:
             lines.append(line.rpartition(" ")[0] or line)
             rest = rest[len(lines[-1]) :].lstrip()
         lines.append(rest)
@@ -76,23 +77,26 @@ def _fitting(text: str, width: float, size: int) -> str:
 
 
 def _runs(text: str, size: int) -> Iterator[tuple[_Font, str]]:
-    for font, run in itertools.groupby(text, lambda each: _font(_font_file(_kind(each)), size)):
+    for font, run in itertools.groupby(text, lambda each: _font(_font_file(ord(each)), size)):
         yield font, "".join(run)
-
-
-def _kind(character: str) -> int:
-    """Returns a character that the same font will have, since each look-up starts a process."""
-    if (code := ord(character)) < 0x250:
-        return ord("a")
-    return 0x4E00 if 0x4E00 <= code <= 0x9FFF else 0xAC00 if 0xAC00 <= code <= 0xD7A3 else code
 
 
 @lru_cache(maxsize=4096)
 def _font_file(code: int) -> str:
-    command = ["fc-match", "--format=%{file}", f"sans-serif:charset={code:x}"]
+    return next((file for file, ranges in _fonts() if any(code in x for x in ranges)), "")
+
+
+@cache
+def _fonts() -> list[tuple[str, list[range]]]:
+    """Returns each font's file and characters, in the order in which fontconfig falls back."""
+    command = ["fc-match", "--sort", "--format=%{file}\t%{charset}\n", "sans-serif"]
+    fonts = []
     with contextlib.suppress(OSError):
-        return subprocess.run(command, capture_output=True, text=True, check=False).stdout
-    return ""
+        listed = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+        for file, _, charset in (line.partition("\t") for line in listed.splitlines()):
+            ends = [[int(end, 16) for end in each.split("-")] for each in charset.split()]
+            fonts.append((file, [range(each[0], each[-1] + 1) for each in ends]))
+    return fonts
 
 
 @lru_cache(maxsize=64)

@@ -7,7 +7,7 @@ from rollout.backends.browser.isolation.context import TabbedContext
 from rollout.backends.browser.window.window import Window
 
 _MOST_DIALOGS = 5
-_DOWNLOAD_STATES = {"completed": "finished", "canceled": "refused", "inProgress": "under way"}
+_DOWNLOAD_STATES = {"completed": "finished", "canceled": "cancelled", "inProgress": "under way"}
 
 
 def notes_for_the_tree(context: TabbedContext, window: Window) -> Iterator[str]:

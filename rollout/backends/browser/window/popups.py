@@ -12,6 +12,8 @@ from rollout.backends.browser.window.panel import Box, Cell, Panel, Rows
 from rollout.backends.browser.window.pickers import ColourPicker, DatePicker, Field
 
 _WIDEST, _LINE = 480, 20
+#: A list is as wide as the widest of this many rows.
+_MEASURED = 20
 
 
 class Choices(Panel):
@@ -21,7 +23,7 @@ class Choices(Panel):
         self.options, self._ask = found["options"], ask
         self.has_focus = "isList" in found
         self._rows = Rows([text for _, text in self.options])
-        widest = max(map(width_of, self._rows.texts)) + 24
+        widest = max(map(width_of, self._rows.texts[:_MEASURED])) + 24
         self.size = max(found["box"][2], min(widest, _WIDEST)), self._rows.height
 
     def note(self) -> str:

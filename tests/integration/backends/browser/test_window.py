@@ -30,7 +30,9 @@ def told(visit):
 
 @pytest.fixture(scope="module")
 def answering_env(chromium):
-    with gym.make("rollout/test.open", dialogs="agent") as env:
+    reads = [{"type": "screen-text", "options": {"text": "Sure?", "terminal": True}}]
+    settings = {"dialogs": "agent", "reward_function": {"reward_components": reads}}
+    with gym.make("rollout/test.open", limits={"step_s": 8}, **settings) as env:
         yield env.unwrapped
 
 
@@ -144,8 +146,30 @@ def test_an_episode_can_end_and_the_next_begin_while_a_dialog_is_open(answering_
     for ending in ("end_episode('success')", "noop(0)"):
         visit = Visit(answering_env, site.url())
         visit.click("Go")
+        assert visit.info["task_info"]["url"] == site.url() and not visit.info["success"]
         visit.do(ending)
     assert Visit(answering_env, site.url()).js("n") == 0
+
+
+@pytest.mark.parametrize(
+    ("handler", "action"),
+    [
+        ("onclick = () => open('/asks')", "mouse_click(5, 5)"),
+        ("onclick = () => { open('/?2'); setTimeout(confirm, 30) }", "mouse_click(5, 5)"),
+        ("onkeyup = () => confirm()", "keyboard_down('Delete')\nmouse_click(-1, 0)"),
+        (
+            "onclick = () => confirm(String.fromCodePoint(...Array(2000).keys().map((n) => 9 * n + 32)))",
+            "mouse_click(5, 5)",
+        ),
+    ],
+)
+def test_no_dialog_holds_a_step_up(answering_env, site, handler, action):
+    site.pages |= {"/": f"<script>{handler}</script>", "/asks": "<script>confirm('Stay?')</script>"}
+    visit = Visit(answering_env, site.url())
+    visit.step(action)
+    visit.step("keyboard_press('Escape')")
+    visit.do("noop(0)")
+    assert visit.js("1") == 1
 
 
 def test_a_file_chooser_offers_the_tasks_files(browse, tmp_path):
@@ -163,6 +187,7 @@ def test_a_file_chooser_offers_the_tasks_files(browse, tmp_path):
     visit = browse(page)
     visit.do("mouse_click(60, 20)")
     assert "offers no files" in told(visit)
+    assert "offers no files" in str(Conversation().messages(visit.obs))
 
 
 def test_the_address_bar_takes_the_typing_and_keeps_to_the_guard(browse, site, other_site):
