@@ -48,6 +48,8 @@ def press(keys: Sequence[str], is_phone: bool) -> ActionCall:
     if is_phone and len(keys) == 1 and _plain(keys[0]) in _ON_A_PHONE:
         return _ON_A_PHONE[_plain(keys[0])]
     ours = key_names(keys)
+    if len(ours) > 1:  # as `cmd` is
+        ours = ["Control" if name == "Meta" else name for name in ours]
     if len(ours) > 1 and len(ours[-1]) == 1 and "Shift" not in ours:
         ours[-1] = ours[-1].lower()  # "ctrl+A" is meant without Shift
     return ActionCall("keyboard_press", ("+".join(ours),))

@@ -154,11 +154,10 @@ class TabbedContext:
         return self.slot.config.dialogs == "agent" and is_own and not is_tasks
 
     def _adopt(self, page: Page) -> Tab:
-        with self.slot.dialogs.dismissing():
-            with self.slot.leftovers.calls.ignored():
-                session = self.playwright.new_cdp_session(page)
-            target = session.send("Target.getTargetInfo")["targetInfo"]["targetId"]
-            session.detach()
+        with self.slot.leftovers.calls.ignored():
+            session = self.playwright.new_cdp_session(page)
+        # It ends with its tab. To detach it would wait for the page, which a dialog may have stopped.
+        target = session.send("Target.getTargetInfo")["targetInfo"]["targetId"]
         self.devtools.wait_until(lambda: target in self.slot.tabs, time.monotonic() + 5)
         tab = self.slot.tabs[target]
         tab.page, self._marks[page] = page, Marks(tab)

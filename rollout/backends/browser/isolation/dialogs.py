@@ -10,6 +10,8 @@ from typing import NamedTuple
 from rollout.backends.browser.chromium.devtools import Json
 from rollout.backends.browser.chromium.tab import Tab
 
+_MOST_IN_A_ROW = 50
+
 
 @dataclass(frozen=True, eq=False)
 class OpenDialog:
@@ -69,10 +71,14 @@ class Dialogs:
             self.answers.append(Answer(tab.last_dialog, params["result"], params["userInput"]))
             if (dialog := self._open) and dialog.tab is tab:
                 self._open = None
-        elif self.is_ours(tab):
+            return
+        if len(tab.dialogs) % _MOST_IN_A_ROW == 0:
+            # It asks until it gets another answer, and would stop its page for ever.
+            tab.post("Runtime.terminateExecution")
+        if self.is_ours(tab):
             with self._lock:
                 asks = params["type"] in ("confirm", "prompt")
-                if asks and self._is_holding and tab.page and not self.open:
+                if asks and self._is_holding and not self.open:
                     default = params["defaultPrompt"] if params["type"] == "prompt" else None
                     self._open = OpenDialog(tab, params["message"], default)
                 else:

@@ -12,8 +12,11 @@ _DOWNLOAD_STATES = {"completed": "finished", "canceled": "cancelled", "inProgres
 
 def notes_for_the_tree(context: TabbedContext, window: Window) -> Iterator[str]:
     dialogs = [dialog for tab in context.tabs for dialog in tab.dialogs]
+    if context.slot.dialogs.open:
+        dialogs = dialogs[:-1]  # its panel has a note of its own
     for dialog in dialogs[:_MOST_DIALOGS]:
-        yield f"Dialog ({dialog['type']}): {dialog['message']:.500}"
+        message = "Leave this page?" if dialog["type"] == "beforeunload" else dialog["message"]
+        yield f"Dialog ({dialog['type']}): {message:.500}"
     for each in context.slot.downloads.new().values():
         yield f"Download {_DOWNLOAD_STATES[each['state']]}: {each['name']}, {each['size']} bytes"
     if (panel := window.panel) and panel.has_focus:

@@ -10,6 +10,7 @@ from datetime import date, timedelta
 from functools import partial
 
 from rollout.backends.browser.window.panel import MARGIN, Box, Cell, Look, Panel, TextField
+from rollout.core.errors import ActionError
 
 _DAY = 28
 _CALENDAR_WIDTH, _CLOCK_WIDTH, _HEIGHT = 7 * _DAY + 2 * MARGIN, 400, 284
@@ -74,6 +75,11 @@ class DatePicker(Panel):
             yield Cell((_CALENDAR_WIDTH - MARGIN - 56, _FOOT, 56, 26), "Today", "button", today)
         if self._has_clock:
             yield from self._clock(_CALENDAR_WIDTH if self._has_calendar else MARGIN)
+
+    def take_text(self, text: str) -> bool:
+        if text.strip():
+            raise ActionError(f"{self.note()} Click in it, or click the field's text to type there.")
+        return False
 
     def take_key(self, chord: str) -> bool:
         step = _DAYS_FOR_KEYS.get(chord)

@@ -10,6 +10,7 @@ from rollout.backends.browser.isolation.context import TabbedContext
 from rollout.backends.browser.window.drawing import draw_panel
 from rollout.backends.browser.window.files import FileChooser, offered_files
 from rollout.backends.browser.window.panel import Box, Panel, Placement
+from rollout.backends.browser.window.pickers import ColourPicker, DatePicker
 from rollout.backends.browser.window.popups import Choices, Tooltip, find_popup, find_tooltip
 from rollout.backends.browser.window.prompts import FindBar, Question
 from rollout.backends.screenshot import Screenshot
@@ -73,6 +74,9 @@ class Window:
             return
         if isinstance(panel, FindBar):
             panel.search()
+        is_picker = isinstance(panel, DatePicker | ColourPicker)
+        if is_picker and not any(tab.ask_readers("isPicking").values()):
+            self._panel = panel = None  # its field has gone
         if "context menu" in tab.traces:
             tab.traces.discard("context menu")
             if any(tab.ask_readers("takeContextMenu").values()):

@@ -51,6 +51,8 @@ api.popup = () => {
   return type in SET_INPUTS ? { box, field: { type, value, min, max } } : undefined;
 };
 
+api.isPicking = () => Boolean(picking?.checkVisibility());
+
 api.pick = (value) => {
   picking.value = value;
   announceChange(picking);
