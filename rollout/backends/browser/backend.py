@@ -16,6 +16,7 @@ from rollout.backends.browser.chromium.devtools import ProtocolError
 from rollout.backends.browser.chromium.process import NoSandboxError
 from rollout.backends.browser.chromium.tab import TAB_CRASHED
 from rollout.backends.browser.isolation.context import TabbedContext
+from rollout.backends.browser.isolation.dialogs import OpenDialog
 from rollout.backends.browser.isolation.reuse import ContextKeeper
 from rollout.backends.browser.isolation.slot import BrowserSlot
 from rollout.backends.browser.network.captures import Captures
@@ -33,6 +34,7 @@ from rollout.core.errors import ActionError, EpisodeFailure, FailureKind
 from rollout.core.types import ChatMessages, Goal, Verdict
 
 _Result = TypeVar("_Result")
+_NO_INPUT = ("noop", "end_episode", "invalid_reply", "send_msg_to_user", "report_infeasible")
 _READ_ATTEMPTS = 10
 
 
@@ -115,6 +117,7 @@ class BrowserBackend(Backend):
         settings, self._task, self._oracle = self.episode_settings, task, None
         self._needs_bids = False
         self._last_verdict: Verdict | None = None
+        self._seen_dialog: OpenDialog | None = None
         self._last_seen: dict[str, Any] = {}
         self._keeper.make_room(settings)
         self._slot.begin_episode(settings, seed, self.access)
@@ -165,6 +168,8 @@ class BrowserBackend(Backend):
         self._hold_dialogs(True)
         if not self._acted:
             self._begin_step()
+            if dialogs.open not in (None, self._seen_dialog) and name not in _NO_INPUT:
+                raise ActionError("A dialog has opened since the last screen, so nothing was done.")
         elif error := self._settled(lambda: self._pacer.settle(self._actions.needs_paint)):
             raise ActionError(error)
         else:
@@ -234,7 +239,8 @@ class BrowserBackend(Backend):
 
     def observe(self, kinds: Collection[str]) -> dict[str, Any]:
         context, window = self.context, self._window
-        if context.slot.dialogs.open:
+        self._seen_dialog = context.slot.dialogs.open
+        if self._seen_dialog:
             notes = [*notes_for_the_tree(context, window)]
             size = [round(side * window.scale) for side in window.size]
             seen = observe_stopped(self._last_seen, kinds, context.tabs, context.tab, notes, size)

@@ -156,7 +156,7 @@ class TabbedContext:
     def _adopt(self, page: Page) -> Tab:
         with self.slot.leftovers.calls.ignored():
             session = self.playwright.new_cdp_session(page)
-        # It ends with its tab. To detach it would wait for the page, which a dialog may have stopped.
+        # It ends with its tab. Detaching would wait for the page, which a dialog may have stopped.
         target = session.send("Target.getTargetInfo")["targetInfo"]["targetId"]
         self.devtools.wait_until(lambda: target in self.slot.tabs, time.monotonic() + 5)
         tab = self.slot.tabs[target]

@@ -32,7 +32,9 @@ class Dialogs:
     """An open dialog stops its page, and so any call on it. It is therefore dismissed at once if it
     opens while a task's code runs or the page is read. Events come on the connection's thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, accepts: bool) -> None:
+        """`accepts` says how a question is answered that is not the agent's."""
+        self._accepts = accepts
         #: Whether a tab's dialogs are ours to answer, and not Playwright's or the task's.
         self.is_ours: Callable[[Tab], bool] = lambda tab: False
         #: The latest dialogs that have closed, whoever answered them.
@@ -75,14 +77,17 @@ class Dialogs:
         if len(tab.dialogs) % _MOST_IN_A_ROW == 0:
             # It asks until it gets another answer, and would stop its page for ever.
             tab.post("Runtime.terminateExecution")
+        asks = params["type"] in ("confirm", "prompt")
         if self.is_ours(tab):
             with self._lock:
-                asks = params["type"] in ("confirm", "prompt")
                 if asks and self._is_holding and not self.open:
                     default = params["defaultPrompt"] if params["type"] == "prompt" else None
                     self._open = OpenDialog(tab, params["message"], default)
                 else:
                     _answer(tab, is_accepted=not asks)
+        elif tab.page is None and params["url"] == "about:blank":
+            # Playwright has not learned of this pop-up, and cannot while the dialog stops it.
+            _answer(tab, self._accepts or not asks, params.get("defaultPrompt", ""))
 
 
 def _answer(tab: Tab, is_accepted: bool, text: str = "") -> None:

@@ -50,7 +50,7 @@ class BrowserSlot:
         self._devtools: DevTools | None = None
         #: Every open tab of its contexts, by target id, oldest first.
         self.tabs: dict[str, Tab] = {}
-        self.leftovers, self.dialogs = Leftovers(), Dialogs()
+        self.leftovers, self.dialogs = Leftovers(), Dialogs(accepts=config.dialogs == "accept")
         #: If the browser is shared: what the episode has copied, as JSON.
         self.clipboard: str | None = None
         self.recordings: HarRecordings | None = None

@@ -86,9 +86,9 @@ class Observer:
             "viewport": config.tree == "viewport" and "axtree" in kinds,
             "tree": "axtree" in kinds,
             "layout": "dom" in kinds,
-            "ids": "axtree" in kinds or "dom" in kinds,
+            "ids": "axtree" in kinds or "dom" in kinds or self._needs_bids,
         }
-        if is_marked := settings["ids"] or self._needs_bids:
+        if is_marked := settings["ids"]:
             marks.renew(settings)
         main = marks.frames[tab.id].report if is_marked else marks.skip()
         tab.view_size = main["view"][0], main["view"][1]

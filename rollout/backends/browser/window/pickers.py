@@ -78,7 +78,9 @@ class DatePicker(Panel):
 
     def take_text(self, text: str) -> bool:
         if text.strip():
-            raise ActionError(f"{self.note()} Click in it, or click the field's text to type there.")
+            raise ActionError(
+                f"{self.note()} Click in it, or click the field's text to type there."
+            )
         return False
 
     def take_key(self, chord: str) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from rollout import Conversation
+from tests.support import eventually
 from tests.support.site import Reply
 from tests.support.tasks import Visit
 from tests.support.window import click_on
@@ -170,6 +171,37 @@ def test_no_dialog_holds_a_step_up(answering_env, site, handler, action):
     visit.step("keyboard_press('Escape')")
     visit.do("noop(0)")
     assert visit.js("1") == 1
+
+
+@pytest.mark.parametrize("script", ["open('').alert('Hello')", "while (!prompt('Hello'));"])
+def test_a_dialog_that_is_answered_for_the_agent_holds_no_step_up(browse, script):
+    visit = browse(f"<script>onclick = () => {{ {script} }}</script>")
+    visit.do("mouse_click(5, 5)")
+    assert "Hello" in told(visit)
+
+
+def test_the_agent_cannot_answer_a_dialog_that_it_has_not_seen(answering_env, site):
+    site.pages["/"] = (
+        "<script>onclick = () => setTimeout(() => said = confirm('Delete?'), 1100)</script>"
+    )
+    visit = Visit(answering_env, site.url())
+    visit.do("mouse_click(5, 5)")
+    assert eventually(lambda: answering_env._supervisor.backend.context.slot.dialogs.open)
+    assert "nothing was done" in visit.step("keyboard_press('Enter')") and "Delete?" in told(visit)
+    press(visit, "Escape")
+    assert visit.js("said") is False
+
+
+def test_a_picker_in_a_closed_root_refuses_typing_and_goes_with_its_field(chromium, site):
+    field = "<input type=date style='margin: 10px 40px; width: 240px; height: 30px; box-sizing: border-box'>"
+    site.pages["/"] = f"""{STYLE}<div id=host></div>
+        <script>host.attachShadow({{mode: 'closed'}}).innerHTML = `{field}`</script>"""
+    with gym.make("rollout/test.open", observation="screenshot") as env:
+        visit = Visit(env.unwrapped, site.url())
+        assert not visit.step(ICON)
+        assert "picker is open" in visit.step("keyboard_type('1225')")
+        visit.js("host.remove()")
+        assert not visit.step("noop(0)") and not visit.obs["notes"]
 
 
 def test_a_file_chooser_offers_the_tasks_files(browse, tmp_path):
