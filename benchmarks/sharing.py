@@ -49,7 +49,7 @@ def waiting(url):
             "max_steps": 3,
             "output": None,
             "policy": {**server.policy, "inputs": ["screenshot"], "max_concurrent": EPISODES},
-            "browser": {"episodes_per_actor": "auto"},
+            "browser": {"actors": 2, "episodes_per_actor": EPISODES // 2},
         }
         started, played, peak, next_reading = None, 0, 0, 0
         for episode in rollout.run(config):
@@ -73,8 +73,10 @@ def main():
     with Site() as site:
         site.pages["/"] = SMALL_PAGE
         memory("a small page", site.url())
-        site.pages["/animated"] = SMALL_PAGE + "".join(ANIMATED.values())
-        waiting(site.url("/animated"))
+        for name in ("a shimmer", "a canvas"):
+            site.pages["/"] = SMALL_PAGE + ANIMATED[name]
+            print(f"with {name}:")
+            waiting(site.url())
     memory("the shop's front page", Shop(sys.executable).copy(user_id=2).entrance)
 
 

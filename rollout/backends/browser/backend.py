@@ -82,7 +82,7 @@ class BrowserBackend(Backend):
     def idle(self) -> None:
         if self._slot:
             self._slot.pump()
-            if self._keeper.context and self.episode_settings.rests:
+            if self._keeper.context and self.context.rests:
                 self._resting.rest_if_due(self.context.tabs)
 
     @contextlib.contextmanager
@@ -122,6 +122,7 @@ class BrowserBackend(Backend):
         self._keeper.make_room(settings)
         self._slot.begin_episode(settings, seed, self.access)
         self._keeper.begin_episode(settings, Captures(self.config, task_id, seed))
+        self.context.rests = settings.rests
         self._pacer = Pacer(self.context, self.limits.step_s, seed, lambda: self._actions.deadline)
 
     def cold_start(self) -> str | None:
@@ -229,6 +230,7 @@ class BrowserBackend(Backend):
         context = self.context
         if context.slot.dialogs.open:
             return 0.0, False, "", self._last_verdict[-1] if self._last_verdict else {}
+        context.detach_sessions()
         if not self.episode_settings.reusable_page or context.page.url != context.tab.url:
             context.slot.catch_up()
         context.offer_clipboard()

@@ -128,7 +128,7 @@ def test_hostile_actions_fail_no_episode_and_leave_no_trace(visit, seed):
 def test_hostile_actions_on_pickers_and_dialogs_fail_no_episode(site):
     site.pages[
         "/"
-    ] = """<style>input, button { width: 140px; height: 95px }</style><body style=margin:0>
+    ] = """<style>input, button { width: 140px; height: 95px; vertical-align: top }</style><body style=margin:0>
         <input type=date><input type=color><input list=l title=Tip><input type=file>
         <button onclick="prompt('a'); confirm('b')">Ask</button><input type=week onchange="confirm()">
         <datalist id=l><option>a<option>secret</datalist><input aria-label=C>"""
@@ -136,8 +136,8 @@ def test_hostile_actions_on_pickers_and_dialogs_fail_no_episode(site):
         draw, noted = random.Random(0), set()
         for _ in range(3):
             page = Visit(env.unwrapped, site.url(), upload_files=[__file__])
-            for _ in range(12):
-                page.step(f"mouse_click({draw.choice([131, 200])}, {draw.choice([48, 150, 250])})")
+            for x, y in [(131, 48), (200, 48), (350, 48), (20, 105), (200, 150), (420, 150)] * 2:
+                page.step(f"mouse_click({x}, {y})")
                 noted |= {note.split()[1] for note in page.obs["notes"]}
                 page.step(hostile_action(draw, page.obs))
         assert_no_trace(Visit(env.unwrapped, site.url()))

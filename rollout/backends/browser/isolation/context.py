@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from playwright.sync_api import CDPSession, Page
 from playwright.sync_api import Error as PlaywrightError
-from playwright.sync_api import Page
 
 from rollout.backends.browser.chromium.scripts import page_script
 from rollout.backends.browser.chromium.tab import Tab
@@ -35,9 +35,12 @@ class TabbedContext:
         self.tabs: list[Tab] = []
         self._recent: list[Page] = []
         self._marks: dict[Page, Marks] = {}
+        self._sessions: dict[Tab, CDPSession] = {}
         #: The seconds for which this step's settling has waited, by what it waited for.
         self.waits: defaultdict[str, float] = defaultdict(float)
         self.has_opened_tabs = False
+        #: Its pages draw no more frames than the agent sees.
+        self.rests = False
         #: Something may have been copied. The clipboard is the whole browser's.
         self.used_clipboard = False
         #: The first tab's count of documents, if it still shows the last episode's.
@@ -156,7 +159,6 @@ class TabbedContext:
     def _adopt(self, page: Page) -> Tab:
         with self.slot.leftovers.calls.ignored():
             session = self.playwright.new_cdp_session(page)
-        # It ends with its tab. Detaching would wait for the page, which a dialog may have stopped.
         target = session.send("Target.getTargetInfo")["targetInfo"]["targetId"]
         self.devtools.wait_until(lambda: target in self.slot.tabs, time.monotonic() + 5)
         tab = self.slot.tabs[target]
@@ -166,7 +168,19 @@ class TabbedContext:
             opener.popup_arrived()
         self.tabs.append(tab)
         self._recent.append(page)
+        self._sessions[tab] = session
+        if not self.has_opened_tabs or self.slot.config.dialogs != "agent":
+            self.detach_sessions()
         return tab
+
+    def detach_sessions(self) -> None:
+        """Ends those by which tabs were adopted. It waits for the pages, so no dialog may stay."""
+        while self._sessions:
+            tab, session = self._sessions.popitem()
+            with contextlib.suppress(PlaywrightError):  # the tab has closed
+                session.detach()
+            if self.slot.config.clock == "virtual":  # that session has let new documents animate
+                tab.post("Animation.setPlaybackRate", {"playbackRate": 0})
 
     def _drop_changed_files(self) -> None:
         """Empties the caches if the task has written a file of its static sites anew."""

@@ -83,7 +83,7 @@ def _is_quiet(context: TabbedContext, tab: Tab, deadline: float, paint: bool) ->
     before, began = tab.activity, time.monotonic()
     horizon_ms = 1000 * min(SCRIPT_HORIZON_S, deadline - time.monotonic())
     replies = [
-        tab.ask_page("settle", horizon_ms, paint and frame == tab.id, frame=frame)
+        tab.ask_page("settle", horizon_ms, paint and frame == tab.id, context.rests, frame=frame)
         for frame in list(tab.contexts)
     ]
     answered = tab.devtools.wait_until(

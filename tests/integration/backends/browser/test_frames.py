@@ -32,10 +32,11 @@ def test_a_waiting_page_stands_still_while_its_timers_go_on(browse, site):
     site.pages["/inner"] = ANIMATED.replace("/beat", "/inner-beat").replace("Go", "Stay")
     visit = browse(f"{ANIMATED}<iframe src=/inner></iframe>")
     assert len(beats_while_waiting(site)) == 2
-    before = visit.js("drawn")
+    state = "[drawn, wheel.getAnimations()[0].currentTime]"
+    frames, turned_ms = visit.js(state)
     assert "drawn" in visit.click("Go")
-    assert visit.js("drawn") > before
-    assert visit.js("wheel.getAnimations()[0].playbackRate") == 1
+    # Fourteen beats of the two frames took that long.
+    assert visit.js(state)[0] > frames and visit.js(state)[1] > turned_ms + 500
 
 
 def test_a_step_skips_a_transitions_frames_and_keeps_the_order_of_its_events(browse):

@@ -150,16 +150,17 @@ api.giveUp = () => {
   fired.clear();
 };
 
-api.settle = async (horizonMs, paint) => {
+api.settle = async (horizonMs, paint, rests) => {
   if (window !== top && !runsScripts()) return undefined;
   const end = now() + horizonMs;
+  if (rests) stillEndless(true);
   // A wheel turn reaches the page a frame after the compositor has taken it.
   let paints = paint ? 2 : +observesLayout;
   for (;;) {
     const messagesBefore = messages;
     await nextTask();
     if (now() >= end) return api.giveUp();
-    if (!virtual) skipFrames(end);
+    if (rests && !virtual) skipFrames(end);
     let timers = false;
     awaited.forEach((job, id) => {
       if (job.delay >= horizonMs || job.due >= end) awaited.delete(id);

@@ -20,30 +20,43 @@ function skipFrames(end) {
   });
 }
 
-const stilled = newMap();  // an animation or an SVG picture -> what sets it going again
+const stilled = newMap();  // an endless animation -> its rate, and when it was last moved on
+const pausedPictures = newSet();
 
-// While the agent thinks, animation frames are held back and endless animations stand still.
-api.rest = () => {
-  resting = true;
+// Endless animations stand still, but are moved on to where they would be whenever a step settles.
+function stillEndless(movesOn) {
+  if (virtual) return;
+  stilled.forEach(({ rate, at }, animation) => {
+    if (animation.playState === 'idle' || animation.playbackRate) return void stilled.delete(animation);
+    if (!movesOn) return;
+    if (animation.playState === 'running') animation.currentTime += (now() - at) * rate;
+    stilled.set(animation, { rate, at: now() });
+  });
   eachAnimation((animation) => {
     const rate = animation.playbackRate;
     if (!rate || animation.effect.getComputedTiming().endTime !== Infinity) return;
     animation.playbackRate = 0;
-    stilled.set(animation, () => { animation.playbackRate ||= rate; });
+    stilled.set(animation, { rate, at: now() });
   });
+}
+
+// While the agent thinks, animation frames are held back too.
+api.rest = () => {
+  resting = true;
+  stillEndless(false);
   const parts = allOf(document, 'svg [repeatCount=indefinite]');
   for (let index = 0; index < parts.length; index++) {
     const picture = parts[index].ownerSVGElement;
     if (!picture || picture.animationsPaused()) continue;
     picture.pauseAnimations();
-    stilled.set(picture, () => picture.unpauseAnimations());
+    pausedPictures.add(picture);
   }
 };
 
 api.resume = () => {
   resting = false;
-  stilled.forEach((setGoing) => setGoing());
-  stilled.clear();
+  pausedPictures.forEach((picture) => picture.unpauseAnimations());
+  pausedPictures.clear();
   heldFrames.forEach((job, id) => native.requestAnimationFrame((time) => {
     if (heldFrames.delete(id)) run(id, job, false, window, [time]);
   }));
