@@ -14,13 +14,14 @@ from rollout.api.stepper import LocalStepper
 from rollout.api.stepping import SessionRequest, SessionSource
 from rollout.config.load import ConfigSource, merge
 from rollout.core.errors import ConfigError, suggest
+from rollout.core.grouping import EVALUATION_TAG
 from rollout.core.types import EpisodeSpec
 from rollout.planning.plan import load_plan
 from rollout.play.weights import Weights
 from rollout.policies.chat_model import check_request_options
 from rollout.pool.future import GroupFuture
 from rollout.pool.groups import GroupRules, Groups
-from rollout.pool.transport import PoolStatus, Submission
+from rollout.pool.transport import PoolStatus, Submission, TaskStats
 from rollout.report import try_to_write_report
 from rollout.results.recorder import Recorder
 
@@ -66,6 +67,9 @@ class LocalTransport:
         counts = groups.stale, self._player.replaced, groups.skipped
         return PoolStatus(state.version, state.is_paused, *counts)
 
+    def task_stats(self) -> dict[str, TaskStats]:
+        return self.recorder.recent.stats()
+
     def set_version(self, version: int) -> None:
         with self._version_lock:
             self._switch.set_version(version)
@@ -96,11 +100,11 @@ class LocalTransport:
             if options and not self.coordinator.stopped.done():
                 request.options = self._host.share_options(options)
         except ConfigError as error:  # it is raised to whoever takes the group
-            future = self.groups.add(request.name, version)
+            future = self.groups.add(request.name, version, submission.evaluation)
             self.groups.finish(request.name, error)
             return future
         self._player.requests[request.name] = request
-        return self.groups.add(request.name, version)
+        return self.groups.add(request.name, version, submission.evaluation)
 
     def stepper(self, task: str, task_kwargs: dict[str, Any], wait_s: float | None) -> LocalStepper:
         kwargs = self._task_kwargs(task, task_kwargs)
@@ -132,13 +136,14 @@ class LocalTransport:
             raise ConfigError("base_url is for the policy type 'openai'. Use policy_options.")
         if isinstance(urls, list) and len(urls) != size:
             raise ConfigError(f"base_url: give one address, or one for each of {size} episodes.")
+        held_out = {EVALUATION_TAG: "true"} if submission.evaluation else {}
         spec = EpisodeSpec(
             submission.task,
             submission.seed,
             self._task_kwargs(submission.task, submission.task_kwargs),
             policy_version=version,
             max_steps=submission.max_episode_steps,
-            tags=submission.tags or None,
+            tags=submission.tags | held_out or None,
         )
         return [
             replace(member, base_url=urls[index] if isinstance(urls, list) else urls)

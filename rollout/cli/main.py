@@ -20,6 +20,10 @@ app = typer.Typer(
 )
 RunFolder = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="On loopback. 0 takes a free one.")]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="Only episodes with this tag. May be repeated."),
+]
 Settings = Annotated[
     list[str] | None,
     typer.Argument(
@@ -78,11 +82,30 @@ def export(
     successes_only: Annotated[
         bool, typer.Option("--successes-only", help="Leave the rest out.")
     ] = False,
+    where: Where = None,
+    evaluations: Annotated[
+        bool, typer.Option("--evaluations", help="Include the episodes of pool.evaluate.")
+    ] = False,
 ) -> None:
     """Write a run's episodes as training data."""
     from rollout.cli.stored.export import export_command
 
-    raise typer.Exit(export_command(run, format, to, successes_only, settings or []))
+    chosen = where or [], evaluations
+    raise typer.Exit(export_command(run, format, to, successes_only, settings or [], *chosen))
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Run folders or URIs.")],
+    k: Annotated[str, typer.Option(help="The counts of tries for pass@k, such as 1,4.")] = "1",
+    by: Annotated[str | None, typer.Option(metavar="TAG", help="Also for each value.")] = None,
+    where: Where = None,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON, and no table.")] = False,
+) -> None:
+    """Give runs' success, pass@k, steps and tokens, and the last one's gain over the first."""
+    from rollout.cli.stored.compare import compare_command
+
+    compare_command(runs, k, by, where or [], json)
 
 
 @app.command()

@@ -8,6 +8,13 @@ from rollout.core.ranking import NO_SPREAD, Outcome, ranked_rewards
 #: The tag under which a pool stores the first `group_index` of an episode's submission. Two
 #: submissions of one problem and version may have been played by different models.
 SUBMISSION_TAG = "rollout.submission"
+#: The tag of the episodes of `pool.evaluate`.
+EVALUATION_TAG = "rollout.evaluation"
+
+
+def is_evaluation(tags: Any) -> bool:
+    """`tags` are an episode's, or a stored row's."""
+    return EVALUATION_TAG in dict(tags or ())
 
 
 def group_name(group_id: str, policy_version: int | None, submission: str | None) -> str:

@@ -1,7 +1,8 @@
 """How the episodes of a group rank against each other. Pools, exports and adapters share this."""
 
+import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 #: Rewards that differ by less are equal but for rounding.
@@ -16,6 +17,15 @@ class Outcome(NamedTuple):
     success: bool = False
     #: Whether its own actions broke its environment.
     broke: bool = False
+
+    @property
+    def is_judged(self) -> bool:
+        """It counts towards success, since no fault has taken it."""
+        return self.reward is not None or self.broke
+
+    @property
+    def is_solved(self) -> bool:
+        return self.success and not self.broke
 
 
 def ranked_rewards(group: Sequence[Outcome]) -> list[float | None]:
@@ -47,6 +57,19 @@ def advantages(group: Sequence[Outcome]) -> list[float | None]:
     if spread < NO_SPREAD:
         return [None if each is None else 0.0 for each in rewards]
     return [None if each is None else (each - mean) / spread for each in rewards]
+
+
+def pass_at(k: int, problems: Iterable[Sequence[Outcome]]) -> float | None:
+    """Returns the chance that one of `k` tries solves a problem, by the unbiased estimate.
+
+    It is the mean over the problems that have `k` judged episodes or more, or None if none has.
+    """
+    chances = []
+    for outcomes in problems:
+        if (tries := sum(each.is_judged for each in outcomes)) >= k:
+            unsolved = tries - sum(each.is_solved for each in outcomes)
+            chances.append(1 - math.comb(unsolved, k) / math.comb(tries, k))
+    return statistics.fmean(chances) if chances else None
 
 
 class WorstSoFar:

@@ -1,11 +1,13 @@
 """An episode's model calls as sequences of the server's own tokens, with a loss mask."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, get_args
 
 from rollout.core.messages import Messages, pictures_in
 
 Trajectory = dict[str, Any]
+#: A line holds as many calls as extend each other, or one call.
+Unit = Literal["sequence", "step"]
 #: What every line repeats of its episode.
 EPISODE_KEYS = ("episode_id", "group_id", "task_id", "seed", "total_reward", "stop_reason")
 
@@ -23,8 +25,11 @@ def trajectories(
     episode: Mapping[str, Any],
     steps: Iterable[tuple[int, int | None, Sequence[SampledCall]]],
     advantage: float | None,
+    by: Unit = "sequence",
 ) -> list[Trajectory]:
     """`steps` has each one's number, policy version and calls. Those with no ids are left out."""
+    if by not in get_args(Unit):
+        raise ValueError(f"`by` is 'step' or 'sequence', not {by!r:.80}")
     lines: list[Trajectory] = []
     for number, version, calls in steps:
         for call in calls:
@@ -32,7 +37,8 @@ def trajectories(
             if not (prompt and response):
                 continue
             images = pictures_in(call.messages)
-            line = next((each for each in lines[::-1] if _extends(each, prompt, images)), None)
+            earlier = lines[::-1] if by == "sequence" else []
+            line = next((each for each in earlier if _extends(each, prompt, images)), None)
             if line is None:
                 line = {key: episode[key] for key in EPISODE_KEYS} | {"advantage": advantage}
                 lists = ("input_ids", "loss_mask", "logprobs", "steps", "policy_versions")

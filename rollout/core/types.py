@@ -30,7 +30,7 @@ from typing import Any
 from rollout.core.errors import Cause, FailureKind
 from rollout.core.messages import map_pictures
 from rollout.core.ranking import Outcome, advantages
-from rollout.core.trajectory import Trajectory, trajectories
+from rollout.core.trajectory import Trajectory, Unit, trajectories
 
 Observation = dict[str, Any]
 ChatMessages = list[dict[str, Any]]
@@ -362,10 +362,10 @@ class Episode:
     def completion_tokens(self) -> int:
         return sum(step._token_counts()[1] for step in self.steps)
 
-    def trajectories(self, advantage: float | None = None) -> list[Trajectory]:
+    def trajectories(self, advantage: float | None = None, by: Unit = "sequence") -> list[Trajectory]:
         """Its model calls as token sequences, as `rollout export` writes them."""
         steps = ((step.step, step.policy_version, step.model_calls) for step in self.steps)
-        return trajectories(vars(self), steps, advantage)
+        return trajectories(vars(self), steps, advantage, by)
 
     def outcome(self) -> Outcome:
         """Returns what decides the episode's rank in its group."""
@@ -398,7 +398,7 @@ class Group:
         """One for each episode: None if it was lost to a fault."""
         return advantages([each.outcome() for each in self.episodes])
 
-    def trajectories(self) -> list[Trajectory]:
+    def trajectories(self, by: Unit = "sequence") -> list[Trajectory]:
         """Those of every member that has an advantage."""
         members = zip(self.episodes, self.advantages, strict=True)
-        return [x for each, gain in members if gain is not None for x in each.trajectories(gain)]
+        return [x for each, gain in members if gain is not None for x in each.trajectories(gain, by)]

@@ -24,6 +24,11 @@ def environment_factory(
     """
     if format not in ("calls", "qwen2.5-vl", "qwen3-vl"):
         raise ConfigError("TRL parses tool calls, so `format` is calls, qwen2.5-vl or qwen3-vl.")
+    if options.get("context", "append") != "append":
+        raise ConfigError(
+            "TRL's tools only add to one sequence, so `context` is append. To train on windows, "
+            "play groups in a pool, and take their trajectories(by='step')."
+        )
     batch = _Batch(pool, {**options, "format": format, "context": "append"})
     kind = CallsEnvironment if format == "calls" else QwenEnvironment
     return lambda: kind(batch)

@@ -43,7 +43,9 @@ class RolloutAgentLoop(AgentLoopBase):  # type: ignore[misc]
     ) -> None:
         super().__init__(*args, **kwargs)
         self._pool, self._retries = _pool_at(url), retries
-        self._options = {**(conversation or {}), "context": "append"}
+        self._options = {"context": "append", **(conversation or {})}
+        if self._options["context"] != "append":
+            raise ConfigError("this agent loop gives verl one sequence, so `context` is append.")
 
     async def run(self, sampling_params: dict[str, Any], **row: Any) -> Any:
         """An empty list for an episode that a fault took, of which verl then stores nothing."""

@@ -92,6 +92,10 @@ class Plan:
             return SiteNeeds(host=host.removeprefix("www."))
         return self.task(task_id).entry.needs
 
+    def tags_of(self, task_id: str) -> dict[str, str]:
+        dataset = self.dataset_of(task_id)
+        return (dataset[task_id] if dataset else self.task(task_id).entry).tags
+
     def filled_in(self, spec: EpisodeSpec) -> EpisodeSpec:
         """Returns the spec with its row, and with its task's tags under its own."""
         dataset = self.dataset_of(spec.task_id)

@@ -26,6 +26,8 @@ class GroupFuture(Future[Group]):
         self.name, self.version, self._on_claim = name, version, on_claim
         #: Someone has asked for this very group, so it is not held back and goes to nobody else.
         self.is_claimed = False
+        #: It is neither skipped nor stale, whatever the pool's rules.
+        self.is_evaluation = False
         #: The user's callbacks that wait for the group to end.
         self.callbacks: list[Callback] = []
         self._dropped_because: str | None = None

@@ -53,13 +53,17 @@ class Groups:
         self._news: Future[None] | None = None
         self._error: BaseException | None = None
 
-    def add(self, name: str, version: int = 0) -> GroupFuture:
+    def add(self, name: str, version: int = 0, is_evaluation: bool = False) -> GroupFuture:
         future = GroupFuture(name, version, self._claim)
+        # Claimed from the start, so that `take` never gives it to a trainer.
+        future.is_evaluation = future.is_claimed = is_evaluation
         future.add_own_callback(lambda _: self._on_done(future))
         with self._lock:
             if self._error:
                 raise self._error
             self._waiting[name] = future
+            if is_evaluation:
+                self._claimed.append(name)
             self._drop_if_stale(future)
         self._on_change()
         return future
@@ -104,7 +108,7 @@ class Groups:
                 future.drop(outcome)
             elif isinstance(outcome, BaseException):
                 future.set_exception(outcome)
-            elif self.rules.skip_uniform and not any(outcome.advantages):
+            elif self.rules.skip_uniform and not (future.is_evaluation or any(outcome.advantages)):
                 self.skipped += 1
                 future.drop("the group was skipped by skip_uniform, since it has no advantages")
             else:
@@ -206,7 +210,7 @@ class Groups:
 
     def _drop_if_stale(self, future: GroupFuture) -> None:
         most = self.rules.max_staleness
-        if most is not None and self._version - future.version > most:
+        if most is not None and not future.is_evaluation and self._version - future.version > most:
             self.stale += 1
             self._remove(future.name)
             future.drop(

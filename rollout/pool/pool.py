@@ -1,15 +1,17 @@
 """The methods of `rollout.Pool` and `rollout.RemotePool`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rollout.config.validation import validate
 from rollout.core.types import Group
 from rollout.pool.closing import Closing
+from rollout.pool.evaluation import Evaluation
 from rollout.pool.future import GroupFuture
 from rollout.pool.session import Session
-from rollout.pool.transport import Arguments, Submission, Transport
+from rollout.pool.transport import Arguments, Submission, TaskStats, Transport
 
 
 class BasePool(Closing):
@@ -93,6 +95,42 @@ class BasePool(Closing):
             "tags": tags or {},
         }
         return self._transport.submit(validate(Submission, given))
+
+    def evaluate(
+        self,
+        tasks: str | Iterable[str] | None = None,
+        seeds: int | Iterable[int] = 1,
+        size: int = 1,
+        **arguments: Any,
+    ) -> Evaluation:
+        """Plays `size` episodes of each task and seed, and waits for them all.
+
+        `tasks` are the pool's by default. `seeds` are a list, or a count from 0. `arguments` are
+        those of `submit`, from `policy_version` on. The groups are never skipped or stale, and
+        stay out of `groups()`, `task_stats()` and exports. Another thread may train meanwhile.
+        """
+        tasks = self.tasks if tasks is None else [tasks] if isinstance(tasks, str) else tasks
+        seeds = range(seeds) if isinstance(seeds, int) else seeds
+        shared = {"size": size, "evaluation": True} | arguments
+        if shared.get("policy_version") is None:  # one version, even if training moves on
+            shared["policy_version"] = self.policy_version
+        problems = [{"task": task, "seed": seed} for task, seed in itertools.product(tasks, seeds)]
+        given = {key: value for key, value in shared.items() if value is not None}
+        submissions = [validate(Submission, given | problem) for problem in problems]
+        futures: list[GroupFuture] = []
+        try:
+            futures.extend(map(self._transport.submit, submissions))
+            return Evaluation([future.result() for future in futures])
+        except BaseException:
+            self._transport.groups.cancel(futures)
+            raise
+
+    def task_stats(self) -> dict[str, TaskStats]:
+        """Returns how each task's last 100 episodes went, in groups and sessions.
+
+        Skipped groups count. Evaluations do not, nor do episodes that a fault took.
+        """
+        return self._transport.task_stats()
 
     def groups(self) -> Iterator[Group]:
         """Yields groups as they finish, until none is left. More may be submitted meanwhile."""

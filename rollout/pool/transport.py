@@ -27,11 +27,13 @@ class Submission(StrictModel):
     base_url: BaseUrl | list[BaseUrl] | None = None
     max_episode_steps: Count | None = None
     tags: dict[ShortText, ShortText] = {}
+    #: The group belongs to an `evaluate`.
+    evaluation: bool = False
 
     @field_validator("tags")
     @classmethod
     def _refuse_reserved_tags(cls, tags: dict[str, str]) -> dict[str, str]:
-        if any(name.startswith("rollout.") for name in tags):
+        if any(name.strip().casefold().startswith("rollout.") for name in tags):
             raise ValueError("names that begin with 'rollout.' are reserved.")
         return tags
 
@@ -55,6 +57,18 @@ class PoolStatus:
     stale_groups: int
     replaced_episodes: int
     skipped_groups: int
+
+
+@dataclass(frozen=True)
+class TaskStats:
+    """How a task's latest episodes went."""
+
+    #: How many there are, up to 100.
+    episodes: int
+    #: The share of them that were solved.
+    success: float
+    #: None if each of them broke its environment.
+    mean_reward: float | None
 
 
 class Stepper(Protocol):
@@ -87,6 +101,8 @@ class Transport(Protocol):
     def tasks(self) -> list[str]: ...
 
     def status(self) -> PoolStatus: ...
+
+    def task_stats(self) -> dict[str, TaskStats]: ...
 
     def set_version(self, version: int) -> None: ...
 

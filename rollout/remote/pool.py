@@ -8,7 +8,7 @@ from rollout.core.errors import ConfigError, suggest
 from rollout.core.types import Platform
 from rollout.pool.future import GroupFuture
 from rollout.pool.pool import BasePool
-from rollout.pool.transport import PoolStatus, Submission
+from rollout.pool.transport import PoolStatus, Submission, TaskStats
 from rollout.remote.http import HttpClient
 from rollout.remote.queue import RemoteQueue
 from rollout.remote.stepper import RemoteStepper
@@ -58,6 +58,10 @@ class RemoteTransport:
         status = self._http.request("GET", "/status")
         del status["max_sessions"]
         return PoolStatus(**status)
+
+    def task_stats(self) -> dict[str, TaskStats]:
+        found = self._http.request("GET", "/task-stats")
+        return {task: TaskStats(**stats) for task, stats in found.items()}
 
     def set_version(self, version: int) -> None:
         self._http.request("PUT", "/policy-version", {"version": version})

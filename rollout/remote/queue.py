@@ -31,7 +31,7 @@ class RemoteQueue:
             except UnknownQueue as error:
                 self._abandon(error)
                 self._put(name, submission)
-            future = self.groups.add(name)
+            future = self.groups.add(name, is_evaluation=submission.evaluation)
             if not self._is_polling:
                 self._is_polling = True
                 threading.Thread(target=self._poll, name="rollout-results", daemon=True).start()

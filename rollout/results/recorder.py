@@ -11,6 +11,7 @@ from dataclasses import replace
 from rollout.config.schema import RunConfig
 from rollout.core.grouping import SUBMISSION_TAG
 from rollout.core.types import Episode, EpisodeSpec
+from rollout.results.recent import RecentResults
 from rollout.store.outbox import Outbox
 from rollout.store.stored_step import whole_file_of
 
@@ -44,7 +45,7 @@ class Recorder:
 
     def __init__(self, config: RunConfig) -> None:
         self.outbox = Outbox(config, eager=False)
-        self._counts = ProblemCounts()
+        self._counts, self.recent = ProblemCounts(), RecentResults()
         self._lock = threading.Lock()
         writer = self.outbox.writer
         try:
@@ -66,6 +67,7 @@ class Recorder:
 
         `submission` is the first `group_index` of the group that it was submitted in, if any.
         """
+        self.recent.add(episode)
         if not self.outbox.writer:
             return
         if episode.failures or whole_file_of(episode):

@@ -12,6 +12,7 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from rollout.config.validation import dotted
+from rollout.config.choices import folded
 from rollout.core.errors import ConfigError
 from rollout.core.text import storable
 from rollout.remote import wire
@@ -83,6 +84,7 @@ def make_app(pool: ServedPool, token: str) -> FastAPI:
 
     @app.get("/metrics")
     async def prometheus_metrics() -> Response:
+        metrics.show_tasks(pool.recorder.recent)
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     return app
@@ -155,8 +157,18 @@ def _add_pool(app: FastAPI, pool: ServedPool) -> None:
 
     @app.get("/tasks")
     def tasks() -> list[dict[str, Any]]:
-        """Lists each task's id, and the index of its platform in /platforms."""
-        return [{"id": task, "platform": numbers[each]} for task, each in pool.platforms.items()]
+        """Lists each task's id, its tags, and the index of its platform in /platforms."""
+        listed = []
+        for task, platform in pool.platforms.items():
+            tags = pool.plan.tags_of(task)
+            split = next((value for name, value in tags.items() if folded(name) == "split"), None)
+            listed.append({"id": task, "platform": numbers[platform], "split": split, "tags": tags})
+        return listed
+
+    @app.get("/task-stats")
+    def task_stats() -> dict[str, dict[str, Any]]:
+        """Tells how each task's latest episodes went."""
+        return {task: vars(stats) for task, stats in pool.task_stats().items()}
 
     @app.get("/platforms")
     def platforms() -> list[dict[str, Any]]:

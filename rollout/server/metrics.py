@@ -3,6 +3,10 @@
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from rollout.core.types import Episode
+from rollout.results.recent import RecentResults
+
+#: Each is a time series of its own, and a data set may have a million tasks.
+_MOST_TASKS = 1000
 
 
 class Metrics:
@@ -22,6 +26,14 @@ class Metrics:
             "rollout_episodes", "Episodes served", ["stop_reason"], registry=registry
         )
         self._steps = Counter("rollout_steps", "Steps of those episodes", registry=registry)
+        self._success = Gauge(
+            "rollout_task_success", "Of a task's latest episodes", ["task"], registry=registry
+        )
+
+    def show_tasks(self, recent: RecentResults) -> None:
+        self._success.clear()
+        for task, stats in recent.stats(_MOST_TASKS).items():
+            self._success.labels(task).set(stats.success)
 
     def episode(self, episode: Episode) -> None:
         self._episodes.labels(episode.stop_reason or "").inc()

@@ -12,15 +12,23 @@ from rollout.config.imports import import_tree
 from rollout.config.load import merge
 from rollout.config.schema import RunConfig
 from rollout.core.errors import ConfigError
+from rollout.core.grouping import is_evaluation
 from rollout.numeric import make_codec
 from rollout.offline.exports import write_chat, write_tokens, write_trajectories
+from rollout.offline.where import labels_of, selection_of
 from rollout.store.damage import check_whole
 from rollout.store.files.location import Location
 from rollout.store.reader import Row, RunReader
 
 
 def export_command(
-    run: str, form: str, to: Path | None, successes_only: bool, settings: Sequence[str]
+    run: str,
+    form: str,
+    to: Path | None,
+    successes_only: bool,
+    settings: Sequence[str],
+    where: Sequence[str] = (),
+    evaluations: bool = False,
 ) -> int:
     check_whole(reader := RunReader(Location(run)))
     if to is None and not reader.location.is_local:
@@ -31,14 +39,18 @@ def export_command(
     has_advantages = form in ("tokens", "trajectories")
     if not has_advantages:
         _load_backends(reader)
-    offered = 0
+    selection, offered, held_out = selection_of(where, [reader]), 0, 0
 
     def trajectories() -> Iterator[tuple[Row, list[Row]]]:
-        nonlocal offered
+        nonlocal offered, held_out
         # Only a trainer that uses advantages can learn from those that broke their environment.
         broken = reader.broken_trajectories() if has_advantages else ()
         for row, steps in itertools.chain(reader.trajectories(), broken):
-            if row["success"] or not successes_only:
+            if (successes_only and not row["success"]) or not selection.selects(labels_of(row)):
+                continue
+            if is_evaluation(row["tags"]) and not evaluations:
+                held_out += 1
+            else:
                 offered += 1
                 yield row, steps
 
@@ -55,6 +67,10 @@ def export_command(
                     if offered
                     else f"it has no {'successful' if successes_only else 'scored'} episode"
                 )
+                if where and not offered:
+                    cause += " that --where chooses"
+                if held_out and not offered:
+                    cause += ", but for evaluations. To export those, add --evaluations"
                 raise ConfigError(f"nothing to export from {run}: {cause}.")
             replaced = to is None and folder.exists()
             names = os.listdir(fresh)
@@ -67,6 +83,8 @@ def export_command(
         print("That replaces the last export. To keep one, name a folder with --to.")
     if offered > written:
         print(f"{offered - written} left out: {why_not}.")
+    if held_out:
+        print(f"{held_out} left out as evaluations. To export those too, add --evaluations.")
     return 0
 
 

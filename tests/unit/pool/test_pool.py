@@ -254,3 +254,28 @@ def test_a_group_that_its_callback_takes_is_left_out_of_groups(pool):
     assert sorted(group.seed for group in pool.groups()) == [1, 3, 5]
     pool.close()
     assert sorted(taken) == [0, 2, 4]
+
+
+def test_an_evaluation_is_never_skipped_stale_or_given_to_the_trainer(make_pool):
+    pool = make_pool(max_staleness=0, skip_uniform=True)
+    pool.pause()
+    with futures.ThreadPoolExecutor() as threads:
+        running = threads.submit(pool.evaluate, TASK, [7, 8, 9], 2, tags={"split": "test"})
+        assert eventually(lambda: len(pool._transport.groups.unfinished()) == 3)
+        pool.policy_version = 5
+        pool.submit(TASK, 0, 2)
+        pool.resume()
+        assert list(pool.groups()) == []
+        result = running.result()
+    assert [(x.seed, x.policy_version) for x in result.groups] == [(7, 0), (8, 0), (9, 0)]
+    assert (result.success, result.pass_at(2), result.pass_at(3)) == (1, 1, None)
+    assert result.by_task == {TASK: 1} and (pool.skipped_groups, pool.stale_groups) == (1, 0)
+    assert result.groups[0].episodes[0].tags == {"split": "test", "rollout.evaluation": "true"}
+    assert pool.task_stats()[TASK].episodes == 2
+
+
+def test_task_stats_count_a_broken_episode_as_unsolved(pool):
+    assert pool.task_stats() == {}
+    paid = pool.submit(TASK, 0, 3).result().episodes[0].total_reward
+    pool.submit(TASK, 0, 1, task_kwargs={"breaks": 1}).result()
+    assert vars(pool.task_stats()[TASK]) == {"episodes": 4, "success": 0.75, "mean_reward": paid}
