@@ -75,7 +75,8 @@ def test_verls_loop_plays_through_the_light_client_beside_another_ray(served):
     assert found["text"] == solved | {"pictures": [0, 0, 0], "placeholders": 0}
     assert found["pictures"] == solved | {"pictures": [1, 2, 2], "placeholders": 2}
     assert (found["short"]["stop_reason"], found["short"]["sampled"]) == ("context_full", "noop(0)")
-    assert found["killed"] == []
+    assert found["window"] == [["noop(0)", 1, 1, 1], ["noop(0)", 1, 2, 2], ["click('13')", 1, 2, 2]]
+    assert found["killed"] == [] and "max_prompt_length" in found["overlong"]
 
 
 def test_sigterm_stores_what_has_finished(served):
