@@ -362,7 +362,9 @@ class Episode:
     def completion_tokens(self) -> int:
         return sum(step._token_counts()[1] for step in self.steps)
 
-    def trajectories(self, advantage: float | None = None, by: Unit = "sequence") -> list[Trajectory]:
+    def trajectories(
+        self, advantage: float | None = None, by: Unit = "sequence"
+    ) -> list[Trajectory]:
         """Its model calls as token sequences, as `rollout export` writes them."""
         steps = ((step.step, step.policy_version, step.model_calls) for step in self.steps)
         return trajectories(vars(self), steps, advantage, by)
@@ -401,4 +403,6 @@ class Group:
     def trajectories(self, by: Unit = "sequence") -> list[Trajectory]:
         """Those of every member that has an advantage."""
         members = zip(self.episodes, self.advantages, strict=True)
-        return [x for each, gain in members if gain is not None for x in each.trajectories(gain, by)]
+        return [
+            x for each, gain in members if gain is not None for x in each.trajectories(gain, by)
+        ]

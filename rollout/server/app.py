@@ -11,8 +11,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from rollout.config.validation import dotted
 from rollout.config.choices import folded
+from rollout.config.validation import dotted
 from rollout.core.errors import ConfigError
 from rollout.core.text import storable
 from rollout.remote import wire

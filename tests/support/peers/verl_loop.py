@@ -112,7 +112,12 @@ async def main():
         "text": await play("miniwob.click-test", replies),
         "pictures": await play("miniwob.click-test", replies, processor=PROCESSOR),
         "window": await play(
-            "miniwob.click-test", ["noop(0)", *replies], 0, PROCESSOR, context="window", screenshots=2
+            "miniwob.click-test",
+            ["noop(0)", *replies],
+            0,
+            PROCESSOR,
+            context="window",
+            screenshots=2,
         ),
         "overlong": await refusal(play("miniwob.click-test", replies, prompt_length=50)),
         "short": await play("miniwob.click-test", replies, length=20),

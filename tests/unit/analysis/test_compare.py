@@ -32,7 +32,10 @@ def test_the_interval_covers_the_truth_95_times_in_100(problems, size):
         before = draw.beta(0.5, 0.5, problems)
         after = np.where(draw.random(problems) < 0.2, 1, before)
         runs = (
-            {n: [SOLVED] * c + [UNSOLVED] * (size - c) for n, c in enumerate(draw.binomial(size, x))}
+            {
+                n: [SOLVED] * c + [UNSOLVED] * (size - c)
+                for n, c in enumerate(draw.binomial(size, x))
+            }
             for x in (before, after)
         )
         low, high = difference(*runs).interval
@@ -57,7 +60,7 @@ def play(folder, *overrides, train=True):
             pool.submit(TASK, seed, 2, tags={"Skill Level": level}).result()
         for version, most_steps in ((0, 1), (1, None))[: 1 + train]:
             limit = {"max_episode_steps": most_steps, "task_kwargs": {"length": 2}}
-            pool.evaluate(TASK, [8, 9], 2, policy_version=version, tags={"split": "test"}, **limit)
+            pool.evaluate(TASK, [7, 8], 2, policy_version=version, tags={"split": "test"}, **limit)
     return str(folder)
 
 

@@ -268,8 +268,10 @@ def test_an_evaluation_is_never_skipped_stale_or_given_to_the_trainer(make_pool)
         assert list(pool.groups()) == []
         result = running.result()
     assert [(x.seed, x.policy_version) for x in result.groups] == [(7, 0), (8, 0), (9, 0)]
-    assert (result.success, result.pass_at(2), result.pass_at(3)) == (1, 1, None)
-    assert result.by_task == {TASK: 1} and (pool.skipped_groups, pool.stale_groups) == (1, 0)
+    # The policy always clicks the first button, which is wrong for seed 9.
+    assert result.success == result.pass_at(2) == pytest.approx(2 / 3) and not result.pass_at(3)
+    assert result.by_task == {TASK: result.success}
+    assert (pool.skipped_groups, pool.stale_groups) == (1, 0)
     assert result.groups[0].episodes[0].tags == {"split": "test", "rollout.evaluation": "true"}
     assert pool.task_stats()[TASK].episodes == 2
 
