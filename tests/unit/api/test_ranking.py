@@ -61,7 +61,7 @@ def in_verl(episodes):
         def __init__(self, played):
             session = Session(episode=played)
             self._retries, self._pool = 0, SimpleNamespace(session=lambda task: session)
-            self._ids = self._mask = self._logprobs = self._images = self._messages = []
+            self._sequences, self._has_window = [module._Sequence([], [], [])], False
             self._sampling_s, self._extra_fields, self._get_mm_processor_kwargs = 0, {}, dict
 
         async def _play(self, *arguments):
