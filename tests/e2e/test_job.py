@@ -90,6 +90,7 @@ def test_a_users_folder_and_a_true_status(cluster, tmp_path):
     assert done.returncode == 1 and "temporary folder" in done.stdout
 
 
+@pytest.mark.long
 def test_the_tutorial_on_clusters_works(cluster, tmp_path):
     (command,) = steps_of("cluster")[1]
     arguments = shlex.split(command.replace("/tmp/cluster-run", str(tmp_path)))

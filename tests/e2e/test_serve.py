@@ -36,6 +36,7 @@ def served(ray_cluster, tmp_path_factory):
         yield process, url, folder / "run"
 
 
+@pytest.mark.long
 def test_openenv_validates_it_and_plays_64_clients_after_one_was_killed(served):
     _, url, _ = served
     assert json.loads(output_of(peer("openenv", "openenv", "validate", "--json", "--url", url)))[
