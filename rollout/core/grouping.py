@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rollout.core.ranking import NO_SPREAD, Outcome, ranked_rewards
+from rollout.core.types import StopReason
 
 #: The tag under which a pool stores the first `group_index` of an episode's submission. Two
 #: submissions of one problem and version may have been played by different models.
@@ -27,6 +28,12 @@ def group_key(row: Mapping[str, Any]) -> str:
     """Names the group of a row of `episodes`."""
     submission = dict(row["tags"] or ()).get(SUBMISSION_TAG)
     return group_name(row["group_id"], row["policy_version"], submission)
+
+
+def outcome_of(row: Mapping[str, Any]) -> Outcome:
+    """Returns what decides the rank of a row of `episodes`."""
+    broke = row["stop_reason"] == StopReason.BROKE_ENVIRONMENT
+    return Outcome(row["total_reward"], bool(row["success"]), broke)
 
 
 def has_signal(group: Sequence[Outcome]) -> bool:

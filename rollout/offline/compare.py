@@ -6,9 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from rollout.config.choices import Selection, column_key, folded
-from rollout.core.grouping import is_evaluation
+from rollout.core.grouping import is_evaluation, outcome_of
 from rollout.core.ranking import Outcome, pass_at
-from rollout.core.types import StopReason
 from rollout.offline.where import COLUMNS, labels_of
 from rollout.store.reader import Row, RunReader
 
@@ -62,13 +61,13 @@ def split_by(name: str, rows: Iterable[Row]) -> dict[str, list[Row]]:
 def problems_in(rows: Iterable[Row]) -> Problems:
     problems = defaultdict(list)
     for row in rows:
-        if (outcome := _outcome(row)).is_judged:
+        if (outcome := outcome_of(row)).is_judged:
             problems[row["group_id"]].append(outcome)
     return problems
 
 
 def figures_of(rows: Sequence[Row], ks: Sequence[int]) -> Figures:
-    judged, problems = [row for row in rows if _outcome(row).is_judged], problems_in(rows)
+    judged, problems = [row for row in rows if outcome_of(row).is_judged], problems_in(rows)
 
     def mean(column: str) -> float | None:
         return statistics.fmean(row[column] or 0 for row in judged) if judged else None
@@ -104,8 +103,3 @@ def difference(first: Problems, second: Problems) -> Difference:
         unseen = stats.binomtest(0, count).proportion_ci(_CONFIDENCE).high
         low, high = value - unseen * (1 + value), value + unseen * (1 - value)
     return Difference(value, (max(-1.0, float(low)), min(1.0, float(high))), count)
-
-
-def _outcome(row: Row) -> Outcome:
-    broke = row["stop_reason"] == StopReason.BROKE_ENVIRONMENT
-    return Outcome(row["total_reward"], bool(row["success"]), broke)

@@ -11,12 +11,11 @@ from rollout.backends.registry import find_backend
 from rollout.backends.screenshot import Screenshot
 from rollout.config.schema import PromptConfig
 from rollout.core.errors import ConfigError
-from rollout.core.grouping import group_key
+from rollout.core.grouping import group_key, outcome_of
 from rollout.core.messages import Messages
 from rollout.core.ranking import Outcome, advantages
 from rollout.core.text import as_json
 from rollout.core.trajectory import Trajectory, trajectories
-from rollout.core.types import StopReason
 from rollout.models.conversation import CONTEXT_FULL, Conversation
 from rollout.models.prompter import Prompter
 from rollout.store.calls import restored_calls
@@ -79,9 +78,7 @@ def _advantages(reader: RunReader) -> dict[str, float | None]:
     groups: defaultdict[Hashable, dict[str, Outcome]] = defaultdict(dict)
     columns = "episode_id group_id policy_version tags total_reward success stop_reason".split()
     for row in reader.episodes(columns):
-        broke = row["stop_reason"] == StopReason.BROKE_ENVIRONMENT
-        outcome = Outcome(row["total_reward"], bool(row["success"]), broke)
-        groups[group_key(row)][row["episode_id"]] = outcome
+        groups[group_key(row)][row["episode_id"]] = outcome_of(row)
     return {
         episode_id: advantage
         for group in groups.values()

@@ -25,7 +25,8 @@ def compare_command(
     check_names("--by", [by] if by else [], readers)
     selection = selection_of(where, readers)
     rows = [rows_to_compare(reader, selection) for reader in readers]
-    for run in (run for run, found in zip(runs, rows, strict=True) if not found):
+    if not all(rows):
+        run = runs[rows.index([])]
         raise ConfigError(f"{run} has no episode{' that --where chooses' if where else ''}.")
     result = _compared(runs, rows, ks)
     if by:

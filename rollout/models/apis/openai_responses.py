@@ -30,6 +30,11 @@ class Responses(HostedApi):
         return "\n".join(each["text"] for each in item.get("summary", ()))
 
 
+def actions_of(calls: list[Json]) -> list[Any]:
+    """A call holds several actions, or from an earlier model one."""
+    return [each for call in calls for each in call.get("actions") or [call.get("action")]]
+
+
 def _items(turn: Exchange) -> Iterator[Json]:
     said, pictures = json.loads(turn.reply or "[]"), turn.pictures
     calls = [item for item in said if item["type"] == Responses.call_type]
@@ -41,8 +46,7 @@ def _items(turn: Exchange) -> Iterator[Json]:
             yield {"type": "computer_call_output", "call_id": call["call_id"], "output": screen}
         pictures = pictures[:-1]
     elif said:  # a call's output has to be a picture, so a step without one is told in words
-        actions = [each for call in calls for each in call.get("actions") or [call.get("action")]]
-        yield {"role": "assistant", "content": f"My actions were: {json.dumps(actions)}"}
+        yield {"role": "assistant", "content": f"My actions were: {json.dumps(actions_of(calls))}"}
     parts = [{"type": "input_text", "text": turn.text}] if turn.text else []
     parts += [{"type": "input_image", "image_url": url, "detail": "auto"} for url in pictures]
     if parts:

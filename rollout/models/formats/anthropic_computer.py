@@ -10,13 +10,12 @@ from rollout.actions.parser import MAX_CALLS, ActionCall
 from rollout.core.errors import ActionError
 from rollout.models.apis.anthropic_messages import AnthropicMessages
 from rollout.models.formats.base import Size
+from rollout.models.formats.hosted import EMPTY_REPLY, HostedFormat
 from rollout.models.formats.keys import holding, press
 from rollout.models.formats.pointing import (
     DIRECTIONS,
-    HOSTED_PROMPT,
     WHEEL_CLICK,
     Arguments,
-    PointingFormat,
     as_action,
     end,
     unknown,
@@ -40,17 +39,13 @@ class _Arguments(Arguments):
     scroll_amount: float | None = None
 
 
-class AnthropicComputer(PointingFormat):
+class AnthropicComputer(HostedFormat):
     api = AnthropicMessages
-    # The service shrinks a larger picture, whose coordinates would then be others.
     max_pixels = 1_150_000
 
     def __init__(self, is_phone: bool) -> None:
         super().__init__(is_phone)
         self._results: list[str] = []
-
-    def system_prompt(self) -> str:
-        return HOSTED_PROMPT.format(device="a phone" if self.is_phone else "a web page")
 
     def resize(self, width: int, height: int) -> Size:
         scale = min(1, _LONGEST_SIDE / max(width, height))
@@ -66,7 +61,7 @@ class AnthropicComputer(PointingFormat):
             return str(end("failure", text))
         uses = [block for block in blocks if block["type"] == AnthropicMessages.call_type]
         if not (uses or text):
-            raise ActionError("The reply has no action and no answer.")
+            raise ActionError(EMPTY_REPLY)
         # The earlier tool, `computer`, has the action among its input.
         given = [_Arguments.read({"action": use["name"], **use["input"]}) for use in uses]
         calls = [call for each in given for call in self._calls(each)]

@@ -7,17 +7,10 @@ from pydantic import BaseModel, Field
 
 from rollout.actions.parser import ActionCall
 from rollout.core.errors import ActionError
-from rollout.models.apis.openai_responses import Responses
+from rollout.models.apis.openai_responses import Responses, actions_of
+from rollout.models.formats.hosted import EMPTY_REPLY, HostedFormat
 from rollout.models.formats.keys import holding, press
-from rollout.models.formats.pointing import (
-    HOSTED_PROMPT,
-    Arguments,
-    PointingFormat,
-    as_action,
-    end,
-    unknown,
-    wait,
-)
+from rollout.models.formats.pointing import Arguments, as_action, end, unknown, wait
 
 _ACTIONS = "click double_click drag keypress move screenshot scroll type wait".split()
 _WAIT_S = 2
@@ -45,14 +38,10 @@ class _Arguments(Arguments):
         return [self.need("x"), self.need("y")]
 
 
-class OpenAiComputer(PointingFormat):
+class OpenAiComputer(HostedFormat):
     api = Responses
     request = {"include": ["reasoning.encrypted_content"]}
-    # The service shrinks a larger picture, whose coordinates would then be others.
     max_pixels = 1600 * 900
-
-    def system_prompt(self) -> str:
-        return HOSTED_PROMPT.format(device="a phone" if self.is_phone else "a web page")
 
     def parse(self, reply: str) -> str:
         items = json.loads(reply)
@@ -62,7 +51,7 @@ class OpenAiComputer(PointingFormat):
             return str(end("failure", f"A safety check is pending: {check.get('message', '')}"))
         if not calls:
             return str(_answer([part for item in items for part in item.get("content", ())]))
-        actions = [each for call in calls for each in call.get("actions") or [call.get("action")]]
+        actions = actions_of(calls)
         return as_action(call for each in actions for call in self._calls(_Arguments.read(each)))
 
     def _calls(self, given: _Arguments) -> list[ActionCall]:
@@ -109,4 +98,4 @@ def _answer(parts: list[dict[str, Any]]) -> ActionCall:
             return end("failure", part["refusal"])
     if text := "\n".join(part["text"] for part in parts if part["type"] == "output_text").strip():
         return end("success", text)
-    raise ActionError("The reply has no action and no answer.")
+    raise ActionError(EMPTY_REPLY)

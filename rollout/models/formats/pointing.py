@@ -12,9 +12,6 @@ from rollout.models.formats.base import Point, ReplyFormat
 #: How far Chromium on Linux scrolls for one click of the wheel.
 WHEEL_CLICK = 120
 DIRECTIONS = {"down": (0, 1), "up": (0, -1), "right": (1, 0), "left": (-1, 0)}
-HOSTED_PROMPT = """\
-You operate {device} to carry out the user's task. The screen shows nothing else, and nobody can \
-answer a question, so act without asking. When you are done, reply with your answer and no call."""
 _BY_COUNT = {2: "mouse_dblclick", 3: "mouse_triple_click"}
 _CLICKS = {
     "left_click": ("left", 1),
