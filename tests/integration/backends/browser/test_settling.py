@@ -155,3 +155,11 @@ def test_listed_requests_are_refused_or_not_waited_for(chromium, site):
 def test_a_pattern_that_cannot_match_is_refused(pattern):
     with pytest.raises(ConfigError, match=r"block.*\*\*/"):
         gym.make("rollout/openended", block=[pattern])
+
+
+def test_an_autofocus_field_has_the_focus_when_the_page_is_first_read(browse):
+    # The focus moves with a frame, which a page that is read at once has not had.
+    for _ in range(8):
+        visit = browse("""<script>onload = () => setTimeout(() => {
+            document.body.innerHTML = '<input autofocus aria-label=Name>' }, 30)</script>""")
+        assert visit.obs["focused_element_bid"] == visit.bid("Name")

@@ -139,6 +139,9 @@ function hasEndingAnimation(end) {
   return found;
 }
 
+const allOf = unbound(Document.prototype.querySelectorAll);
+const awaitsAutofocus = () => allOf(document, '[autofocus]').length > 0 && !allOf(document, ':focus').length;
+
 // The page never settles. Stop waiting for what it keeps doing, in later steps too.
 api.giveUp = () => {
   const seen = newSet();
@@ -156,6 +159,7 @@ api.settle = async (horizonMs, paint, rests) => {
   if (rests) stillEndless(true);
   // A wheel turn reaches the page a frame after the compositor has taken it.
   let paints = paint ? 2 : +observesLayout;
+  let paintedForFocus = false;
   for (;;) {
     const messagesBefore = messages;
     await nextTask();
@@ -176,6 +180,9 @@ api.settle = async (horizonMs, paint, rests) => {
       if (!await within(PAINT_TIMEOUT_MS, native.requestAnimationFrame) && window !== top) {
         return awaited.clear();
       }
+    } else if (!paintedForFocus && awaitsAutofocus()) {
+      paintedForFocus = true;
+      paints = 1;  // Chromium gives that focus only as it renders a frame
     } else if (messages === messagesBefore) {
       return fired.clear();
     }
@@ -183,7 +190,6 @@ api.settle = async (horizonMs, paint, rests) => {
 };
 
 // `onclick` is another property in each world.
-const allOf = unbound(Document.prototype.querySelectorAll);
 const attributeOf = unbound(Element.prototype.getAttribute);
 api.bidsWithOnclick = () => {
   const [marked, found] = [allOf(document, '[bid]'), []];
