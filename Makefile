@@ -58,7 +58,7 @@ setup: .venv/base
 
 setup-dev: setup .venv/dev .venv-gcs/ready .venv-openenv/ready .venv-verl/ready
 	$(BIN)/hf download --quiet HuggingFaceTB/SmolLM2-135M-Instruct --exclude 'onnx/*' --exclude 'runs/*'
-	$(BIN)/hf download --quiet HuggingFaceTB/SmolVLM-256M-Instruct --exclude 'onnx/*' --exclude '*.safetensors'
+	$(BIN)/hf download --quiet HuggingFaceTB/SmolVLM-256M-Instruct --exclude 'onnx/*'
 	$(call install_in,.venv-verl,--reinstall-package gui-rollout-client ./client)
 	scripts/fetch_adbd.sh
 	scripts/fetch_browsergym.sh
@@ -89,7 +89,8 @@ setup-dev: setup .venv/dev .venv-gcs/ready .venv-openenv/ready .venv-verl/ready
 # With another Ray than ours, as a trainer would have.
 .venv-verl/ready:
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-verl
-	$(call install_in,.venv-verl,verl==0.9.1 torch==2.13.0 'ray==2.55.*' cachetools fastapi uvicorn)
+	$(call install_in,.venv-verl,verl==0.9.1 torch==2.13.0 torchvision 'ray==2.55.*' \
+		TransferQueue==0.1.11 cachetools fastapi uvicorn)
 	touch $@
 
 # BrowserGym pins an old Playwright, so it gets a venv of its own.

@@ -36,9 +36,8 @@ def collect(pool, count, folder):
     for episode in (each for group in pool.groups() for each in group.episodes if each.success):
         conversation = rollout.Conversation(context="append", template=TEMPLATE)
         for step in episode.steps:
-            prompt = conversation.messages(
-                {**vars(step), "goal": episode.goal, "last_action_error": ""}
-            )
+            seen = {"goal": episode.goal, "url": step.url, "axtree_txt": step.axtree_txt}
+            prompt = conversation.messages(seen | {"last_action_error": ""})
             conversation.action(step.action)
             examples.append(
                 {"prompt": prompt, "completion": [{"role": "assistant", "content": step.action}]}

@@ -21,4 +21,7 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
         if version == 1:
             browser.setdefault("marking", "basic")  # its stored bids mean that
         browser.pop("pointer", None)
+    policy = config.get("policy")
+    if version < 3 and isinstance(policy, dict) and policy.get("api_key_env") == "OPENAI_API_KEY":
+        del policy["api_key_env"]  # the default, which now follows the protocol
     return config

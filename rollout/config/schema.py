@@ -74,7 +74,7 @@ class PolicyConfig(PromptConfig):
     explore: bool = False
     model: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
     base_url: BaseUrl | Annotated[list[BaseUrl], Field(min_length=1)] | None = None
-    api_key_env: KeyVariable = "OPENAI_API_KEY"
+    api_key_env: KeyVariable | None = None
     timeout_s: Seconds = 120.0
     max_concurrent: Count = 64
 
@@ -85,8 +85,6 @@ class PolicyConfig(PromptConfig):
             return {"type": data}
         for key in sorted(_REQUEST_KEYS & data.keys()) if isinstance(data, dict) else ():
             raise ValueError(f"`{key}` is for the model's server. Set policy.options.{key}.")
-        if isinstance(data, dict) and data.get("format") == "anthropic-computer":
-            data = {"api_key_env": "ANTHROPIC_API_KEY", **data}  # and never OpenAI's by default
         for kind, keys in _POLICY_KEYS.items():
             if isinstance(data, dict) and data.get(keys[0]) is not None:
                 return {"type": kind, **data}

@@ -1,13 +1,13 @@
 """Turns whatever a policy answers into a `Decision` that pickles and can be stored."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import is_dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import is_dataclass, replace
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
-from rollout.core.messages import plain_messages
+from rollout.core.messages import map_pictures, pictures_in, plain_messages
 from rollout.core.text import as_json, storable
 from rollout.core.types import Decision, ModelCall
 
@@ -41,6 +41,16 @@ def checked_decision(answer: Any) -> Decision:
     if not isinstance(decision.action, str):
         raise TypeError(f"an action is text, such as \"click('12')\", not {answer!r:.80}")
     return decision
+
+
+def with_pictures(decision: Decision, change: Callable[[str], str]) -> Decision:
+    """Returns a copy of a plain decision in which each picture has been through `change`."""
+    calls = [replace(x, messages=map_pictures(x.messages, change)) for x in decision.calls]
+    return replace(decision, calls=calls)
+
+
+def pictures_of(decision: Decision) -> list[str]:
+    return [url for call in decision.calls for url in pictures_in(call.messages)]
 
 
 def _call(call: ModelCall, pictures: dict[str, str], screenshot: Any) -> ModelCall:

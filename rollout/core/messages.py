@@ -37,18 +37,18 @@ def image_part(url: str) -> dict[str, Any]:
     return {"type": "image_url", "image_url": {"url": url}}
 
 
-def processor_part(part: dict[str, Any]) -> dict[str, Any]:
-    """A part of a message as Hugging Face's processors take it, with a PIL image."""
+def image_of(url: str) -> Any:
+    """Returns the picture in a data URL as a PIL image. Any other URL stays as it is."""
     from PIL import Image
 
+    return Image.open(io.BytesIO(content_of(url))).convert("RGB") if _DATA_URL.match(url) else url
+
+
+def processor_part(part: dict[str, Any], decode: Callable[[str], Any] = image_of) -> dict[str, Any]:
+    """A part of a message as Hugging Face's processors take it, with a PIL image."""
     if part["type"] != "image_url":
         return part
-    url = part["image_url"]["url"]
-    is_inline = _DATA_URL.match(url)
-    return {
-        "type": "image",
-        "image": Image.open(io.BytesIO(content_of(url))).convert("RGB") if is_inline else url,
-    }
+    return {"type": "image", "image": decode(part["image_url"]["url"])}
 
 
 def address_of(url: str) -> str:

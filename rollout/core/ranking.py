@@ -86,6 +86,13 @@ class WorstSoFar:
         return ranked_rewards([*self._worst, outcome])[-1]
 
 
+class WorstByTask(dict[str, WorstSoFar]):
+    """Each task's worst episode in this process. One elsewhere may be unsolved and paid 0."""
+
+    def __missing__(self, task: str) -> WorstSoFar:
+        return self.setdefault(task, WorstSoFar(Outcome(0.0)))
+
+
 def _order(outcome: Outcome) -> tuple[float | None, bool]:
     # Of two equal rewards, the success is the one that a broken episode has to stay below.
     return outcome.reward, not outcome.success

@@ -55,6 +55,16 @@ def trajectories(
     return lines
 
 
+def token_sequences(calls: Sequence[SampledCall], by: Unit = "sequence") -> list[Trajectory]:
+    """Returns the trajectories of an adapter's own calls, with nothing of their episode."""
+    return trajectories(dict.fromkeys(EPISODE_KEYS), [(0, None, calls)], None, by)
+
+
+def prompt_length(line: Trajectory) -> int:
+    """Returns how many tokens come before the first that was sampled."""
+    return int(line["loss_mask"].index(1))
+
+
 def _extends(line: Trajectory, prompt: list[int], images: list[str]) -> bool:
     """Two pictures of one size have the same ids, so the pictures are compared too."""
     ids, shown = line["input_ids"], line["images"]

@@ -10,7 +10,8 @@ from typing import Any
 from rollout.core.errors import ConfigError, EpisodeFailure
 from rollout.core.messages import Messages, pictures_in
 from rollout.core.ranking import Outcome, ranked_rewards
-from rollout.core.types import Episode
+from rollout.core.trajectory import prompt_length, token_sequences
+from rollout.core.types import Episode, ModelCall
 from rollout.models.conversation import CONTEXT_FULL
 from rollout.pool.pool import BasePool
 
@@ -33,14 +34,15 @@ class Played:
     #: None if a lost connection left no record.
     episode: Episode | None = None
 
-    @property
-    def ids(self) -> list[int]:
-        return self.prompt_ids + self.completion_ids
-
-    def extend(self, ids: list[int], sampled: bool, logprobs: list[float] | None = None) -> None:
-        self.completion_ids += ids
-        self.mask += [int(sampled)] * len(ids)
-        self.logprobs += logprobs or [0.0] * len(ids)
+    @classmethod
+    def of(cls, calls: Sequence[ModelCall], episode: Episode | None) -> "Played":
+        """Each call's prompt has to extend the call before it."""
+        if not (lines := token_sequences(calls)):
+            return cls(episode=episode)
+        (line,) = lines
+        ids, start = line["input_ids"], prompt_length(line)
+        logprobs = [each or 0.0 for each in line["logprobs"][start:]]
+        return cls(ids[:start], ids[start:], line["loss_mask"][start:], logprobs, episode)
 
 
 def group_rewards(
@@ -72,6 +74,9 @@ class BatchPlayer:
     #: The tokens at which the model stops, beside the tokenizer's special ones.
     end_ids: Sequence[int]
     template_options: Mapping[str, Any]
+    #: Given by each training process, it says whether any of them has given True. They then all
+    #: sample the same number of times, as they must if they share weights or a vLLM.
+    in_any_process: Callable[[bool], bool] = bool
 
     def play(self, problems: Sequence[tuple[str, int]]) -> list[Played]:
         most = [self.pool.max_sessions(task) or _MOST_AT_ONCE for task in {x for x, _ in problems}]
@@ -86,36 +91,45 @@ class BatchPlayer:
             among.add(member)
             threads.submit(*call).add_done_callback(lambda done: arrivals.put((member, done)))
 
+        def has_work() -> bool:
+            return bool(waiting or resetting or stepping or ready)
+
+        def take_arrivals() -> None:
+            while has_work():
+                while waiting and len(resetting) + len(stepping) + len(ready) < room:
+                    member = waiting.popleft()
+                    start(member, resetting, member.session.reset, member.seed)
+                try:
+                    # A reset is not waited for long: another trainer may hold the actors.
+                    member, done = arrivals.get(timeout=None if stepping else 0.5 * bool(resetting))
+                except queue.Empty:
+                    return
+                resetting.discard(member)
+                stepping.discard(member)
+                if not member.goes_on_after(done):
+                    member.session.close()
+                elif member.add_observation():
+                    ready.append(member)
+                else:
+                    start(member, stepping, member.session.step, CONTEXT_FULL)
+
         with ThreadPoolExecutor(room) as threads:
             try:
-                while waiting or resetting or stepping or ready:
-                    while waiting and len(resetting) + len(stepping) + len(ready) < room:
-                        member = waiting.popleft()
-                        start(member, resetting, member.session.reset, member.seed)
-                    try:
-                        # A reset is not waited for long: another trainer may hold the actors.
-                        patience_s = None if stepping or not ready else 0.5 * bool(resetting)
-                        member, done = arrivals.get(timeout=patience_s)
-                    except queue.Empty:
+                while self.in_any_process(has_work()):
+                    take_arrivals()
+                    if self.in_any_process(bool(ready)):
                         for member, decision in self._decide(ready):
                             start(member, stepping, member.session.step, decision)
-                        ready = []
-                        continue
-                    resetting.discard(member)
-                    stepping.discard(member)
-                    if not member.goes_on_after(done):
-                        member.session.close()
-                    elif member.add_observation():
-                        ready.append(member)
-                    else:
-                        start(member, stepping, member.session.step, CONTEXT_FULL)
+                        ready.clear()
             finally:
                 for member in members:
                     member.session.close()
-        return [member.played for member in members]
+        return [Played.of(member.calls, member.episode) for member in members]
 
     def _decide(self, members: list["_Member"]) -> list[tuple["_Member", Any]]:
-        replies, logprobs = self.generate([member.played.ids for member in members])
+        # A process with nothing to ask still has to take part.
+        prompts = [member.ids for member in members] or [[self.tokenizer.eos_token_id]]
+        replies, logprobs = self.generate(prompts)
         return [
             (member, member.add_reply(list(replies[index]), logprobs[index] if logprobs else None))
             for index, member in enumerate(members)
@@ -129,59 +143,55 @@ class _Member:
         self._player, self._tokenizer, self.seed = player, player.tokenizer, seed
         self.session = player.pool.session(task)
         self._conversation = self.session.conversation(**player.options, context="append")
-        self.played = Played()
+        #: All tokens so far, which the next prompt extends.
+        self.ids: list[int] = []
+        self.calls: list[ModelCall] = []
+        self.episode: Episode | None = None
 
     def goes_on_after(self, call: Future[Any]) -> bool:
         try:
             call.result()
         except EpisodeFailure:
-            self.played.episode = self.session.episode
+            self.episode = self.session.episode
             return False
-        self.played.episode = self.session.episode
-        return self.session.episode is None
+        self.episode = self.session.episode
+        return self.episode is None
 
     def add_observation(self) -> bool:
-        """False if it does not fit."""
+        """Adds the observation and returns True, unless the sequence would then be too long."""
         assert self.session.observation
-        messages, played = self._conversation.messages(self.session.observation), self.played
+        messages = self._conversation.messages(self.session.observation)
         if pictures_in(messages):
             raise ConfigError(
                 "TRL's rollout_func cannot train on pictures. Use environment_factory."
             )
-        if not played.prompt_ids:
-            played.prompt_ids = self._encode(self._render(messages))
-            if len(played.prompt_ids) > self._player.max_tokens:
-                raise ConfigError(
-                    f"a first prompt has {len(played.prompt_ids)} tokens. Raise max_tokens."
-                )
+        if not self.ids:
+            self.ids = self._encode(self._render(messages))
+            if len(self.ids) > self._player.max_tokens:
+                raise ConfigError(f"a first prompt has {len(self.ids)} tokens. Raise max_tokens.")
             return True
         stand_ins = [{"role": "user", "content": "."}, {"role": "assistant", "content": _REPLY}]
         text = self._render([*stand_ins, messages[-1]])
         ids = self._encode(text.partition(_REPLY)[2])
-        ids = ids[1:] if ids[:1] == played.completion_ids[-1:] and self._has_ended else ids
-        if len(played.ids) + len(ids) > self._player.max_tokens:
-            return False
-        played.extend(ids, sampled=False)
-        return True
+        self.ids = self.ids + (ids[1:] if ids[:1] == self.ids[-1:] and self._has_ended else ids)
+        return len(self.ids) <= self._player.max_tokens
 
     def add_reply(self, ids: list[int], logprobs: list[float] | None) -> Any:
-        prompt_ids = self.played.ids
-        self.played.extend(ids, True, logprobs)
-        return self._conversation.decision(
+        prompt_ids, self.ids = self.ids, self.ids + ids
+        decision = self._conversation.decision(
             self._tokenizer.decode(ids, skip_special_tokens=True),
             cut_off=not self._has_ended,
             prompt_token_ids=prompt_ids,
             response_token_ids=ids,
             logprobs=logprobs,
         )
+        self.calls += decision.calls
+        return decision
 
     @property
     def _has_ended(self) -> bool:
         """The last reply closed with an end token, and not at the token limit."""
-        return bool(
-            {*self.played.completion_ids[-1:]}
-            & {*self._tokenizer.all_special_ids, *self._player.end_ids}
-        )
+        return self.ids[-1] in {*self._tokenizer.all_special_ids, *self._player.end_ids}
 
     def _render(self, messages: Messages) -> str:
         options = {

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rollout.core.errors import ConfigError
+from rollout.integrations import trl_compat
 from rollout.integrations.batch import BatchPlayer, Generate, Played, group_rewards
 from rollout.integrations.trl_tools import environment_factory
 from rollout.pool.pool import BasePool
@@ -37,29 +38,32 @@ class RolloutFunc:
     """
 
     def __init__(self, pool: BasePool, max_tokens: int = 8192, **options: Any) -> None:
-        if options.pop("context", "append") != "append":
-            raise ConfigError("TRL takes one sequence for an episode, so `context` is append.")
+        trl_compat.check_context(options.pop("context", "append"))
         self._pool, self._max_tokens, self._options = pool, max_tokens, options
 
     def __call__(self, prompts: Sequence[Any], trainer: Any) -> dict[str, Any]:
-        _check_samples_alone(trainer)
+        trl_compat.check_for_rollout_func(trainer)
         problems = list(map(_problem, prompts))
         tokenizer = getattr(trainer.processing_class, "tokenizer", trainer.processing_class)
-
-        def generate(prompt_ids: list[list[int]]) -> Any:
-            # TRL has no public way to sample, and this one serves transformers and vLLM alike.
-            return trainer._generate_single_turn(prompt_ids, None, {}, 1)[:2]
-
-        played = self.play(
-            problems, tokenizer, generate, trainer.eos_token_ids, **trainer.chat_template_kwargs
+        player = BatchPlayer(
+            self._pool,
+            tokenizer,
+            lambda prompt_ids: trl_compat.sample(trainer, prompt_ids),
+            self._options,
+            self._max_tokens,
+            trainer.eos_token_ids,
+            trainer.chat_template_kwargs,
+            _in_any_process,
         )
+        played = player.play(problems)
         rewards = group_rewards(problems, [each.episode for each in played])
+        trl_compat.log_success(trainer, [each.episode for each in played])
         for each, reward in zip(played, rewards, strict=True):
             if reward is None:
                 each.mask = [0] * len(each.mask)
             if not each.completion_ids:  # its reset failed
-                each.prompt_ids = each.prompt_ids or [tokenizer.eos_token_id]
-                each.extend([tokenizer.eos_token_id], sampled=False)
+                each.prompt_ids = each.completion_ids = [tokenizer.eos_token_id]
+                each.mask, each.logprobs = [0], [0.0]
         return {
             "prompt_ids": [each.prompt_ids for each in played],
             "completion_ids": [each.completion_ids for each in played],
@@ -95,6 +99,12 @@ class RolloutFunc:
         return episode_reward
 
 
+def _in_any_process(is_true: bool) -> bool:
+    from accelerate.utils import gather_object
+
+    return any(gather_object([is_true]))
+
+
 def _problem(prompt: Any) -> tuple[str, int]:
     try:
         task, seed = json.loads(prompt)
@@ -104,17 +114,3 @@ def _problem(prompt: Any) -> tuple[str, int]:
             f"a prompt names a task and a seed, and {prompt!r:.80} does not. Make the data set "
             "with rollout.integrations.trl.rows()."
         ) from None
-
-
-def _check_samples_alone(trainer: Any) -> None:
-    """Episodes differ in length, so processes that have to sample together would hang."""
-    args = trainer.args
-    shares_vllm = trainer.use_vllm and (
-        args.vllm_mode == "server" or args.vllm_tensor_parallel_size > 1
-    )
-    is_sharded = not trainer.use_vllm and (trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled)
-    if trainer.accelerator.num_processes > 1 and (shares_vllm or is_sharded):
-        raise ConfigError(
-            "with several processes, each has to sample by itself. Use vllm_mode=colocate with a "
-            "tensor parallel size of 1, or use environment_factory."
-        )

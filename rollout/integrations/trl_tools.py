@@ -5,10 +5,15 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
+from rollout.config.schema import PromptConfig
+from rollout.config.validation import validate
 from rollout.core.errors import ConfigError, EpisodeFailure
 from rollout.core.messages import processor_part
+from rollout.core.ranking import WorstByTask
+from rollout.integrations import trl_compat
 from rollout.integrations.batch import group_rewards
 from rollout.pool.pool import BasePool
+from rollout.remote.pool import RemotePool
 
 Content = str | list[dict[str, Any]]
 _RENEWAL_S = 1.0
@@ -24,14 +29,27 @@ def environment_factory(
     """
     if format not in ("calls", "qwen2.5-vl", "qwen3-vl"):
         raise ConfigError("TRL parses tool calls, so `format` is calls, qwen2.5-vl or qwen3-vl.")
-    if options.get("context", "append") != "append":
-        raise ConfigError(
-            "TRL's tools only add to one sequence, so `context` is append. To train on windows, "
-            "play groups in a pool, and take their trajectories(by='step')."
-        )
-    batch = _Batch(pool, {**options, "format": format, "context": "append"})
-    kind = CallsEnvironment if format == "calls" else QwenEnvironment
-    return lambda: kind(batch)
+    trl_compat.check_context(options.get("context", "append"))
+    return _Factory(_Batch(pool, {**options, "format": format, "context": "append"}))
+
+
+class _Factory:
+    def __init__(self, batch: "_Batch") -> None:
+        self._batch = batch
+
+    def __call__(self) -> "Environment":
+        if trainer := trl_compat.calling_trainer():
+            self._batch.trainer = trainer
+        is_calls = self._batch.options["format"] == "calls"
+        return (CallsEnvironment if is_calls else QwenEnvironment)(self._batch)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Only `AsyncGRPOTrainer` pickles its factory, to play in a process of its own."""
+        if not isinstance(self._batch.pool, RemotePool):
+            raise ConfigError("AsyncGRPOTrainer plays in another process, so pass a RemotePool.")
+        if self._batch.has_pictures:
+            raise ConfigError("AsyncGRPOTrainer turns pictures into text. Use GRPOTrainer.")
+        return _Factory, (_Stream(self._batch.pool, self._batch.options),)
 
 
 class _Batch:
@@ -42,23 +60,33 @@ class _Batch:
         self.members: list[Environment] = []
         self._rewards: dict[Environment, float | None] = {}
         self._renewed_at = 0.0
+        self.trainer: Any = None
+
+    @property
+    def has_pictures(self) -> bool:
+        return validate(PromptConfig, self.options).inputs != ["axtree"]
 
     def make_room(self, member: "Environment", task: str) -> None:
+        if self.trainer:
+            trl_compat.check_for_tools(self.trainer, self.has_pictures)
         if self._rewards or member in self.members:
             self._close()
+        self._check_room(task, "generation_batch_size")
+
+    def _check_room(self, task: str, setting: str) -> None:
         most = self.pool.max_sessions(task)
         if most is not None and len(self.members) >= most:
             self._close()
             raise ConfigError(
                 f"this batch needs more than {most} sessions at once, which is all that there can "
-                "be. Raise browser.actors or android.actors, or lower TRL's generation_batch_size."
+                f"be. Raise browser.actors or android.actors, or lower TRL's {setting}."
             )
 
     def renew_leases(self) -> None:
         """Those that call no more tools are ended only with the batch, and must not fail before."""
         if monotonic() > self._renewed_at + _RENEWAL_S:
             self._renewed_at = monotonic()
-            for each in self.members:
+            for each in list(self.members):
                 if not each._is_over:
                     each._session.keep_lease()
 
@@ -67,14 +95,38 @@ class _Batch:
             for each in self.members:
                 each._end()
             problems = [each._problem for each in self.members]
-            rewards = group_rewards(problems, [each._session.episode for each in self.members])
-            self._rewards = dict(zip(self.members, rewards, strict=True))
+            episodes = [each._session.episode for each in self.members]
+            self._rewards = dict(zip(self.members, group_rewards(problems, episodes), strict=True))
+            if self.trainer:
+                trl_compat.log_success(self.trainer, episodes)
         return self._rewards[member]
 
     def _close(self) -> None:
         for each in self.members:
             each._session.close()
         self.members, self._rewards = [], {}
+
+
+class _Stream(_Batch):
+    """The environments of `AsyncGRPOTrainer`, which scores each while the others go on."""
+
+    def __init__(self, pool: BasePool, options: dict[str, Any]) -> None:
+        super().__init__(pool, options)
+        self._worst = WorstByTask()
+
+    def make_room(self, member: "Environment", task: str) -> None:
+        if member in self.members:  # the trainer has cancelled its last episode
+            self.members.remove(member)
+            member._session.close()
+        self._check_room(task, "max_inflight_tasks")
+
+    def reward_of(self, member: "Environment") -> float | None:
+        self.members.remove(member)
+        member._end()
+        if (episode := member._session.episode) is None:
+            return None
+        self._worst[episode.task_id].note(episode.outcome())
+        return self._worst[episode.task_id].ranked_reward(episode.outcome())
 
 
 class Environment:
@@ -174,24 +226,26 @@ class QwenEnvironment(Environment):
         pixels: float | None = None,
         time: float | None = None,
         status: str | None = None,
+        url: str | None = None,
     ) -> Content:
         """Use the mouse or the keyboard.
 
         Args:
             action: One of key, type, mouse_move, left_click, right_click, middle_click,
-                double_click, triple_click, left_click_drag, scroll, hscroll, wait, answer and
-                terminate.
+                double_click, triple_click, left_click_drag, scroll, hscroll, navigate, go_back,
+                wait, answer and terminate.
             coordinate: [x, y], from the top left corner.
             keys: For key.
             text: For type and answer.
             pixels: For scroll. Positive is up.
             time: Seconds, for wait.
             status: For terminate: success or failure.
+            url: For navigate.
 
         Returns:
             The screen after it.
         """
-        given = {"action": action, "coordinate": coordinate, "keys": keys, "text": text}
+        given = {"action": action, "coordinate": coordinate, "keys": keys, "text": text, "url": url}
         given |= {"pixels": pixels, "time": time, "status": status}  # type: ignore[dict-item]
         arguments = {name: value for name, value in given.items() if value is not None}
         call = json.dumps({"name": "computer_use", "arguments": arguments})

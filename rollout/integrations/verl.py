@@ -4,41 +4,27 @@ import asyncio
 import logging
 import time
 import uuid
-from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopOutput
 
 from rollout.core.errors import Cause, ConfigError, EpisodeFailure, FailureKind
-from rollout.core.messages import Messages, processor_part
-from rollout.core.ranking import Outcome, WorstSoFar
-from rollout.core.types import Episode, Observation
+from rollout.core.messages import Messages, image_of, pictures_in, processor_part
+from rollout.core.ranking import WorstByTask
+from rollout.core.trajectory import Trajectory, prompt_length, token_sequences
+from rollout.core.types import Episode, ModelCall, Observation
 from rollout.models.conversation import CONTEXT_FULL, Conversation
 from rollout.pool.session import Session
 from rollout.remote.pool import RemotePool
 
 logger = logging.getLogger("rollout")
-#: Each task's worst episode in this process. One in another process may be unsolved and paid 0.
-_worst: defaultdict[str, WorstSoFar] = defaultdict(lambda: WorstSoFar(Outcome(0.0)))
+_worst = WorstByTask()
 #: The task and seed of each episode under way in this process, by the event that marks its end.
 _under_way: dict[asyncio.Event, tuple[str, int]] = {}
 _pool_at = cache(RemotePool)
 _MOST_ABORTS, _AFTER_ABORT_S = 60, 0.5
-
-
-@dataclass
-class _Sequence:
-    """A prompt and what has followed it, as one output for verl."""
-
-    messages: Messages
-    images: list[Any]
-    ids: list[int]
-    #: These two cover the ids that follow the prompt.
-    mask: list[int] = field(default_factory=list)
-    logprobs: list[float] | None = field(default_factory=list)
 
 
 class RolloutAgentLoop(AgentLoopBase):  # type: ignore[misc]
@@ -85,8 +71,11 @@ class RolloutAgentLoop(AgentLoopBase):  # type: ignore[misc]
         reward = _worst[task].ranked_reward(episode.outcome())
         if reward is None:
             return self._nothing(task, seed)
-        outputs = [self._output(each, episode, reward) for each in self._sequences]
-        return outputs if self._has_window else outputs[0]
+        lines = token_sequences(self._calls, "step" if self._has_window else "sequence")
+        if not lines:
+            return self._nothing(task, seed)
+        outputs = [self._output(line, episode, reward) for line in lines]
+        return outputs if self._has_window or len(outputs) > 1 else outputs[0]
 
     def _nothing(self, task: str, seed: int) -> list[Any]:
         if not self._takes_lists:
@@ -111,21 +100,27 @@ class RolloutAgentLoop(AgentLoopBase):  # type: ignore[misc]
 
     async def _play(self, session: Session, seed: int, sampling: dict[str, Any]) -> None:
         conversation, request_id = session.conversation(**self._options), uuid.uuid4().hex
-        self._sequences: list[_Sequence] = []
+        self._calls: list[ModelCall] = []
+        #: A picture that is in several windows is one object, which verl then holds once.
+        self._decode = cache(image_of)
         self._sampling_s = 0.0
         self._extra_fields: dict[str, Any] = {}
         if not await self._begin(conversation, await _reset(session, seed)):
             raise ConfigError("a first prompt does not fit. Raise data.max_prompt_length.")
         while True:
-            sequence = self._sequences[-1]
-            room = self.rollout_config.response_length - len(sequence.mask)
-            prompt_ids, limit = sequence.ids, min(room, sampling.get("max_tokens") or room)
-            reply = await self._sample(sequence, request_id, {**sampling, "max_tokens": limit})
+            limit = min(self._room, sampling.get("max_tokens") or self._room)
+            reply = await self._sample(request_id, {**sampling, "max_tokens": limit})
             text = self.tokenizer.decode(reply.token_ids, skip_special_tokens=True)
-            sequence.messages.append({"role": "assistant", "content": text})
-            cut_off = len(reply.token_ids) >= limit
-            tokens = {"prompt_token_ids": prompt_ids, "response_token_ids": reply.token_ids}
-            decision = conversation.decision(text, cut_off, logprobs=reply.log_probs, **tokens)
+            decision = conversation.decision(
+                text,
+                cut_off=len(reply.token_ids) >= limit,
+                prompt_token_ids=self._ids,
+                response_token_ids=reply.token_ids,
+                logprobs=reply.log_probs,
+            )
+            self._calls += decision.calls
+            self._ids = self._ids + reply.token_ids
+            self._messages.append({"role": "assistant", "content": text})
             observation, *_ = await session.astep(decision)
             if session.episode:
                 return
@@ -134,62 +129,54 @@ class RolloutAgentLoop(AgentLoopBase):  # type: ignore[misc]
                 await session.astep(CONTEXT_FULL)
                 return
 
+    @property
+    def _room(self) -> int:
+        """How many more tokens the output's response may have."""
+        return int(self.rollout_config.response_length - (len(self._ids) - self._prompt_length))
+
     async def _begin(self, conversation: Conversation, observation: Observation) -> bool:
         """Starts a sequence with the longest prompt that fits. Returns False if none does."""
         prompt: Messages | None = conversation.messages(observation)
         while prompt:
-            messages = [_for_processor(each) for each in prompt]
-            images = self._images_in(messages)
+            self._messages = [*map(self._for_processor, prompt)]
+            self._images = self._images_in(prompt)
             # Not by `ct_build_initial_tokens`, which cuts the start off a prompt that is too long.
             build = self.continuous_token_builder.build_initial_tokens
-            ids = await asyncio.to_thread(build, messages, images=images or None)
+            ids = await asyncio.to_thread(build, self._messages, images=self._images or None)
+            self._ids: list[int] = ids
+            self._prompt_length = len(ids)
             if len(ids) <= self.rollout_config.prompt_length:
-                self._sequences.append(_Sequence(messages, images, ids))
                 return True
             prompt = conversation.shorter()
         return False
 
     async def _append(self, conversation: Conversation, observation: Observation) -> bool:
         """Adds the observation and returns True, unless the reply would then have no room."""
-        sequence = self._sequences[-1]
-        message = _for_processor(conversation.messages(observation)[-1])
-        messages, images = [*sequence.messages, message], self._images_in([message])
-        merged, mask, logprobs = await self.ct_merge_context_msg(
-            sequence.messages, messages, sequence.ids, sequence.mask, sequence.logprobs
-        )
-        if len(mask) >= self.rollout_config.response_length:
-            return False
-        images = sequence.images + images
-        self._sequences[-1] = _Sequence(messages, images, merged.token_ids, mask, logprobs)
-        return True
+        prompt = conversation.messages(observation)
+        earlier, self._images = self._messages, self._images_in(prompt)
+        self._messages = [*earlier, self._for_processor(prompt[-1])]
+        merge = self.continuous_token_builder.merge_context_tokens
+        self._ids = (await asyncio.to_thread(merge, earlier, self._messages, self._ids)).token_ids
+        return self._room > 0
 
-    async def _sample(self, sequence: _Sequence, request_id: str, sampling: dict[str, Any]) -> Any:
+    async def _sample(self, request_id: str, sampling: dict[str, Any]) -> Any:
         started = time.monotonic()
-        reply = await self._whole_reply(sequence, request_id, sampling)
+        reply = await self._whole_reply(request_id, sampling)
         self._sampling_s += time.monotonic() - started
         # The trainer reads the first and the last version of the weights from these.
         self._extra_fields = {**reply.extra_fields, **self._extra_fields}
         if "max_global_steps" in reply.extra_fields:
             self._extra_fields["max_global_steps"] = reply.extra_fields["max_global_steps"]
-        has_logprobs = bool(reply.log_probs) and sequence.logprobs is not None
-        merged, sequence.mask, sequence.logprobs = await self.ct_merge_assistant_token(
-            sequence.ids,
-            reply.token_ids,
-            sequence.mask,
-            sequence.logprobs if has_logprobs else None,
-            assistant_logprobs=reply.log_probs if has_logprobs else None,
-        )
-        sequence.ids = merged.token_ids
         return reply
 
-    async def _whole_reply(self, sequence: _Sequence, name: str, sampling: dict[str, Any]) -> Any:
+    async def _whole_reply(self, request_id: str, sampling: dict[str, Any]) -> Any:
         """The server aborts a reply as it loads new weights, and that part of one is no action."""
         for _ in range(_MOST_ABORTS):
             reply = await self.server_manager.generate(
-                request_id=name,
-                prompt_ids=sequence.ids,
+                request_id=request_id,
+                prompt_ids=self._ids,
                 sampling_params=dict(sampling),
-                image_data=sequence.images or None,
+                image_data=self._images or None,
                 mm_processor_kwargs=self._get_mm_processor_kwargs(),
             )
             if reply.stop_reason not in ("aborted", "abort"):
@@ -197,29 +184,31 @@ class RolloutAgentLoop(AgentLoopBase):  # type: ignore[misc]
             await asyncio.sleep(_AFTER_ABORT_S)
         raise EpisodeFailure(FailureKind.MODEL, "the server aborts every reply", Cause.MACHINE)
 
-    def _images_in(self, messages: Messages) -> list[Any]:
-        parts = (
-            x for each in messages if isinstance(each["content"], list) for x in each["content"]
-        )
-        images = [part["image"] for part in parts if part["type"] == "image"]
+    def _images_in(self, prompt: Messages) -> list[Any]:
+        images = [*map(self._decode, pictures_in(prompt))]
         self._assert_mm_supported(bool(images))
         return images
 
-    def _output(self, sequence: _Sequence, episode: Episode, reward: float) -> Any:
-        start = len(sequence.ids) - len(sequence.mask)
+    def _for_processor(self, message: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(content := message["content"], str):
+            return message
+        return {**message, "content": [processor_part(part, self._decode) for part in content]}
+
+    def _output(self, line: Trajectory, episode: Episode, reward: float) -> Any:
+        start, images = prompt_length(line), [*map(self._decode, line["images"])]
         about = {"episode_id": episode.episode_id, "stop_reason": str(episode.stop_reason)}
         # verl reports these for each data source, and reads the key if there are several outputs.
         solved = {"success": float(episode.outcome().is_solved)}
         scores = {"reward_extra_info": solved, "turn_scores": [], "tool_rewards": []}
         return AgentLoopOutput(
-            prompt_ids=sequence.ids[:start],
-            response_ids=sequence.ids[start:],
-            response_mask=sequence.mask,
-            response_logprobs=sequence.logprobs or None,
-            multi_modal_data={"images": sequence.images} if sequence.images else {},
+            prompt_ids=line["input_ids"][:start],
+            response_ids=line["input_ids"][start:],
+            response_mask=line["loss_mask"][start:],
+            response_logprobs=None if None in line["logprobs"] else line["logprobs"][start:],
+            multi_modal_data={"images": images} if images else {},
             mm_processor_kwargs=self._get_mm_processor_kwargs(),
             reward_score=reward,
-            num_turns=sum(each["role"] != "system" for each in sequence.messages),
+            num_turns=2 * len(self._calls),
             metrics={"generate_sequences": self._sampling_s, "tool_calls": episode.env_s},
             extra_fields={**self._extra_fields, **scores, **about},
         )
@@ -233,11 +222,3 @@ async def _reset(session: Session, seed: int) -> Observation:
         except TimeoutError as error:
             logger.warning("an episode is still waiting for an actor: %s", error)
             await asyncio.sleep(1)
-
-
-def _for_processor(message: dict[str, Any]) -> dict[str, Any]:
-    content = message["content"]
-    return {
-        **message,
-        "content": content if isinstance(content, str) else [*map(processor_part, content)],
-    }

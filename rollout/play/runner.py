@@ -11,7 +11,7 @@ from dataclasses import replace
 from rollout.backends.base import Access, Backend
 from rollout.backends.registry import BackendType
 from rollout.config.schema import EnvConfig
-from rollout.core.decisions import plain_decision
+from rollout.core.decisions import pictures_of, plain_decision, with_pictures
 from rollout.core.errors import Cause, ConfigError, EpisodeFailure, FailureKind, locate
 from rollout.core.messages import OWN_SCREENSHOT, address_of, data_url, map_pictures, pictures_in
 from rollout.core.text import as_json, storable
@@ -113,6 +113,8 @@ class Runner:
         self._spool = Spool(spec.episode_id, plan.staging)
         self._deadline, self._broke_in_policy = math.inf, False
         self._pictures: dict[str, str] = {}
+        #: Those of a session's last step, which its next one gives by their addresses.
+        self._sent: set[str] = set()
         self._known_messages = 0
         self._episode.backend = task.entry.backend.name
         kwargs = {**task.kwargs, **spec.task_kwargs, **({"row": spec.row} if spec.row else {})}
@@ -151,7 +153,10 @@ class Runner:
         """`answer` is an action, or anything else that a policy may return."""
         version = self._episode.policy_version if policy_version is None else policy_version
         self._row.policy_version = version
-        return self._take(plain_decision(answer, self._pictures))
+        sent = {address_of(url): url for url in self._sent}
+        decision = with_pictures(plain_decision(answer, {}), lambda url: sent.get(url, url))
+        self._sent = set(pictures_of(decision))
+        return self._take(plain_decision(decision, self._pictures))
 
     def discount(self, seconds: float) -> None:
         """Take a pause off the episode's clocks, as far as it came after the last observation."""
@@ -181,7 +186,7 @@ class Runner:
         self._episode.steps.append(row)
         self._note(result)
         self._spool.take(self._episode.steps)
-        shown = sum(len(pictures_in(call.messages)) for call in decision.calls)
+        shown = len(pictures_of(decision))
         for url in list(self._pictures)[: -(_KNOWN_PICTURES + 2 * shown)]:
             del self._pictures[url]
         return result

@@ -42,7 +42,7 @@ def chat_model_factory(config: RunConfig, tasks: Collection[TaskEntry]) -> Polic
         raise ConfigError(f"this policy needs `{api.library}`. Install gui-rollout[llm].")
     given = policy.base_url or os.environ.get(api.url_variable)
     urls: Sequence[str | None] = given if isinstance(given, list) else [given]
-    key = policy.api_key_env
+    key = policy.api_key_env or api.key_variable
     endpoints = [Endpoint(policy.model, url, key, policy.timeout_s, api) for url in urls]
     return partial(ChatModelPolicy, endpoints, prompter, policy.options)
 

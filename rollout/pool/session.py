@@ -6,8 +6,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from rollout.config.validation import validate
-from rollout.core.decisions import checked_decision
+from rollout.core.decisions import checked_decision, pictures_of, with_pictures
 from rollout.core.errors import ConfigError, EpisodeFailure, ForkError
+from rollout.core.messages import address_of
 from rollout.core.types import Decision, Episode, Observation, Platform, Transition
 from rollout.models.conversation import Conversation
 from rollout.pool.closing import Closing
@@ -36,6 +37,8 @@ class Session(Closing):
         # With a thread of its own, calls keep their order and hold up no other session.
         self._thread = ThreadPoolExecutor(1, "rollout-session")
         self._is_closed, self._is_under_way = False, seen is not None
+        #: The last step's pictures. The actor has them, so the next step only names them.
+        self._sent: set[str] = set()
         #: The last observation that it gave.
         self.observation: Observation | None = seen.observation if seen else None
         #: The record of the episode, once it has ended.
@@ -91,14 +94,16 @@ class Session(Closing):
 
     def _reset(self, seed: int | None) -> Started:
         seed = validate(Arguments, {"seed": seed}).seed
-        self._is_under_way, self.episode = False, None
+        self._is_under_way, self.episode, self._sent = False, None, set()
         first = self._advance(lambda: self._stepper.reset(seed))
         return first.observation, first.info
 
     def _step(self, decision: Decision) -> Stepped:
         if not self._is_under_way:
             raise RuntimeError(NO_EPISODE)
-        last = self._advance(lambda: self._stepper.step(decision))
+        lean = with_pictures(decision, lambda url: address_of(url) if url in self._sent else url)
+        last = self._advance(lambda: self._stepper.step(lean))
+        self._sent = set(pictures_of(decision))
         return last.observation, last.reward, last.terminated, last.truncated, last.info
 
     def _advance(self, call: Callable[[], Transition]) -> Transition:

@@ -2,6 +2,7 @@
 
 import os
 import weakref
+from functools import partial
 from typing import Any
 
 from rollout.core.errors import ConfigError, suggest
@@ -36,8 +37,13 @@ class RemotePool(BasePool):
             raise ConfigError(
                 f"expected an address such as http://127.0.0.1:8800, not {url!r:.80}."
             )
+        self._reopen = partial(RemotePool, url, token=token, reconnect_s=reconnect_s)
         token = (token or os.environ.get(TOKEN_VARIABLE, "")).strip()
         super().__init__(RemoteTransport(HttpClient(url.rstrip("/"), token, reconnect_s)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled pool becomes a new connection to the server, with no groups or sessions."""
+        return self._reopen, ()
 
 
 class RemoteTransport:

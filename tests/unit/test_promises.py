@@ -21,6 +21,7 @@ from rollout.cli.stored.export import export_command
 from rollout.config.load import merge
 from rollout.config.schema import RunConfig
 from rollout.core.types import Episode, EpisodeSpec, Failure
+from rollout.models.apis.base import Api
 from rollout.planning.plan import load_plan
 from rollout.report import write_report
 from rollout.results.open_run import OpenRun
@@ -101,4 +102,5 @@ def test_a_stored_config_keeps_every_value_and_can_be_given_again(name, tmp_path
     config = merge([tmp_path / "stored.yaml"]).resolve(RunConfig)
     assert config.browser.marking == {1: "basic", 2: "auto"}[stored.pop("format_version")]
     stored["browser"].pop("pointer", None)
+    assert stored["policy"].pop("api_key_env") == Api.key_variable and not config.policy.api_key_env
     assert holds(config.model_dump(), stored)

@@ -14,7 +14,7 @@ _CUT_OFF = ("max_tokens", "model_context_window_exceeded")
 
 class AnthropicMessages(HostedApi):
     library, client = "anthropic", "Anthropic"
-    url_variable = "ANTHROPIC_BASE_URL"
+    url_variable, key_variable = "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"
     call_type = "tool_use"
 
     def _request(self, client: Any, body: Json) -> AbstractContextManager[Any]:

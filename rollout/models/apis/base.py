@@ -31,8 +31,8 @@ class Api(ABC):
 
     #: The library's module and its client. The libraries name their errors alike.
     library, client = "openai", "OpenAI"
-    #: The environment variable from which the library takes its server.
-    url_variable = "OPENAI_BASE_URL"
+    #: The environment variables from which the library takes its server and its key.
+    url_variable, key_variable = "OPENAI_BASE_URL", "OPENAI_API_KEY"
     has_token_ids = False
 
     def __init__(self, model: str) -> None:

@@ -83,12 +83,15 @@ def test_two_real_steps_change_the_weights(tokenizer, tmp_path):
 class Scripted:
     """What `rollout_func` needs of a trainer, with replies in place of a model."""
 
-    use_vllm, is_fsdp_enabled, is_deepspeed_enabled, chat_template_kwargs = True, False, False, {}
-    vllm_mode, num_processes, eos_token_ids = "server", 1, ()
-    args = accelerator = property(lambda self: self)
+    use_vllm, chat_template_kwargs = True, {}
+    eos_token_ids, return_sampling_mask = (), False
+    vllm_generation = property(lambda self: self)
 
     def __init__(self, tokenizer, *replies):
         self.processing_class, self.replies = tokenizer, itertools.cycle(replies)
+
+    def _log_metric(self, name, value):
+        pass
 
     def _generate_single_turn(self, prompts, *others):
         ids = [self.processing_class.encode(f"{next(self.replies)}<|im_end|>") for _ in prompts]
@@ -170,10 +173,6 @@ def test_a_batch_that_cannot_be_held_is_refused(tokenizer):
         with pytest.raises(rollout.ConfigError, match="more than 2 sessions"):
             for _ in range(3):
                 factory().reset("test.simulated", 0)
-        trainer = Scripted(tokenizer, "noop(0)")
-        trainer.num_processes = 2
-        with pytest.raises(rollout.ConfigError, match="sample by itself"):
-            RolloutFunc(pool)(prompts("test.simulated", 1), trainer)
 
 
 @pytest.mark.parametrize("name", [pytest.param("calls", marks=pytest.mark.long), "qwen3-vl"])

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import rollout
 from rollout.cli.stored.export import export_command
-from rollout.core.types import Episode, Group, Step, StopReason
+from rollout.core.types import Episode, Group, ModelCall, Step, StopReason
 from rollout.integrations.batch import group_rewards
 from rollout.play.failures import WorstReturn
 from rollout.report.episode import members_of
@@ -61,7 +61,8 @@ def in_verl(episodes):
         def __init__(self, played):
             session = Session(episode=played)
             self._retries, self._pool = 0, SimpleNamespace(session=lambda task: session)
-            self._sequences, self._has_window = [module._Sequence([], [], [])], False
+            self._calls = [ModelCall(prompt_token_ids=[1], response_token_ids=[2])]
+            self._has_window, self._decode = False, None
             self._sampling_s, self._extra_fields, self._get_mm_processor_kwargs = 0, {}, dict
 
         async def _play(self, *arguments):

@@ -4,8 +4,10 @@ import base64
 import io
 
 import numpy as np
+import pytest
 from PIL import Image
 
+from rollout.models.formats import FORMATS
 from tests.support.chat_policy import chat_policy
 from tests.support.formats import seen
 from tests.support.hosted import HostedServer, message, response
@@ -84,11 +86,17 @@ def test_a_zoom_shows_its_region_once():
     assert np.array_equal(whole, screen["screenshot"])
 
 
-def test_anthropic_gets_its_own_key_and_is_asked_again_when_overloaded(monkeypatch):
+class Tuned(FORMATS["anthropic-computer"]):
+    screenshots = 2
+
+
+@pytest.mark.parametrize("name", ["anthropic-computer", Tuned])
+def test_anthropic_gets_its_own_key_and_is_asked_again_when_overloaded(monkeypatch, name):
     monkeypatch.setenv("OPENAI_API_KEY", "for-openai")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "for-anthropic")
     with HostedServer(
         "anthropic-computer", refusal(529, "Overloaded"), message(text="9")
     ) as server:
-        assert chat_policy(server.policy)(SCREEN).action == "end_episode('success', '9')"
+        decide = chat_policy(server.policy | {"format": name})
+        assert decide(SCREEN).action == "end_episode('success', '9')"
     assert server.keys == ["Bearer for-anthropic"] * 2
