@@ -86,11 +86,14 @@ def export(
     evaluations: Annotated[
         bool, typer.Option("--evaluations", help="Include the episodes of pool.evaluate.")
     ] = False,
+    by: Annotated[
+        Literal["sequence", "step"], typer.Option(help="What a line of trajectories holds.")
+    ] = "sequence",
 ) -> None:
     """Write a run's episodes as training data."""
     from rollout.cli.stored.export import export_command
 
-    chosen = where or [], evaluations
+    chosen = where or [], evaluations, by
     raise typer.Exit(export_command(run, format, to, successes_only, settings or [], *chosen))
 
 

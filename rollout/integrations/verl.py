@@ -103,6 +103,8 @@ class RolloutAgentLoop(AgentLoopBase):  # type: ignore[misc]
         self._calls: list[ModelCall] = []
         #: A picture that is in several windows is one object, which verl then holds once.
         self._decode = cache(image_of)
+        #: All tokens of the current sequence so far.
+        self._ids: list[int] = []
         self._sampling_s = 0.0
         self._extra_fields: dict[str, Any] = {}
         if not await self._begin(conversation, await _reset(session, seed)):
@@ -143,7 +145,7 @@ class RolloutAgentLoop(AgentLoopBase):  # type: ignore[misc]
             # Not by `ct_build_initial_tokens`, which cuts the start off a prompt that is too long.
             build = self.continuous_token_builder.build_initial_tokens
             ids = await asyncio.to_thread(build, self._messages, images=self._images or None)
-            self._ids: list[int] = ids
+            self._ids = ids
             self._prompt_length = len(ids)
             if len(ids) <= self.rollout_config.prompt_length:
                 return True

@@ -15,7 +15,7 @@ from rollout.core.grouping import group_key, outcome_of
 from rollout.core.messages import Messages
 from rollout.core.ranking import Outcome, advantages
 from rollout.core.text import as_json
-from rollout.core.trajectory import Trajectory, trajectories
+from rollout.core.trajectory import Trajectory, Unit, trajectories
 from rollout.models.conversation import CONTEXT_FULL, Conversation
 from rollout.models.prompter import Prompter
 from rollout.store.calls import restored_calls
@@ -62,14 +62,14 @@ def write_tokens(reader: RunReader, stored: Trajectories, folder: Path) -> int:
     return _write(episodes, folder / "tokens.jsonl")
 
 
-def write_trajectories(reader: RunReader, stored: Trajectories, folder: Path) -> int:
+def write_trajectories(reader: RunReader, stored: Trajectories, folder: Path, by: Unit) -> int:
     advantage_of = _advantages(reader)
 
     def lines(row: Row, steps: list[Row]) -> list[Trajectory]:
         advantage = advantage_of[row["episode_id"]]
         both = zip(steps, restored_calls(steps), strict=True)
         calls = ((step["step"], step["policy_version"], calls) for step, calls in both)
-        return [] if advantage is None else trajectories(row, calls, advantage)
+        return [] if advantage is None else trajectories(row, calls, advantage, by)
 
     return _write(itertools.starmap(lines, stored), folder / "trajectories.jsonl")
 

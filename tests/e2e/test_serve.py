@@ -80,6 +80,15 @@ def test_verls_loop_plays_through_the_light_client_beside_another_ray(served):
     assert found["killed"] == [] and "max_prompt_length" in found["overlong"]
 
 
+@pytest.mark.long
+def test_verls_own_worker_stores_each_step_of_a_window_and_ranks_it(served, tmp_path):
+    worker = peer("verl", "python", PEERS / "verl_worker.py", served[1], tmp_path)
+    found = json.loads(output_of(worker).splitlines()[-1])
+    solved = [["noop(0)", 1, 0.71], ["noop(0)", 2, 0.71], ["click('13')", 2, 0.71]]
+    given_up = [["noop(0)", 1, -0.71], ["report_infeasible('no')", 2, -0.71]]
+    assert found == {"status": "finished", "steps": sorted(solved + given_up)}
+
+
 def test_sigterm_stores_what_has_finished(served):
     process, url, folder = served
     with rollout.RemotePool(url) as pool, pool.session("miniwob.click-test") as session:

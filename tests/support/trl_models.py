@@ -4,13 +4,26 @@ import os
 
 os.environ.update(HF_HUB_OFFLINE="1", TRL_EXPERIMENTAL_SILENCE="1")
 
+import torch
 from datasets import Dataset
-from transformers import AutoProcessor
+from transformers import AutoConfig, AutoModelForCausalLM, AutoProcessor
 from trl import GRPOConfig, GRPOTrainer
 from trl.chat_template_utils import add_response_schema, qwen3_vl_chat_template
 
 TEXT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+SMALL = {
+    "num_hidden_layers": 2,
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_attention_heads": 2,
+}
+
+
+def small_text_model():
+    torch.manual_seed(0)
+    config = AutoConfig.from_pretrained(TEXT_MODEL, **SMALL, num_key_value_heads=2, dtype="float32")
+    return AutoModelForCausalLM.from_config(config)
 
 
 def tool_calling_processor():

@@ -13,6 +13,7 @@ from rollout.config.load import merge
 from rollout.config.schema import RunConfig
 from rollout.core.errors import ConfigError
 from rollout.core.grouping import is_evaluation
+from rollout.core.trajectory import Unit
 from rollout.numeric import make_codec
 from rollout.offline.exports import write_chat, write_tokens, write_trajectories
 from rollout.offline.where import labels_of, selection_of
@@ -29,7 +30,10 @@ def export_command(
     settings: Sequence[str],
     where: Sequence[str] = (),
     evaluations: bool = False,
+    by: Unit = "sequence",
 ) -> int:
+    if by != "sequence" and form != "trajectories":
+        raise ConfigError("--by is for --format trajectories. The others have a line for a step.")
     check_whole(reader := RunReader(Location(run)))
     if to is None and not reader.location.is_local:
         raise ConfigError("name a local folder for the export with --to.")
@@ -60,7 +64,7 @@ def export_command(
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".export-") as scratch:
             fresh = Path(scratch, "data")
             fresh.mkdir()
-            written, why_not = _write(form, reader, trajectories(), fresh, settings)
+            written, why_not = _write(form, reader, trajectories(), fresh, settings, by)
             if not written:
                 cause = (
                     why_not
@@ -104,6 +108,7 @@ def _write(
     trajectories: Iterator[tuple[Row, list[Row]]],
     folder: Path,
     settings: Sequence[str],
+    by: Unit,
 ) -> tuple[int, str]:
     """The number of episodes written, and why any other was not."""
     if form != "rllib":
@@ -113,7 +118,7 @@ def _write(
             return write_chat(reader, trajectories, folder), "every action in them failed"
         if form == "trajectories":
             why_not = "they have no scored model call with the token ids of its prompt and reply"
-            return write_trajectories(reader, trajectories, folder), why_not
+            return write_trajectories(reader, trajectories, folder, by), why_not
         return write_tokens(reader, trajectories, folder), "no model was called in them"
     from rollout.rllib.offline import write_episodes
 

@@ -3,6 +3,10 @@
 import asyncio
 import itertools
 import json
+import pickle
+import subprocess
+import sys
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -11,24 +15,22 @@ import torch
 import rollout
 from rollout.backends.registry import BackendType
 from rollout.core.errors import Cause, FailureKind
+from rollout.integrations import trl_compat
 from rollout.integrations.trl import RolloutFunc, environment_factory, rows
+from tests.support import ROOT
 from tests.support.served import serving
 from tests.support.simulated import SETTINGS, Waiting, actors
 from tests.support.trl_models import (
+    SMALL,
     TEXT_MODEL,
     VISION_MODEL,
     GRPOTrainer,
+    small_text_model,
     tool_calling_processor,
     train,
 )
 
 pytestmark = pytest.mark.usefixtures("cluster")
-SMALL = {
-    "num_hidden_layers": 2,
-    "hidden_size": 32,
-    "intermediate_size": 32,
-    "num_attention_heads": 2,
-}
 
 
 @pytest.fixture(scope="module")
@@ -36,14 +38,6 @@ def tokenizer():
     from transformers import AutoTokenizer
 
     return AutoTokenizer.from_pretrained(TEXT_MODEL)
-
-
-def small_text_model():
-    from transformers import AutoConfig, AutoModelForCausalLM
-
-    torch.manual_seed(0)
-    config = AutoConfig.from_pretrained(TEXT_MODEL, **SMALL, num_key_value_heads=2, dtype="float32")
-    return AutoModelForCausalLM.from_config(config)
 
 
 def config(task="test.simulated", length=2, **more):
@@ -78,6 +72,20 @@ def test_two_real_steps_change_the_weights(tokenizer, tmp_path):
     stored = pd.read_parquet(tmp_path / "run/episodes")
     logged = [x["reward"] for x in trainer.state.log_history if "reward" in x]
     assert len(stored) == 8 and sum(logged) / 2 == pytest.approx(stored.total_reward.mean())
+    assert trainer.state.log_history[0]["success/test.simulated"] == 0
+
+
+@pytest.mark.long
+def test_two_processes_finish_steps_whose_episodes_differ_in_length(tmp_path):
+    settings = config(length=3, max_steps=3, output=tmp_path / "run")
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "-m"]
+    with serving(settings, actors(4)) as url:
+        command = [*launch, "tests.support.peers.trl_processes", url, tmp_path]
+        output = subprocess.check_output(command, cwd=ROOT, text=True, timeout=400)
+    first, second = [json.loads(line) for line in output.splitlines() if '"turns"' in line]
+    assert first == second and first["steps"] == 2 and first["turns"] >= 6
+    lengths = pd.read_parquet(tmp_path / "run/steps").groupby("episode_id").action.count()
+    assert sorted(lengths) == [1] * 4 + [3] * 4
 
 
 class Scripted:
@@ -221,8 +229,41 @@ def test_the_tool_loop_trains_on_pictures(tmp_path, monkeypatch, name):
     assert [x["reward"] for x in trainer.state.log_history if "reward" in x] == [
         float(name == "calls")
     ] * 2
+    assert trainer.state.log_history[0]["success/test.simulated"] == float(name == "calls")
     actions = pd.read_parquet(tmp_path / "run/steps").action.dropna()
     assert actions.tolist() == ["click('1')" if name == "calls" else "noop(0)"] * 8
+
+
+def test_settings_that_would_train_on_wrong_data_or_hang_are_refused(tokenizer, monkeypatch):
+    args = SimpleNamespace(
+        vllm_mode="colocate", vllm_enable_sleep_mode=True, vllm_tensor_parallel_size=1
+    )
+    trainer = Scripted(tokenizer, "noop(0)")
+    trainer.args, trainer.accelerator = args, SimpleNamespace(num_processes=2)
+    trainer.return_sampling_mask = True
+    monkeypatch.setattr(trl_compat, "calling_trainer", lambda: trainer)
+    with rollout.Pool(config()) as pool:
+        for hook in (RolloutFunc, environment_factory):
+            with pytest.raises(rollout.ConfigError, match="to_tensors"):
+                hook(pool, context="window")
+        with pytest.raises(rollout.ConfigError, match="top_p=1"):
+            RolloutFunc(pool)(prompts("test.simulated", 1), trainer)
+        for inputs, mend in (("screenshot", "vllm_mode=server"), ("axtree", "sleep_mode=False")):
+            with pytest.raises(rollout.ConfigError, match=mend):
+                environment_factory(pool, inputs=[inputs])().reset("test.simulated", 0)
+        with pytest.raises(rollout.ConfigError, match="RemotePool"):
+            pickle.dumps(environment_factory(pool))
+
+
+def test_a_pickled_factory_scores_one_episode_while_another_goes_on():
+    with serving(config(length=1), actors(2)) as url, rollout.RemotePool(url) as pool:
+        factory = pickle.loads(pickle.dumps(environment_factory(pool)))
+        first, second = factory(), factory()
+        for each in (first, second):
+            each.reset("test.simulated", 0)
+        assert first.get_reward() == 0
+        asyncio.run(second.act("click('1')"))
+        assert second.get_reward() == 1
 
 
 def test_a_model_that_stops_early_is_scored_however_long_the_others_take():

@@ -93,7 +93,19 @@ def test_an_ended_episode_and_a_lost_client_free_their_actor(url):
     second.shutdown()
     assert say(third, "reset", task=TASK)["done"] is False
     assert say(first, "state")["step_count"] == 1
-    assert 'rollout_episodes_total{stop_reason="task_done"} 1' in call(url, "GET", "/metrics")[1]
+    metrics = call(url, "GET", "/metrics")[1]
+    assert 'rollout_episodes_total{stop_reason="task_done"} 1' in metrics
+    assert f'rollout_task_success{{task="{TASK}"}} 1.0' in metrics
+
+
+def test_the_task_list_has_splits_and_tags():
+    class Tagged(rollout.Suite, name="test-tagged"):
+        def __init__(self):
+            self.add_task("a", Waiting, splits="test", tags={"site": "shop"}, backend="simulated")
+
+    with serving(CONFIG | {"tasks": [{"suite": "test-tagged"}]}, actors(1)) as url:
+        (task,) = call(url, "GET", "/tasks")[1]
+    assert (task["split"], task["tags"]["site"]) == ("test", "shop")
 
 
 def test_a_fault_is_an_error_and_never_a_reward(url, monkeypatch):

@@ -5,11 +5,11 @@ import importlib.util
 import json
 import sys
 
+import allow_torchvision  # noqa: F401
 import hydra
 import ray
 from omegaconf import OmegaConf
-from transformers import AutoTokenizer, Idefics3Processor
-from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
+from transformers import AutoProcessor, AutoTokenizer
 from verl.experimental.agent_loop.agent_loop import AgentLoopOutput, DictConfigWrap, ToolListWrap
 from verl.utils.dataset.rl_dataset import RLHFDataset
 from verl.workers.rollout.replica import TokenOutput
@@ -18,13 +18,7 @@ import rollout
 
 URL = sys.argv[1]
 VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
-# Put together by hand, since AutoProcessor wants torchvision in this version of transformers.
-PROCESSOR = Idefics3Processor(
-    Idefics3ImageProcessorPil.from_pretrained(VISION_MODEL, do_image_splitting=False),
-    AutoTokenizer.from_pretrained(VISION_MODEL),
-    image_seq_len=64,
-    chat_template=Idefics3Processor.get_processor_dict(VISION_MODEL)[0]["chat_template"],
-)
+PROCESSOR = AutoProcessor.from_pretrained(VISION_MODEL, do_image_splitting=False)
 TOKENIZER = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
 
 

@@ -13,9 +13,10 @@ import rollout
 from rollout import Decision, ModelCall
 from rollout.cli.run import run_command
 from rollout.cli.stored.export import export_command
-from rollout.core.decisions import plain_decision
+from rollout.core.decisions import pictures_of, plain_decision
 from rollout.core.messages import data_url, image_part, pictures_in
 from rollout.core.trajectory import EPISODE_KEYS, trajectories
+from rollout.play.runner import Runner
 from tests.support.model_server import ModelServer, completion, refusal
 from tests.support.simulated import SETTINGS, actors
 
@@ -37,8 +38,8 @@ def config(policy, folder=None, length=1, **more):
     }
 
 
-def exported(folder, form="trajectories"):
-    export_command(str(folder), form, None, False, [])
+def exported(folder, form="trajectories", **options):
+    export_command(str(folder), form, None, False, [], **options)
     return [
         json.loads(x) for x in (folder / f"export/{form}/{form}.jsonl").read_text().splitlines()
     ]
@@ -163,6 +164,11 @@ def test_an_appended_episode_is_one_line_whose_mask_covers_the_sampled_tokens(tm
     assert (line["steps"], line["advantage"], line["total_reward"]) == ([0, 1, 2], 0, 1)
     assert line["images"] == pictures_in(server.seen[-1]["messages"]) and len(line["images"]) == 3
     assert group.trajectories() == [line]
+    steps = exported(tmp_path, by="step")
+    assert steps == group.trajectories(by="step")
+    assert [(x["steps"], len(x["images"]), sum(x["loss_mask"])) for x in steps] == [
+        ([step], step + 1, len(reply)) for step, reply in enumerate(replies)
+    ]
     # The picture is the step's own screenshot, so it is not stored again.
     stored = [
         x
@@ -171,6 +177,27 @@ def test_an_appended_episode_is_one_line_whose_mask_covers_the_sampled_tokens(tm
         for x in call["pictures"]
     ]
     assert [x["data"] for x in stored] == [None]
+
+
+def test_a_session_sends_a_windows_picture_once_and_stores_it_in_each(tmp_path, monkeypatch):
+    arrived, advance = [], Runner.advance
+
+    def watched(self, answer, *others):
+        arrived.extend(x for x in pictures_of(answer) if x.startswith("data:"))
+        return advance(self, answer, *others)
+
+    monkeypatch.setattr(Runner, "advance", watched)
+    noisy = {"tasks": [{"id": TASK, "kwargs": {"length": 4, "noise": [8, 8]}}]}
+    with rollout.Pool(config("random", tmp_path) | noisy) as pool, pool.session(TASK) as session:
+        session.reset(0)
+        talk, windows = session.conversation(inputs=["screenshot"], screenshots=3), []
+        while session.episode is None:
+            windows.append(pictures_in(talk.messages(session.observation)))
+            session.step(talk.decision("click('1')", prompt_token_ids=[1], response_token_ids=[2]))
+    assert [len(each) for each in windows] == [1, 2, 3, 3]
+    assert arrived == [each[-1] for each in windows]
+    for lines in (session.episode.trajectories(by="step"), exported(tmp_path, by="step")):
+        assert [line["images"] for line in lines] == windows
 
 
 def test_calls_merge_only_where_ids_and_pictures_extend():
