@@ -9,11 +9,9 @@ import re
 import statistics
 import sys
 import time
-import urllib.request
 from pathlib import Path
 
 import measure
-import psutil
 
 
 def make_env(job, task_id):
@@ -75,34 +73,24 @@ def by_coordinates(job):
     return calls
 
 
-def cost(job, play=play, cpu_seconds=measure.cpu_seconds):
+def cost(job, play=play):
     cpu = wall = solved = count = 0
     for task_id, episodes in job["episodes"].items():
         env = make_env(job, task_id)
         play(env, *episodes[0])  # start-up is left out, on both sides
-        cpu_before, started = cpu_seconds(), time.perf_counter()
+        cpu_before, started = measure.cpu_seconds(), time.perf_counter()
         solved += sum(play(env, *episode) for episode in episodes)
         wall += time.perf_counter() - started
-        cpu += cpu_seconds() - cpu_before
+        cpu += measure.cpu_seconds() - cpu_before
         count += len(episodes)
         env.close()
     return {"cpu_ms": 1000 * cpu / count, "wall_ms": 1000 * wall / count, "success": solved / count}
 
 
 def ordinary_cost(job):
-    from ordinary_tasks import SHOP
+    import ordinary_tasks  # noqa: F401
 
-    def without_the_shop():
-        server = measure.cpu_seconds(psutil.Process(SHOP.process.pid)) if SHOP.process else 0
-        return measure.cpu_seconds() - server
-
-    if "shop" in job["episodes"]:
-        # Its server compiles each template at first, and BrowserGym's clicks do not wait so long.
-        copy = SHOP.copy(user_id=2)
-        browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor())
-        for url in (copy.entrance, f"{copy.url}/search/?q=a", f"{copy.url}/catalogue/any_2/"):
-            browser.open(url).close()
-    return cost(job, play_by_patterns, without_the_shop)
+    return cost(job, play_by_patterns)
 
 
 def steps(job):

@@ -15,6 +15,7 @@ import psutil
 from dashboard.site import dashboard
 from sides import HERE, run_side
 
+from tasks.oscar.shop import SHOP, Copy
 from tests.support import eventually, free_port
 
 ROUNDS = 3
@@ -46,12 +47,18 @@ ACTIONS = {
 @contextlib.contextmanager
 def sites():
     port = free_port()
-    with tempfile.TemporaryDirectory() as folder, dashboard() as os.environ["DASHBOARD_URL"]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        dashboard() as os.environ["DASHBOARD_URL"],
+        SHOP.start() as shop,
+    ):
+        Copy(shop, user_id=2).close()
+        os.environ.update(SHOP_URL=shop.url, SHOP_DATABASE=str(shop.state / "shop.sqlite3"))
         command = [sys.executable, HERE / "admin_site.py", folder, str(port)]
         server = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         try:
             assert eventually(server.net_connections, 60), "Django's admin did not start"
-            os.environ.update(ADMIN_URL=f"http://127.0.0.1:{port}", SHOP_PYTHON=sys.executable)
+            os.environ.update(ADMIN_URL=f"http://127.0.0.1:{port}")
             os.environ["PEER_SWITCHES"] = "--window-size=1280,720"
             yield
         finally:

@@ -1,6 +1,7 @@
 """Three tasks as a BrowserGym user writes them. Only the imports differ between the sides."""
 
 import os
+import sqlite3
 from importlib.util import find_spec
 
 if find_spec("browsergym"):
@@ -8,10 +9,6 @@ if find_spec("browsergym"):
     from browsergym.core.task import AbstractBrowserTask
 else:
     from rollout import AbstractBrowserTask, register_task
-
-from tasks.oscar.shop import Shop
-
-SHOP = Shop(os.environ["SHOP_PYTHON"])
 
 
 class OpenUser(AbstractBrowserTask):
@@ -33,20 +30,17 @@ class FillBasket(AbstractBrowserTask):
         self.timeout = 30_000
 
     def setup(self, page):
-        self.copy = SHOP.copy(user_id=2)
-        self.before = self.items()
-        page.goto(self.copy.entrance)
+        self.database = sqlite3.connect(os.environ["SHOP_DATABASE"], isolation_level=None)
+        self.database.execute("DELETE FROM basket_line")
+        page.goto(f"{os.environ['SHOP_URL']}/catalogue/")
         return "Search for a kettle, and put the first result in the basket.", {}
 
-    def items(self):
-        return self.copy.rows("SELECT total(quantity) AS items FROM basket_line")[0]["items"]
-
     def validate(self, page, chat_messages):
-        done = self.items() == self.before + 1
+        done = self.database.execute("SELECT total(quantity) FROM basket_line").fetchone() == (1,)
         return float(done), done, "", {}
 
     def teardown(self):
-        self.copy.close()
+        self.database.close()
 
 
 class RefundOrder(AbstractBrowserTask):

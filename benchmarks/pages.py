@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sides import run_side
 
-from tasks.tracker.app import Tracker
+from tasks.tracker.tasks import TrackerTask
 
 DOCS = Path("/usr/share/doc/python3/html")
 SIZES = (5_000, 15_000, 50_000)
@@ -41,7 +41,7 @@ def main(folder):
     if not longest:
         sys.exit("Install Debian's python3-doc.")
     write_pages(folder)
-    docs, made, tracker = serve(DOCS), serve(folder), Tracker()
+    docs, made, tracker = serve(DOCS), serve(folder), TrackerTask.tracker.start()
     click = ("click('{}')", "button 'Count'")
     tour = [
         ("click('{}')", f"link '{x}'") for x in ("NEW TICKET", "ROADMAP", "VIEW TICKETS", "WIKI")

@@ -1,7 +1,6 @@
 """Memory for each further waiting episode, and the rate of 128 that wait on an animated page."""
 
 import contextlib
-import sys
 import time
 
 import gymnasium as gym
@@ -11,7 +10,6 @@ from sides import run_side
 from waiting import ANIMATED
 
 import rollout
-from tasks.oscar.shop import Shop
 from tests.support.model_server import ModelServer
 from tests.support.site import Site
 
@@ -77,7 +75,8 @@ def main():
             site.pages["/"] = SMALL_PAGE + ANIMATED[name]
             print(f"with {name}:")
             waiting(site.url())
-    memory("the shop's front page", Shop(sys.executable).copy(user_id=2).entrance)
+    with SHOP.start() as shop:
+        memory("the shop's front page", f"{shop.url}/catalogue/")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from contextlib import closing
 from unittest.mock import patch
 
 from tasks.oscar.changes import Start
-from tasks.oscar.shop import Shop
+from tasks.oscar.shop import SHOP, Copy
 
 
 def timed(work, *arguments):
@@ -21,24 +21,23 @@ def timed(work, *arguments):
 def starts():
     with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, ROLLOUT_CACHE=cache):
         for name in ("building the first database", "with the database cached"):
-            with closing(Shop()) as shop:
-                copy, seconds = timed(shop.copy, 2)
-                copy.close()
+            with closing(SHOP):
+                shop, seconds = timed(SHOP.start)
+                shop.close()
             print(f"starting the server, {name}: {seconds:.1f} s", flush=True)
 
 
 def copies(count=100):
-    times = {"copying the file": [], "reading its start": [], "comparing after a write": []}
-    with closing(Shop()) as shop:
-        shop.copy(2).close()
+    times = {"taking a copy": [], "reading its start": [], "ending it": []}
+    with closing(SHOP):
+        SHOP.start().close()
         for _ in range(count):
-            copy, copying = timed(shop.copy, 2)
-            with closing(copy):
-                start, reading = timed(Start, copy)
-                copy.rows("UPDATE partner_stockrecord SET price = 1 WHERE id = 1")
-                changes, comparing = timed(start.changes)
-                assert len(changes) == 2
-            for each, seconds in zip(times.values(), (copying, reading, comparing), strict=True):
+            time.sleep(0.1)  # as an episode leaves the next copy time to start
+            shop, taking = timed(SHOP.start)
+            with closing(Copy(shop, 2)) as copy:
+                _, reading = timed(Start, copy)
+            _, ending = timed(shop.close)
+            for each, seconds in zip(times.values(), (taking, reading, ending), strict=True):
                 each.append(1000 * seconds)
     for name, each in times.items():
         print(f"{name}: median {statistics.median(each):.1f} ms, most {max(each):.1f}", flush=True)

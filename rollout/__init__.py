@@ -15,6 +15,7 @@ from rollout.rewards.function import RewardFunction
 from rollout.suites import browsergym as _browsergym  # noqa: F401
 from rollout.suites import miniwob as _miniwob  # noqa: F401
 from rollout.suites.lookup import register_android_task
+from rollout.tasks.apps.app import App, AppCopy
 from rollout.tasks.base import AbstractAndroidTask, AbstractBrowserTask
 from rollout.tasks.datasets.answers import first_answer, is_same_answer
 from rollout.tasks.registry import register_task
@@ -51,6 +52,8 @@ __all__ = [
     "AbstractBrowserTask",
     "AbstractReward",
     "AgentHistoryItem",
+    "App",
+    "AppCopy",
     "ChatMessages",
     "ConfigError",
     "Conversation",

@@ -150,7 +150,7 @@ def view(
 
 @app.command()
 def play(
-    task: Annotated[str, typer.Argument(help="An id, a pattern, a task file or a YAML config.")],
+    task: Annotated[str, typer.Argument(help="An id, a pattern, a task file, a config or a URL.")],
     settings: Settings = None,
     seed: Annotated[int, typer.Option(min=0, help="Of the first episode.")] = 0,
     port: Port = 8811,

@@ -106,7 +106,7 @@ def print_causes(tally: Tally) -> None:
     if errors := tally.overall.action_errors:
         print(f"{errors} of {tally.overall.steps} steps had an action_error.")
     if missed := tally.overall.unrecorded:
-        print(f"{missed} requests were not in the recording. The steps' `unrecorded` lists them.")
+        print(f"{missed} requests were not in the recording. `rollout profile` lists them.")
     if tally.overall.retries:
         print(f"{tally.overall.retries} broken attempts were retried.")
     for reason, count in tally.cold_starts.most_common(3):

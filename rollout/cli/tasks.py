@@ -31,12 +31,14 @@ def tasks_command(arguments: Sequence[str]) -> int:
     for name in config.imports:
         imports.import_tree(name)
     found: dict[str, TaskEntry] = {}
+    left_out: dict[str, str] = {}
     status = 0
     if not patterns and "tasks" in config.model_fields_set:
         patterns = [each.id for each in config.tasks if isinstance(each, TaskChoice)]
         if sets := [each for each in config.tasks if not isinstance(each, TaskChoice)]:
             plan = make_plan(config.model_copy(update={"tasks": sets}), merged.place, False)
             found = {task_id: plan.task(task_id).entry for task_id in plan.task_ids}
+            left_out = plan.left_out
     # One bad name does not hide what is wrong, or right, with the others.
     for pattern in itertools.chain(*map(expand, patterns if patterns or found else ["*"])):
         try:
@@ -55,6 +57,9 @@ def tasks_command(arguments: Sequence[str]) -> int:
         print_table(["task", "back end", "cheat"], rows, left=3)
         shown = f", of which the first {len(rows)} are shown" * (len(rows) < len(found))
         print(f"{len(found)} task{'s' * (len(found) != 1)}{shown}")
+    if left_out:
+        print()
+        print_table(["left out", "why"], [*left_out.items()][:_MOST_LISTED], left=2)
     return status
 
 

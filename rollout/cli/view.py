@@ -25,12 +25,17 @@ def view_command(addresses: Sequence[str], port: int) -> int:
 def play_command(task: str, settings: Sequence[str], seed: int, port: int) -> int:
     from rollout.api.pool import Pool
     from rollout.store.writer import output_address
+    from rollout.tasks.browse import Browse
+    from rollout.tasks.registry import register_task
     from rollout.viewer.player import Player
 
     defaults = {"max_steps": None, "output": None, "limits": {"episode_s": _PATIENCE_S}}
-    chosen = [task] if task.endswith((".yaml", ".yml")) else []
+    chosen = [task] if task.endswith((".yaml", ".yml")) and "://" not in task else []
     sources: list[ConfigSource] = [defaults, *chosen, *settings]
-    if not chosen:
+    if task.startswith(("http://", "https://")):
+        register_task("browse", Browse, {"url": task})
+        sources.append({"tasks": ["browse"]})
+    elif not chosen:
         sources.append({"tasks": [task]})
     output = merge(sources).tree["output"]
     output = output and output_address(str(output))

@@ -80,6 +80,7 @@ class Columns(StrictModel):
     start_url: Text | None = None
     answer: Text | None = None
     criteria: Text | None = None
+    archive: Text | None = None
 
 
 class DatasetChoice(Selection):

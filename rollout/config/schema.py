@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     Field,
     field_validator,
     model_validator,
@@ -133,6 +134,12 @@ class BackendConfig(StrictModel):
 Frames = Literal["auto", "on_demand", "continuous"]
 
 
+def _wacz_name(path: str) -> str:
+    if "://" in path or not path.lower().endswith(".wacz"):
+        raise ValueError("expected a local file whose name ends in .wacz.")
+    return path
+
+
 class BrowserConfig(BackendConfig):
     clock: Literal["real", "virtual"] = "real"
     clock_step_ms: Annotated[int, Field(ge=0, le=10**9), Numeric] = 1000
@@ -164,6 +171,7 @@ class BrowserConfig(BackendConfig):
     timezone_id: str | None = None
     tags_to_mark: Literal["standard_html", "all"] = "standard_html"
     pre_observation_delay: Annotated[float, Field(ge=0)] = 0.0
+    record_archive: Annotated[str, AfterValidator(_wacz_name)] | None = None
     record_video_dir: str | None = None
     record_trace_dir: str | None = None
     pw_chromium_kwargs: dict[str, Any] = {}

@@ -110,6 +110,8 @@ class TaskRow:
     answers: tuple[str, ...]
     criteria: str
     tags: dict[str, str]
+    #: The address of the file that stands in for the network, if one does.
+    archive: str | None = None
 
 
 @dataclass(frozen=True)

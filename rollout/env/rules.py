@@ -18,6 +18,7 @@ from rollout.core.types import Observation, StopReason, Transition
 from rollout.rewards.facts import Ending, EndVerdict, Facts, StepFacts
 from rollout.rewards.function import finite_reward
 from rollout.rewards.scorer import Score, Scorer
+from rollout.tasks.apps.episode import TaskApps
 
 COMMON_KEYS = (
     "goal",
@@ -43,7 +44,7 @@ class Rules:
 
     def __init__(self, task_id: str, task: Any, backend: Backend, config: EnvConfig) -> None:
         self.task_id, self.task, self.backend, self.config = task_id, task, backend, config
-        self.chat = Chat()
+        self.chat, self.apps = Chat(), TaskApps(task)
         self.actions = backend.actions(self.chat)
         self._scorer = Scorer(config.reward_function)
         components = (each for each, _ in self._scorer.function.reward_components)
@@ -64,6 +65,7 @@ class Rules:
         self._needs_teardown = False
 
     def begin(self) -> Transition:
+        self.apps.start()
         self._needs_teardown = True
         goal, task_info = _unpack(self.backend.setup(self.task), "setup", ("goal", "info"))
         self._goal = _goal_parts(goal)
@@ -82,6 +84,10 @@ class Rules:
         )
 
     def step(self, action: object) -> Transition:
+        with self.apps.watched():
+            return self._step(action)
+
+    def _step(self, action: object) -> Transition:
         self._timings, said = {}, len(self.chat.messages)
         self.steps += 1
         with self._timed("act"):
@@ -121,11 +127,12 @@ class Rules:
             self._started += seconds
 
     def end(self) -> None:
-        if self._needs_teardown:
-            self._needs_teardown = False
-            self.backend.before_teardown()
-            if teardown := getattr(self.task, "teardown", None):
-                teardown()
+        with contextlib.closing(self.apps):
+            if self._needs_teardown:
+                self._needs_teardown = False
+                self.backend.before_teardown()
+                if teardown := getattr(self.task, "teardown", None):
+                    teardown()
 
     def _act(self, action: object) -> tuple[_Calls, str]:
         """Returns the action's calls, and its error if it has one."""

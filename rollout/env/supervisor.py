@@ -14,6 +14,7 @@ from rollout.core.errors import Cause, ConfigError, EpisodeFailure, FailureKind,
 from rollout.core.types import Transition
 from rollout.env.rules import Rules
 from rollout.env.teardown import FINISH_S, Teardown, handle_sigterm, refuse_if_ending
+from rollout.tasks.apps.app import App
 from rollout.tasks.entry import TaskEntry
 
 _Result = TypeVar("_Result")
@@ -32,6 +33,8 @@ class Supervisor:
         self._build_backend = build_backend
         self._backend: Backend | None = None
         self._teardown: Teardown | None = None
+        #: Those of its tasks, which each have a copy waiting for the next episode.
+        self._apps: set[App] = set()
         #: Task code is still running on a thread that was given up on.
         self.leaked_thread = False
         #: How long the last reset or step waited for other episodes of this process.
@@ -77,6 +80,7 @@ class Supervisor:
             rules = Rules(entry.id, task, backend, config)
             if self._backend is not backend:
                 raise EpisodeFailure(FailureKind.TIMEOUT, "the reset has been given up")
+            self._apps |= set(rules.apps.declared.values())
             self._teardown = Teardown(rules)
             return rules.begin()
 
@@ -137,6 +141,8 @@ class Supervisor:
             self.finish()
         finally:
             self._discard(stuck=False)
+            while self._apps:
+                self._apps.pop().close()
 
     @contextlib.contextmanager
     def _turn(self, deadline_s: float) -> Iterator[None]:

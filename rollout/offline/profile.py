@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -45,6 +45,8 @@ class Profile:
     #: The resets that got a new context, by the reason.
     cold_starts: dict[str, Cost] = field(default_factory=_costs)
     has_browser: bool = False
+    #: How often each request was not in the recording, whatever its query.
+    misses: Counter[str] = field(default_factory=Counter)
 
     @property
     def seconds(self) -> float:
@@ -94,6 +96,7 @@ class Profile:
     def _add_step(self, step: Row) -> None:
         for phase, seconds in (timings := step["timings"] or {}).items():
             self.phases[phase].add(seconds)
+        self.misses.update(_ID.sub("*", x.partition("?")[0]) for x in step["unrecorded"] or ())
         if cause := step["waited_for"]:
             self.waits[_ID.sub("*", cause)].add(timings.get("settle", 0.0))
 
@@ -112,7 +115,9 @@ def profile_of(reader: RunReader) -> Profile:
             if row["cold_start"] not in (None, FIRST_START):
                 profile.cold_starts[row["cold_start"]].add(row["reset_s"])
         for file, episode_ids in by_file.items():
-            for step in reader.step_rows(file, episode_ids, ["timings", "waited_for"]):
+            for step in reader.step_rows(
+                file, episode_ids, ["timings", "waited_for", "unrecorded"]
+            ):
                 profile._add_step(step)
     if not profile.phases["act"].count:
         raise ConfigError(

@@ -39,6 +39,7 @@ class ChosenTasks:
         self.choices: dict[str, TaskChoice] = {}
         self.datasets: list[Dataset] = []
         self.sites: dict[str, Site] = {}
+        self.left_out: dict[str, str] = {}
 
     def add(self, choice: AnyChoice) -> None:
         if isinstance(choice, DatasetChoice):
@@ -64,7 +65,10 @@ class ChosenTasks:
         entries, sites = load_suite(choice)
         gather(self.sites, sites)
         for entry in entries:
-            self._add_task(entry, {})
+            if entry.left_out:
+                self.left_out[entry.id] = entry.left_out
+            else:
+                self._add_task(entry, {})
 
     def _add_dataset(self, choice: DatasetChoice) -> None:
         from rollout.tasks.datasets.dataset import Dataset  # which loads pyarrow

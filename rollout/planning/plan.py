@@ -48,6 +48,8 @@ class Plan:
     sites: dict[str, Site] = field(default_factory=dict)
     #: What the rewards add to the deadline of a step.
     allowance_s: float = 0.0
+    #: Why each task that a suite has left out cannot be played.
+    left_out: dict[str, str] = field(default_factory=dict)
     #: Set by whoever takes its episodes in. With none, they all travel whole.
     staging: "Staging | None" = None
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -88,8 +90,9 @@ class Plan:
 
     def needs_of(self, task_id: str) -> SiteNeeds | None:
         if dataset := self.dataset_of(task_id):
-            host = urlsplit(dataset[task_id].start_url).hostname or ""
-            return SiteNeeds(host=host.removeprefix("www."))
+            row = dataset[task_id]
+            host = urlsplit(row.start_url).hostname or ""
+            return None if row.archive else SiteNeeds(host=host.removeprefix("www."))
         return self.task(task_id).entry.needs
 
     def tags_of(self, task_id: str) -> dict[str, str]:
@@ -162,6 +165,8 @@ def make_plan(
     entries = [task.entry for task in chosen.tasks.values()]
     for warning in filter(None, (entry.never_pays(config) for entry in entries)):
         logger.warning("%s", warning)
+    if count := len(chosen.left_out):
+        logger.warning("%d of the chosen tasks are left out. `rollout tasks` says why.", count)
     with at("policy"):
         policy = policy_factory(config, entries) if with_policy else None
     choices, allowance_s = list(chosen.choices.values()), sum(each.allowance_s for each in rewards)
@@ -174,4 +179,5 @@ def make_plan(
         chosen.datasets,
         chosen.sites,
         allowance_s,
+        chosen.left_out,
     )

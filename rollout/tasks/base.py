@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -58,6 +59,10 @@ class AbstractBrowserTask(_Task, ABC):
     upload_files: Sequence[str | Path] = ()
     #: Folders that the browser is shown as `http://<host>/`, with no server.
     static_sites: Mapping[str, str | Path] = {}
+    #: A WACZ, WARC or HAR file that answers every request in place of the network.
+    archive: str | Path | None = None
+    #: The date at which pages start. With an archive, the default is that of its recording.
+    page_date: datetime | None = None
 
     def __init__(self, seed: int | None) -> None:
         super().__init__(seed)

@@ -1,6 +1,7 @@
 """A registered task."""
 
 import inspect
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,8 @@ from rollout.backends.registry import BackendType
 from rollout.config.imports import check_arguments
 from rollout.config.schema import EnvConfig
 from rollout.core.errors import ConfigError
+from rollout.tasks.base import AbstractAndroidTask
+from rollout.tasks.node_files import on_this_node
 from rollout.tasks.sites import SiteNeeds
 
 #: Rewards that cannot tell whether a goal is reached, unless the task does.
@@ -44,6 +47,8 @@ class TaskEntry:
     file: DefiningFile | None = None
     needs: SiteNeeds | None = None
     tags: dict[str, str] = field(default_factory=dict)
+    #: Why its suite lists it but does not play it.
+    left_out: str | None = None
 
     def __post_init__(self) -> None:
         if not (self.max_steps is None or (type(self.max_steps) is int and self.max_steps > 0)):
@@ -107,6 +112,9 @@ class TaskEntry:
         task = self.task_class(seed=seed, **self.arguments(task_kwargs))
         if self.needs:
             task.sites = dict(sites or {})
+        archive = None if isinstance(task, AbstractAndroidTask) else getattr(task, "archive", None)
+        if archive and isinstance(archive, str | os.PathLike):
+            task.archive = on_this_node(archive)
         return task
 
     @property

@@ -20,6 +20,7 @@ from rollout.tasks.sites import Hook, Site, SiteNeeds, answers
 _BUILT_IN = {
     "webarena-verified": "rollout.suites.webarena_verified",
     "webarena-infinity": "rollout.suites.webarena_infinity",
+    "warc-bench": "rollout.suites.warc_bench",
 }
 
 
@@ -111,11 +112,13 @@ class Suite:
         tags: Mapping[str, object] | None = None,
         backend: str | None = None,
         max_episode_steps: int | None = None,
+        left_out: str | None = None,
     ) -> None:
         """Add a task, as `register_task` would, that `reads` some sites and `changes` others.
 
         Before its `setup`, the task's attribute `sites` is set to the address that it has been
-        leased for each of them, by name.
+        leased for each of them, by name. `left_out` says why the task cannot be played. It is then
+        only listed, by `rollout tasks`.
         """
         if id in self._tasks:
             raise ConfigError(f"the task '{id}' is added twice.")
@@ -125,13 +128,14 @@ class Suite:
             make_entry(id, task_class, task_kwargs, backend=backend),
             needs=SiteNeeds(read, changed) if read or changed else None,
             max_steps=max_episode_steps,
+            left_out=left_out,
             tags={key: str(value) for key, value in (tags or {}).items()},
         )
         self._tasks[id] = entry, _names(splits)
 
 
 def load_suite(choice: SuiteChoice) -> tuple[list[TaskEntry], list[Site]]:
-    """The chosen tasks, and the sites that those need."""
+    """The chosen tasks, with those that are left out last, and the sites that those need."""
     suite = _build(choice)
     tasks = list(suite._tasks.values())
     if choice.split is not None:
@@ -147,11 +151,15 @@ def load_suite(choice: SuiteChoice) -> tuple[list[TaskEntry], list[Site]]:
     entries = _named(entries, choice.only or ())
     if not entries:
         raise ConfigError("no task is left. Check `split` and `where`.")
-    entries = choice.sampled(entries, lambda entry: entry.id)
+    left_out = [entry for entry in entries if entry.left_out]
+    if len(left_out) == len(entries):
+        first = left_out[0]
+        raise ConfigError(f"every chosen task is left out, as is {first.id}: {first.left_out}.")
+    entries = choice.sampled((x for x in entries if not x.left_out), lambda entry: entry.id)
     for entry in entries:
         _check_needs(entry, suite._sites)
     needed = {name for entry in entries if entry.needs for name in entry.needs.sites}
-    return entries, [site for name, site in suite._sites.items() if name in needed]
+    return entries + left_out, [site for name, site in suite._sites.items() if name in needed]
 
 
 def _with_split(entry: TaskEntry, split: str) -> TaskEntry:

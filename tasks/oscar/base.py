@@ -38,6 +38,7 @@ class ShopTask(AbstractBrowserTask):
     as_staff: ClassVar[bool] = False
     forkable = True
     setup_needs_time = False
+    shop = SHOP
     copy: Copy
     start: Start
     customer: Row
@@ -45,7 +46,7 @@ class ShopTask(AbstractBrowserTask):
 
     def __init__(self, seed: int | None) -> None:
         super().__init__(seed)
-        self.timeout = 30_000  # a server's first pages compile their templates
+        self.timeout = 30_000
 
     @abstractmethod
     def pose(self) -> str:
@@ -57,13 +58,13 @@ class ShopTask(AbstractBrowserTask):
 
     def setup(self, page: Page) -> tuple[str, dict[str, Any]]:
         customer_id = self.pick(CUSTOMERS)
-        self.copy = SHOP.copy(MANAGER if self.as_staff else customer_id)
+        self.copy = Copy(self.shop, MANAGER if self.as_staff else customer_id)
         (self.customer,) = self.copy.rows("SELECT * FROM auth_user WHERE id = ?", customer_id)
         self._vary_prices_and_stock()
         goal = self.pose()
         self.start = Start(self.copy)
         self._wanted = self.wanted()
-        page.goto(self.copy.entrance)
+        page.goto(f"{self.shop.url}/{'dashboard' if self.as_staff else 'catalogue'}/")
         return goal, {}
 
     def validate(self, page: Page, chat_messages: ChatMessages) -> Verdict:

@@ -1,12 +1,14 @@
 """Tasks on Trac, each of several pages and judged by Trac's database. Needs the `dev` extra."""
 
+import sqlite3
 from abc import abstractmethod
+from contextlib import closing
 from typing import Any
 
 from playwright.sync_api import Page
 
-from rollout import AbstractBrowserTask, register_task
-from tasks.tracker.app import COMPONENTS, OWNERS, SUMMARIES, Tracker
+from rollout import AbstractBrowserTask, App, register_task
+from tasks.tracker.contents import COMPONENTS, OWNERS, SUMMARIES
 
 Chat = list[dict[str, Any]]
 _CHANGES = {
@@ -21,12 +23,12 @@ class TrackerTask(AbstractBrowserTask):
     # Each episode has a server of its own, and the same actions lead to the same rows.
     forkable = True
     setup_needs_time = False
-    tracker: Tracker | None = None
+    tracker = App(python="tasks.tracker._site:serve", ready="/chrome/common/css/trac.css")
     goal: str
 
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
-        self.timeout = 30_000  # the first page in a process loads all of Trac
+        self.timeout = 30_000
         self.ticket = int(self.random.randint(len(SUMMARIES))) + 1
         self.summary = SUMMARIES[self.ticket - 1]
         self.code = int(self.random.randint(1000, 10000))
@@ -35,20 +37,15 @@ class TrackerTask(AbstractBrowserTask):
     def is_done(self, changes: dict[str, list[Any]]) -> bool: ...
 
     def setup(self, page: Page) -> tuple[str, dict[str, Any]]:
-        self.tracker = Tracker()
         page.goto(self.tracker.url)
         return self.goal, {}
 
     def validate(self, page: Page, chat_messages: Chat) -> tuple[float, bool, str, dict[str, Any]]:
-        assert self.tracker
-        changes = {name: self.tracker.rows(query) for name, query in _CHANGES.items()}
+        with closing(sqlite3.connect(self.tracker.state / "trac/db/trac.db")) as database:
+            changes = {name: database.execute(query).fetchall() for name, query in _CHANGES.items()}
         done = self.is_done(changes)
         # In the info, rewards can read the changes, and a fork is checked against them.
         return float(done), done, "", changes
-
-    def teardown(self) -> None:
-        if self.tracker:
-            self.tracker.close()
 
     def open_ticket(self, page: Page) -> None:
         page.get_by_role("link", name="open tickets").click()

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import rollout
-from rollout.suites.miniwob.pages import cache_folder
+from rollout.config.cache import cache_folder
 from tests.support import ROOT, eventually, free_port
 from tests.support.android import stand_in_only
 from tests.support.tutorials import steps_of

@@ -60,6 +60,11 @@ def literal_address(host: str) -> str | None:
         return None
 
 
+def site_of(server: Endpoint) -> str:
+    """Returns the last two labels of a name, which tell a site from a third party."""
+    return literal_address(server[0]) or ".".join(server[0].split(".")[-2:])
+
+
 def refusal(
     url: str,
     own: Collection[Endpoint],

@@ -19,11 +19,12 @@ from rollout.backends.browser.isolation.context import TabbedContext
 from rollout.backends.browser.isolation.dialogs import OpenDialog
 from rollout.backends.browser.isolation.reuse import ContextKeeper
 from rollout.backends.browser.isolation.slot import BrowserSlot
+from rollout.backends.browser.isolation.stored_state import apply_state
 from rollout.backends.browser.network.captures import Captures
 from rollout.backends.browser.observing.observe import Observer, Reading
 from rollout.backends.browser.observing.stopped import observe_stopped
-from rollout.backends.browser.outage import OutageWatch, blame_site
-from rollout.backends.browser.settings import BrowserSettings, resolve
+from rollout.backends.browser.outage import OutageWatch, blame_site, check_start_page
+from rollout.backends.browser.settings import BrowserSettings, check_unchanged, resolve
 from rollout.backends.browser.timing.pacing import Pacer
 from rollout.backends.browser.timing.resting import Resting
 from rollout.backends.browser.window.notes import further_notes, notes_for_the_tree
@@ -123,7 +124,13 @@ class BrowserBackend(Backend):
         self._slot.begin_episode(settings, seed, self.access)
         self._keeper.begin_episode(settings, Captures(self.config, task_id, seed))
         self.context.rests = settings.rests
-        self._pacer = Pacer(self.context, self.limits.step_s, seed, lambda: self._actions.deadline)
+        self._pacer = Pacer(
+            self.context,
+            self.limits.step_s,
+            seed,
+            settings.page_date,
+            lambda: self._actions.deadline,
+        )
 
     def cold_start(self) -> str | None:
         return self._keeper.cold_start
@@ -140,6 +147,8 @@ class BrowserBackend(Backend):
         context.tab.forget_pending()
         context.tab.answered.clear()
         guard.learning = True
+        if settings.archive:
+            apply_state(page, settings.archive.state)
         try:
             with self._pacer.time_running(settings.setup_needs_time):
                 outcome = task.setup(page)
@@ -147,6 +156,8 @@ class BrowserBackend(Backend):
             blame_site(error, context.slot.take_unrecorded())
             raise
         self._pacer.finish_step(paint=False)
+        check_start_page(context)
+        check_unchanged(settings, task)
         context.waits.clear()
         self._outages = OutageWatch(context)
         for server in (each for tab in context.tabs for each in tab.answered.copy()):

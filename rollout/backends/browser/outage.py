@@ -6,7 +6,9 @@ from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from rollout.backends.browser.addresses import origin
 from rollout.backends.browser.chromium.tab import GATEWAY_ERRORS, NO_ANSWER
 from rollout.backends.browser.isolation.context import TabbedContext
+from rollout.backends.browser.network.archived import ArchivedSite
 from rollout.core.errors import Cause, EpisodeFailure, FailureKind
+from rollout.core.secrets import without_secrets
 
 _ESSENTIAL = ("Document", "Script", "Stylesheet")
 _PROBE_MS = 3000
@@ -20,6 +22,14 @@ def blame_site(error: PlaywrightError, unrecorded: list[str] | None) -> None:
     if any(f"net::{each}" in error.message for each in NO_ANSWER):
         cause = error.message.partition("\n")[0]
         raise EpisodeFailure(FailureKind.SITE, f"setup: {cause}") from error
+
+
+def check_start_page(context: TabbedContext) -> None:
+    """Or every episode would be scored on a page that says "Not found"."""
+    site, url = context.slot.recordings, context.tab.url.partition("#")[0]
+    if isinstance(site, ArchivedSite) and url in site.missing_pages:
+        cause = f"the start page {without_secrets(url):.300} is not in {site.archive.path.name}"
+        raise EpisodeFailure(FailureKind.SITE, cause)
 
 
 class OutageWatch:

@@ -2,13 +2,18 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, get_args
 
+from rollout.archives.index import Archive, open_archive
 from rollout.backends.base import EpisodeSettings
 from rollout.backends.browser.network.recording import recordings_to_replay
 from rollout.config.schema import BrowserConfig, Frames
 from rollout.core.errors import ConfigError
+
+#: A proxy that cannot be reached stops what is never paused for us, such as a preconnect.
+_OFFLINE = {"proxy": {"server": "http://127.0.0.1:0"}, "service_workers": "block"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,8 @@ class BrowserSettings(EpisodeSettings):
     single_use: str | None
     #: The HAR files that stand in for the network. There are none if the network is live.
     recordings: tuple[Path, ...]
+    archive: Archive | None
+    page_date: datetime | None
     timeout: float
     scale_factor: float
     marking: str
@@ -52,19 +59,23 @@ def resolve(
 ) -> BrowserSettings:
     """Reads the task's attributes. Most may be missing, since a task needs no base class."""
     default_zone = "UTC" if config.clock == "virtual" else None  # the same on every node
+    path = getattr(task, "archive", None)
+    archive = open_archive(path) if isinstance(path, Path) else None
     options = {
         "viewport": config.viewport.model_dump() if config.viewport else task.viewport,
         "locale": config.locale or getattr(task, "locale", None),
         "timezone_id": config.timezone_id or getattr(task, "timezone_id", None) or default_zone,
         **config.pw_context_kwargs,
+        **(_OFFLINE if archive else {}),
     }
     scale_factor = getattr(task, "scale_factor", 1.0)
     is_pictured = "screenshot" in kinds or "set_of_marks" in kinds
     scale = scale_factor * config.screenshot_scale if is_pictured else 1.0
     hosts = getattr(task, "allowed_hosts", ())
-    reusable_page = getattr(task, "reusable_page", False)
-    recordings = recordings_to_replay(config, task_id)
-    is_captured = config.network == "record" or config.record_video_dir or config.record_trace_dir
+    reusable_page = getattr(task, "reusable_page", False) and not archive
+    recordings = () if archive else recordings_to_replay(config, task_id)
+    captures = config.record_archive, config.record_video_dir, config.record_trace_dir
+    is_captured = config.network == "record" or any(captures)
     reasons = {
         "browser.reuse_pages is false": not config.reuse_pages,
         "the episode is recorded": is_captured or any(key.startswith("record_") for key in options),
@@ -77,6 +88,8 @@ def resolve(
         context=ContextSettings(options, dict(getattr(task, "static_sites", {})), scale),
         single_use=next((reason for reason, holds in reasons.items() if holds), None),
         recordings=recordings,
+        archive=archive,
+        page_date=_page_date(task) or (archive.date if archive else None),
         timeout=getattr(task, "timeout", 5000) if config.timeout is None else config.timeout,
         scale_factor=scale_factor,
         marking=getattr(task, "marking", "full") if config.marking == "auto" else config.marking,
@@ -86,6 +99,20 @@ def resolve(
         setup_needs_time=getattr(task, "setup_needs_time", True),
         forkable=getattr(task, "forkable", False),
     )
+
+
+def check_unchanged(settings: BrowserSettings, task: Any) -> None:
+    """Refuses an archive that was named too late, since the episode would be on the live site."""
+    named = getattr(task, "archive", None)
+    if named and isinstance(named, str | Path) and not settings.archive:
+        raise ConfigError(f"{type(task).__name__} sets `archive` in setup. Set it in __init__.")
+
+
+def _page_date(task: Any) -> datetime | None:
+    date = getattr(task, "page_date", None)
+    if not isinstance(date, datetime | None):
+        raise ConfigError(f"{type(task).__name__}.page_date is {date!r:.80}. Give it a datetime.")
+    return date and date.replace(tzinfo=date.tzinfo or UTC)
 
 
 def _rests(config: BrowserConfig, task: Any) -> bool:

@@ -5,7 +5,7 @@ from rollout.offline.profile import PHASES, Cost, by_time, profile_of
 from rollout.store.files.location import Location
 from rollout.store.reader import RunReader
 
-_MOST_WAITS = 10
+_MOST_WAITS, _MOST_MISSES = 10, 30
 
 
 def profile_command(run: str) -> None:
@@ -21,6 +21,11 @@ def profile_command(run: str) -> None:
     if waits := by_time(profile.waits)[:_MOST_WAITS]:
         print()
         print_table(["settling waited longest for", *figures], [row(*each) for each in waits])
+    if misses := profile.misses.most_common(_MOST_MISSES):
+        print()
+        print_table(["not in the recording", "times"], [[x, f"{count}"] for x, count in misses])
+        if more := len(profile.misses) - len(misses):
+            print(f"The steps' `unrecorded` has {more} more addresses.")
     print()
     for line in [*profile.advice()] or ["No setting would save much."]:
         print(printable(line))

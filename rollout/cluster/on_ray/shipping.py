@@ -14,10 +14,12 @@ from typing import Any
 import ray
 from ray import cloudpickle
 
+from rollout.cluster.on_ray.driver_files import DriverNode
 from rollout.config import imports
 from rollout.core.errors import ConfigError, describe
 from rollout.planning.plan import Plan
 from rollout.tasks.attachment import Attachment
+from rollout.tasks.node_files import DriverFiles, driver_files, use_driver_files
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class PackedPlan:
     by_value: bytes | None
     #: The contents of attachments, by path. An actor fetches only those that it uses.
     files: dict[str, Any]
+    #: Where an actor gets the archives that its node lacks.
+    driver: DriverFiles
 
     @classmethod
     def pack(cls, plan: Plan) -> "PackedPlan":
@@ -42,11 +46,11 @@ class PackedPlan:
                 "Define it in a module, or make what cannot be pickled inside its methods."
             ) from None
         search_path = [os.path.abspath(each) for each in sys.path if not _is_installed(each)]
-        return cls(
-            plan.config.imports, search_path, by_reference, _pickle_by_value(plan, files), files
-        )
+        by_value, driver = _pickle_by_value(plan, files), driver_files() or DriverNode.here()
+        return cls(plan.config.imports, search_path, by_reference, by_value, files, driver)
 
     def open(self) -> Plan:
+        use_driver_files(self.driver)
         known = set(sys.path)
         sys.path[:0] = [
             each for each in self.search_path if each not in known and os.path.isdir(each)

@@ -64,6 +64,13 @@ class Location:
     def size(self, name: str) -> int:
         return int(self._request(lambda: self.filesystem.get_file_info(self.of(name))).size or 0)
 
+    def version(self) -> tuple[int, int]:
+        """Returns the size of the one file that the address names, and when it last changed."""
+        found = self._request(lambda: self.filesystem.get_file_info(self.path))
+        if not found.is_file:
+            raise ConfigError(f"{self.label}: no such file.")
+        return found.size, found.mtime_ns or 0
+
     def read(self, name: str) -> bytes | None:
         def download() -> bytes:
             with self.filesystem.open_input_stream(self.of(name)) as stream:

@@ -5,7 +5,6 @@ They come in the `miniwob` wheel (MIT), whose own dependencies clash with RLlib'
 
 import hashlib
 import importlib.util
-import os
 import shutil
 import subprocess
 import sys
@@ -14,6 +13,7 @@ import zipfile
 from functools import cache
 from pathlib import Path
 
+from rollout.config.cache import cache_folder
 from rollout.core.errors import ConfigError
 
 VERSION = "1.1.0"
@@ -22,11 +22,6 @@ _OTHER_WAYS = (
     f"Run `pip install --no-deps miniwob=={VERSION}`, or point MINIWOB_URL at a copy of its "
     "html/miniwob/ folder."
 )
-
-
-def cache_folder() -> Path:
-    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gui-rollout"
-    return Path(os.environ.get("ROLLOUT_CACHE") or base)
 
 
 @cache

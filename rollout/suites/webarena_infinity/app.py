@@ -10,9 +10,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from rollout.config.cache import cache_folder
 from rollout.config.validation import dotted, validate
 from rollout.core.errors import ConfigError, describe
-from rollout.suites.miniwob.pages import cache_folder
 
 TASK_LIST = "real-tasks.json"
 # The apps show some typed text as markup. A script in it could write any state.

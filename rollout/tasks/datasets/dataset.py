@@ -1,13 +1,16 @@
 """A file of tasks, as the driver holds it. An actor gets only the rows that it plays."""
 
 import logging
+import os
 import pickle
+import posixpath
 import re
 from collections.abc import Iterator
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
 
+from rollout.archives.limits import check_file, check_name
 from rollout.config.choices import Columns, DatasetChoice, column_key, folded
 from rollout.core.errors import ConfigError, suggest
 from rollout.core.text import as_text, storable
@@ -37,6 +40,7 @@ class Dataset:
         self._columns: dict[str, str] = {}
         # Pickled, which takes a third of the memory.
         self._rows: dict[str, bytes] = {}
+        self._archives: dict[str, str | None] = {}
         rows = self._selected()
         for task_id, row in choice.sampled(rows, lambda each: each[0]) if choice.sample else rows:
             self._add(task_id, row)
@@ -135,10 +139,34 @@ class Dataset:
             )
         if (task_id := storable(task_id)) in self._rows:
             raise refuse(f"an earlier row has the id '{task_id}' too. Give each row its own.")
+        try:
+            if (cell := as_text(part.get("archive")).strip()) not in self._archives:
+                self._archives[cell] = self._find_archive(cell)
+        except ConfigError as error:
+            raise refuse(str(error)) from None
         used = {names[name] for name in part}
         texts = ((key.strip(), as_text(value)) for key, value in cells.items() if key not in used)
         tags = {storable(key): storable(text) for key, text in texts if key and text}
-        self._rows[task_id] = pickle.dumps((goal, url, answers, criteria, tags))
+        self._rows[task_id] = pickle.dumps(
+            (goal, url, answers, criteria, tags, self._archives[cell])
+        )
+
+    def _find_archive(self, cell: str) -> str | None:
+        """Returns the address of a row's archive, which is given relative to the data set."""
+        if not cell:
+            return None
+        check_name(cell := cell.replace("\\", "/"))
+        if "://" in cell:
+            return cell
+        if "://" in self._choice.dataset:
+            folder, mark, options = self._choice.dataset.partition("?")
+            scheme, _, name = folder.partition("://")
+            return (
+                f"{scheme}://{posixpath.normpath(posixpath.join(name, '..', cell))}{mark}{options}"
+            )
+        folder = os.path.dirname(os.path.expanduser(self._choice.dataset))
+        check_file(path := Path(folder, os.path.expanduser(cell)).resolve())
+        return str(path)
 
 
 def _answers(cell: Any) -> tuple[str, ...]:

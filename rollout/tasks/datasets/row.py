@@ -30,7 +30,7 @@ class RowTask(AbstractBrowserTask):
     def __init__(self, seed: int | None, row: TaskRow | None = None) -> None:
         super().__init__(seed)
         assert row, "the runner gives it"
-        self._row = row
+        self._row, self.archive, self.forkable = row, row.archive, bool(row.archive)
 
     def setup(self, page: "Page") -> tuple[Goal, dict[str, Any]]:
         from playwright.sync_api import Error as PlaywrightError
@@ -38,7 +38,7 @@ class RowTask(AbstractBrowserTask):
         url = self._row.start_url
         try:
             response = page.goto(url, wait_until="domcontentloaded", timeout=_LOAD_MS)
-            problem = _refusal(page, response)
+            problem = None if self.archive else _refusal(page, response)
         except PlaywrightError as error:
             problem = error.message.partition("\n")[0]
         if problem:

@@ -14,8 +14,8 @@ from django.db import connection, transaction
 from django.utils.text import slugify
 
 from tasks.oscar._site import invent
-from tasks.oscar._site.copies import use_database
 from tasks.oscar._site.settings import NOW, SHIPPING
+from tasks.oscar._site.visitor import use_database
 
 
 def build(path: Path) -> None:

@@ -1,64 +1,74 @@
-"""The server process: `main CACHE COPIES PORT`. It says where it listens in one line of JSON."""
+"""The shop's server. Importing it does all that the copies have in common."""
 
-import fcntl
+import contextlib
 import hashlib
-import json
 import os
 import shutil
-import signal
-import sys
-import threading
+import tempfile
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
+from filelock import FileLock
+
 _BUILDING_CODE = ("build.py", "invent.py", "settings.py")
+_PAGES = "catalogue/ catalogue/any_2/ search/?q=a basket/ accounts/profile/ dashboard/".split()
 
 
-def main(cache: Path, copies: Path, port: int) -> None:
-    if missing := [name for name in ("django", "oscar") if not find_spec(name)]:
-        print(json.dumps({"missing": " and ".join(missing)}), flush=True)
-        return
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the owner to handle
-    threading.Thread(target=_end_with_owner, args=(copies,), daemon=True).start()
-
-    from tasks.oscar._site.settings import configure
-
-    configure(copies)
-    database = _first_database(cache)
-
+def serve(port: int, state: Path) -> None:
     from tasks.oscar._site.web import listen
 
-    server = listen(port)
-    print(json.dumps({"port": server.server_port, "database": str(database)}), flush=True)
-    server.serve_forever()
+    _fill(state)
+    listen(port, _HANDLER).serve_forever()
 
 
-def _end_with_owner(copies: Path) -> None:
-    """The pipe closes however the owner ends, even if it is killed."""
-    while os.read(sys.stdin.fileno(), 1024):
-        pass
-    shutil.rmtree(copies, ignore_errors=True)
-    os._exit(0)
+def _fill(state: Path) -> None:
+    from tasks.oscar._site.visitor import use_database
+
+    use_database(Path(shutil.copyfile(_DATABASE, state / "shop.sqlite3")))
+    (state / "user").write_text("1")
 
 
-def _first_database(cache: Path) -> Path:
+def _first_database() -> Path:
     code = b"".join(Path(__file__).with_name(name).read_bytes() for name in _BUILDING_CODE)
     key = hashlib.sha256(code + version("django").encode()).hexdigest()[:16]
+    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gui-rollout"
+    cache = Path(os.environ.get("ROLLOUT_CACHE") or base).absolute()
     path = cache / f"oscar-{version('django-oscar')}-{key}.sqlite3"
-    if path.exists():
-        return path
-    cache.mkdir(parents=True, exist_ok=True)
-    with (cache / "oscar.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not path.exists():  # else another process built it meanwhile
-            from tasks.oscar._site.build import build
+    if not path.exists():
+        with FileLock(cache / "oscar.lock"):
+            if not path.exists():  # else another process built it meanwhile
+                from tasks.oscar._site.build import build
 
-            unfinished = path.with_suffix(".unfinished")
-            build(unfinished)
-            unfinished.rename(path)
+                build(unfinished := path.with_suffix(".unfinished"))
+                unfinished.rename(path)
     return path
 
 
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]))
+def _warm_up() -> object:
+    """Compiles the templates and loads the views once, where each copy would do it again."""
+    import oscar
+    from django.core.handlers.wsgi import WSGIHandler
+    from django.db import connections
+    from django.template.loader import get_template
+    from django.test import RequestFactory
+
+    handler, templates = WSGIHandler(), Path(oscar.__file__).with_name("templates")
+    for path in templates.glob("oscar/**/*.html"):
+        get_template(str(path.relative_to(templates)))
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        _fill(Path(folder))
+        for page in _PAGES:
+            handler.get_response(RequestFactory(SERVER_NAME="127.0.0.1").get(f"/{page}"))
+        connections.close_all()
+    return handler
+
+
+if missing := [name for name in ("django", "oscar") if not find_spec(name)]:
+    raise SystemExit(f"The shop needs {missing[0]}. Run pip install '.[shop]' in the checkout.")
+
+from tasks.oscar._site.settings import configure  # noqa: E402
+
+configure()
+_DATABASE = _first_database()
+_HANDLER = _warm_up()

@@ -1,7 +1,6 @@
 """Configures Django and Oscar."""
 
 from datetime import UTC, datetime
-from pathlib import Path
 
 import django
 import oscar
@@ -45,7 +44,7 @@ _CONTEXT = [
 ]
 
 
-def configure(copies: Path) -> None:
+def configure() -> None:
     timezone.now = lambda: NOW  # before the modules that take it from there
     from oscar import defaults
 
@@ -66,7 +65,7 @@ def configure(copies: Path) -> None:
     }
     database = {
         "ENGINE": "django.db.backends.sqlite3",
-        "NAME": ":memory:",  # each request chooses its copy
+        "NAME": "shop.sqlite3",  # in the copy's folder
         # So that scoring never sees half of a request's work.
         "ATOMIC_REQUESTS": True,
         "OPTIONS": {
@@ -77,18 +76,17 @@ def configure(copies: Path) -> None:
     }
     settings.configure(
         **shop,
-        COPIES=copies,
         SECRET_KEY="The shop holds only invented data.",
         ALLOWED_HOSTS=["127.0.0.1"],
         INSTALLED_APPS=[each for each in oscar.INSTALLED_APPS if each != "django.contrib.admin"],
         DATABASES={"default": database},
         DEFAULT_AUTO_FIELD="django.db.models.AutoField",
-        # A cache would carry one copy's data into another's pages.
+        # A cache would carry what the server saw as it warmed up into every copy.
         CACHES={"default": {"BACKEND": "django.core.cache.backends.dummy.DummyCache"}},
         EMAIL_BACKEND="django.core.mail.backends.dummy.EmailBackend",
         MESSAGE_STORAGE="django.contrib.messages.storage.session.SessionStorage",
         MIDDLEWARE=[
-            f"{_HERE}.copies.choose_copy",
+            f"{_HERE}.visitor.as_own_user",
             "django.middleware.common.CommonMiddleware",
             "django.contrib.sessions.middleware.SessionMiddleware",
             "django.middleware.csrf.CsrfViewMiddleware",
@@ -116,7 +114,7 @@ def configure(copies: Path) -> None:
         SITE_ID=1,
         STATIC_URL="/static/",
         MEDIA_URL="/pictures/",
-        MEDIA_ROOT=copies / "media",
+        MEDIA_ROOT="media",
         LANGUAGE_CODE="en-gb",
         LANGUAGES=[("en-gb", "English")],
         USE_I18N=False,

@@ -8,7 +8,6 @@ from typing import Any
 
 from django.contrib.staticfiles import finders
 from django.core.exceptions import SuspiciousFileOperation
-from django.core.handlers.wsgi import WSGIHandler
 from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
 
 from tasks.oscar._site.pictures import draw
@@ -25,10 +24,7 @@ class _Handler(WSGIRequestHandler):  # type: ignore[misc]
     disable_nagle_algorithm = True
 
 
-def listen(port: int) -> Any:
-    """On `port` if that is free, and otherwise on any."""
-    pages = WSGIHandler()
-
+def listen(port: int, pages: Any) -> Any:
     def answer(request: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         path = request["PATH_INFO"]
         if not path.startswith(("/static/", "/pictures/")):
@@ -41,10 +37,7 @@ def listen(port: int) -> Any:
             start_response("200 OK", [*headers, ("Cache-Control", _FOR_A_YEAR)])
         return [body or b""]
 
-    try:
-        server = _Server(("127.0.0.1", port), _Handler)
-    except OSError:
-        server = _Server(("127.0.0.1", 0), _Handler)
+    server = _Server(("127.0.0.1", port), _Handler)
     server.set_app(answer)
     return server
 

@@ -3,7 +3,6 @@
 import re
 import subprocess
 import sys
-import venv
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from urllib.error import HTTPError
@@ -16,12 +15,10 @@ import pytest
 import rollout
 from rollout.actions.sets import CHEAT
 from rollout.config.choices import SuiteChoice
-from rollout.core.errors import ConfigError
-from rollout.suites.miniwob import pages
 from rollout.tasks.suite import load_suite
-from tasks.oscar import browse, shop
+from tasks.oscar import browse
 from tasks.oscar.changes import Start
-from tasks.oscar.shop import SHOP, Shop
+from tasks.oscar.shop import SHOP, Copy
 from tasks.oscar.tasks import SPLITS
 from tests.support import ROOT
 
@@ -38,12 +35,10 @@ def start(chromium):
 
 
 class Visitor:
-    """A client with cookies, which has entered a copy."""
+    """A client with cookies, which visits a copy."""
 
-    def __init__(self, copy):
-        self.url, cookies = copy.url, HTTPCookieProcessor()
-        self.cookies, self.opener = cookies.cookiejar, build_opener(cookies, ProxyHandler({}))
-        self.opener.open(copy.entrance).close()
+    def __init__(self, shop):
+        self.url, self.opener = shop.url, build_opener(HTTPCookieProcessor(), ProxyHandler({}))
 
     def get(self, path, data=None):
         with self.opener.open(self.url + path, data) as reply:
@@ -104,8 +99,8 @@ def test_only_a_right_first_answer_with_nothing_changed_is_paid(start):
 
 def test_copies_are_private_while_they_are_used_at_once():
     def rename(name):
-        with closing(SHOP.copy(2)) as copy:
-            before, visitor = Start(copy), Visitor(copy)
+        with SHOP.start() as shop, closing(Copy(shop, 2)) as copy:
+            before, visitor = Start(copy), Visitor(shop)
             visitor.post("/accounts/profile/edit/", last_name=name, email="a@example.com")
             shown = re.findall(r"Surname\d", visitor.get("/accounts/profile/"))
             return set(shown), [x.row["last_name"] for x in before.changes() if x.kind == "added"]
@@ -115,48 +110,30 @@ def test_copies_are_private_while_they_are_used_at_once():
         assert list(pool.map(rename, names)) == [({name}, [name]) for name in names]
 
 
-def test_the_cookie_decides_the_copy_and_the_user_even_after_logging_out():
-    with closing(SHOP.copy(2)) as copy:
-        before, visitor = Start(copy), Visitor(copy)
+def test_the_task_decides_the_user_even_after_logging_out():
+    with SHOP.start() as shop, closing(Copy(shop, 2)) as copy:
+        before, visitor = Start(copy), Visitor(shop)
         visitor.get("/accounts/logout/")
         assert "Amara" in visitor.get("/accounts/profile/") and before.changes() == []
         assert visitor.headers["Cache-Control"] == "no-store"
         with pytest.raises(HTTPError, match="403"):
             visitor.get("/dashboard/")
-        (cookie,) = (each for each in visitor.cookies if each.name == "shop_copy")
-        assert cookie.has_nonstandard_attr("HttpOnly")
-        cookie.value = cookie.value.replace("2-", "1-")  # the manager's number
-        with pytest.raises(HTTPError, match="403"):
-            visitor.get("/catalogue/")
         for path in ("/static/oscar/css/styles.css", "/pictures/155/mug-red.svg"):
             assert visitor.get(path) and "immutable" in visitor.headers["Cache-Control"]
 
 
-def test_a_dead_server_is_restarted_and_a_live_one_ends_with_its_pipe():
-    with closing(Shop()) as own, closing(own.copy(2)) as first:
-        visitor = Visitor(first)
-        own.process.kill()
-        own.process.wait()
-        with closing(own.copy(2)) as second:
-            assert second.url == first.url and "Amara" in visitor.get("/accounts/profile/")
-        own.process.stdin.close()
-        assert own.process.wait(10) == 0 and not first.path.parent.exists()
+def test_a_missing_extra_is_named():
+    code = "import sys; sys.modules['oscar'] = None; import tasks.oscar._site.main"
+    ended = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert ended.returncode == 1 and "pip install '.[shop]'" in ended.stderr
 
 
-def test_a_missing_extra_is_named(tmp_path):
-    venv.create(tmp_path)
-    with pytest.raises(ConfigError, match=r"pip install '.\[shop\]'"):
-        Shop(str(tmp_path / "bin/python")).copy(2)
-
-
-def test_listing_needs_no_django_and_serving_no_rollout():
-    code = """import sys, tasks.oscar.changes
-assert "rollout" not in sys.modules
+def test_listing_needs_no_django():
+    code = """import sys
 from rollout.config.imports import import_tree
 import_tree("tasks.oscar")
 assert "django" not in sys.modules"""
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
-    assert shop.cache_folder() == pages.cache_folder()
 
 
 def test_each_split_has_each_difficulty_and_the_docs_list_each_template():

@@ -1,14 +1,10 @@
 """The tasks on Trac."""
 
-import contextlib
-import urllib.request
-
 import gymnasium as gym
 import pytest
 
 import rollout
 import tasks.tracker.tasks  # noqa: F401
-from tasks.tracker.app import Tracker
 from tests.support import ROOT
 
 CONFIG = ROOT / "conf/tracker.yaml", "output=null", "seeds=1", "observation=axtree"
@@ -36,13 +32,3 @@ def test_concurrent_episodes_never_see_each_others_data():
         assert second.step(f"goto('{own}')")[0]["last_action_error"].startswith("Blocked")
         first.reset(seed=0)
         assert first.step("noop(0)")[1] == 0
-
-
-def test_closing_one_copy_leaves_the_connections_of_another_open():
-    closed, other = Tracker(), Tracker()
-    urllib.request.urlopen(f"{closed.url}/report/1").close()
-    from trac.env import open_environment  # only once `Tracker` has given Trac its clock
-
-    with contextlib.closing(other), open_environment(other._path, True).db_query as database:
-        closed.close()
-        assert database("SELECT count(*) FROM ticket") == [(12,)]

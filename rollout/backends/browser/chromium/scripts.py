@@ -15,7 +15,7 @@ _READER = """marking layout operable viewport refusing aiming fields lists text 
 @cache
 def page_script(with_clock: bool, is_shared: bool) -> str:
     """Returns the script that hooks timers and storage, and that holds the virtual clock."""
-    clock = ["readings", "clock"] if with_clock else []
+    clock = ["readings", "clock" if with_clock else "shifted-date"]
     sharing = ["own-clipboard", "console"] if is_shared else []
     return _joined("page", ["activity", "pending", "traces", "floods", "resting", *clock, *sharing])
 

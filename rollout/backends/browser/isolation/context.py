@@ -18,6 +18,10 @@ from rollout.backends.browser.observing.marks import Marks
 from rollout.core.errors import EpisodeFailure
 
 _STOP_S = 1.0
+#: Peer connections would pass by the proxy and the router. A machine with no network is online.
+_FOR_ARCHIVES = """delete window.RTCPeerConnection;
+delete window.webkitRTCPeerConnection;
+Object.defineProperty(Navigator.prototype, 'onLine', { get: () => true });"""
 
 
 class TabbedContext:
@@ -25,6 +29,8 @@ class TabbedContext:
         self.slot, self.devtools, self.scale, config = slot, slot.devtools, scale, slot.config
         self.playwright = slot.browser.new_context(**options)
         self.playwright.add_init_script(page_script(config.clock == "virtual", config.is_shared))
+        if slot.leftovers.cache.archive:
+            self.playwright.add_init_script(_FOR_ARCHIVES)
         self._clock_script: Any = None
         self.playwright.on("page", self._follow_task_calls)
         if config.dialogs == "accept":
@@ -64,11 +70,12 @@ class TabbedContext:
     def marks(self) -> Marks:
         return self._marks[self.page]
 
-    def set_clock_script(self, script: str) -> None:
+    def set_clock_script(self, script: str | None) -> None:
         """Sets the script that starts the clock of each document to come."""
         with self.slot.leftovers.calls.ignored():
             # The old one goes last, or a document that came in between would keep real time.
-            old, self._clock_script = self._clock_script, self.playwright.add_init_script(script)
+            new = script and self.playwright.add_init_script(script)
+            old, self._clock_script = self._clock_script, new
             if old:
                 old.close()
 
@@ -183,7 +190,7 @@ class TabbedContext:
                 tab.post("Animation.setPlaybackRate", {"playbackRate": 0})
 
     def _drop_changed_files(self) -> None:
-        """Empties the caches if the task has written a file of its static sites anew."""
+        """Empties the caches if the archive is another, or a static site's file has changed."""
         cache = self.slot.leftovers.cache
         if cache.has_changed_file() and not self.first_tab.closed:
             replies = cache.empty(self.first_tab)

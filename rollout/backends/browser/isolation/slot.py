@@ -17,6 +17,7 @@ from rollout.backends.browser.chromium.scripts import BINDING
 from rollout.backends.browser.chromium.tab import Tab
 from rollout.backends.browser.isolation.dialogs import Dialogs
 from rollout.backends.browser.isolation.leftovers import Leftovers
+from rollout.backends.browser.network.archived import ArchivedSite
 from rollout.backends.browser.network.downloads import Downloads
 from rollout.backends.browser.network.guard import AddressGuard
 from rollout.backends.browser.network.recording import HarRecordings
@@ -53,7 +54,8 @@ class BrowserSlot:
         self.leftovers, self.dialogs = Leftovers(), Dialogs(accepts=config.dialogs == "accept")
         #: If the browser is shared: what the episode has copied, as JSON.
         self.clipboard: str | None = None
-        self.recordings: HarRecordings | None = None
+        #: What stands in for the network, if anything does.
+        self.recordings: ArchivedSite | HarRecordings | None = None
         with _joining:
             self.chromium = _joinable(config) or Chromium(config)
             self.chromium.slots.add(self)
@@ -94,6 +96,9 @@ class BrowserSlot:
     def begin_episode(self, settings: BrowserSettings, seed: int, access: Access) -> None:
         self.chromium.episodes += 1
         self.recordings = HarRecordings(settings.recordings, seed) if settings.recordings else None
+        self.leftovers.cache.archive = settings.archive
+        if settings.archive:
+            self.recordings = ArchivedSite(settings.archive)
         sites = StaticSites(settings.context.static_sites, self.leftovers.cache.note_file)
         guard = AddressGuard(
             self.tabs,

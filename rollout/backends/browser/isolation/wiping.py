@@ -85,8 +85,8 @@ class _Wipe:
     def _close_other_tabs(self) -> None:
         for tab in self._context.tabs:
             tab.stop_scripts()
-            # It may outlive its page, and then set a cookie.
-            if tab.open_requests:
+            # It may outlive its page, and then set a cookie. An archive answers at once.
+            if tab.open_requests and not self._slot.leftovers.cache.archive:
                 raise _ObstacleError("a request was still under way")
         for tab in self._context.tabs[1:]:
             assert tab.page

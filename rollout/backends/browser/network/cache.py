@@ -1,7 +1,7 @@
 """Decides when a context's caches have to be emptied.
 
 No header proves that a server would give the next episode the same file, or no cookie with it.
-So all that stays is what we served ourselves, from files that have not changed since.
+So all that stays is what we served ourselves, from files or an archive that have not changed.
 """
 
 from pathlib import Path
@@ -14,18 +14,22 @@ class CacheContents:
     """What the requests of one context may have left in Chromium's caches."""
 
     def __init__(self) -> None:
+        #: The archive that answers the current episode, if one does.
+        self.archive: object = None
         self.forget()
 
     def forget(self) -> None:
         #: Something other than a static site has answered since the caches were last emptied.
         self.has_foreign = False
         self._files: dict[Path, tuple[int, int] | None] = {}
+        self._filled_from = self.archive
 
     def note_file(self, path: Path) -> None:
         self._files.setdefault(path, _version(path))
 
     def has_changed_file(self) -> bool:
-        return any(_version(path) != known for path, known in self._files.copy().items())
+        known = self._files.copy().items()
+        return self.archive is not self._filled_from or any(_version(x) != y for x, y in known)
 
     def empty(self, tab: Tab) -> list[Reply]:
         """Starts to empty the context's HTTP cache and the memory cache of the tab's renderer."""

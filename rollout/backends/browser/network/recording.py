@@ -7,11 +7,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from rollout.archives.har import STALE_HEADERS
+from rollout.archives.matching import without_boundaries
 from rollout.backends.browser.network.redaction import (
     LOCAL_SERVER,
     redacted_body,
     redacted_url,
-    without_boundaries,
 )
 from rollout.backends.browser.network.responders import Request, Response
 from rollout.config.schema import BrowserConfig
@@ -20,8 +21,6 @@ from rollout.core.errors import ConfigError, describe
 Json = dict[str, Any]
 #: A request as it is looked up: its method, its address and its body.
 _Key = tuple[str, str, str]
-# Bodies are stored decoded.
-_STALE_HEADERS = {"content-encoding", "content-length", "transfer-encoding"}
 
 
 def recordings_to_replay(config: BrowserConfig, task_id: str) -> tuple[Path, ...]:
@@ -51,7 +50,7 @@ class HarRecordings:
         self._unrecorded: dict[str, None] = {}
 
     def respond(self, request: Request) -> Response | None:
-        key = _key(*request)
+        key = _key(request.method, request.url, request.body)
         if self._recorded(key):
             return self._next_answer(key)
         if here := LOCAL_SERVER.match(key[1]):
@@ -132,7 +131,7 @@ def _answer(response: Json, bodies: dict[str, str]) -> Response:
     headers = [
         (each["name"], value)
         for each in response["headers"]
-        if each["name"].lower() not in _STALE_HEADERS and not each["name"].startswith(":")
+        if each["name"].lower() not in STALE_HEADERS and not each["name"].startswith(":")
         for value in each["value"].split("\n")
     ]
     phrase = response.get("statusText") or "Recorded"

@@ -5,16 +5,16 @@ import hashlib
 import json
 import re
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
+from rollout.archives.matching import without_boundaries
 from rollout.core.secrets import HIDDEN, without_credentials, without_secrets
 
 Json = dict[str, Any]
 LOCAL_SERVER = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\]):\d+")
-_FORM_BOUNDARY = re.compile(r"-+WebKitFormBoundary\w{16}")
 _PARAMETER = re.compile(r"(?<=[?&])([^=&#]+)=([^&#]+)")
 _SECRET_NAME = re.compile(
     r"pass(w|phrase|code|\b)|pwd|\bpw\b|secret|token|(api|access)[_-]?key|authorization|cookie",
@@ -27,9 +27,14 @@ _COOKIE = re.compile(r"^([^=;\n]*)=([^;\n]*)(.*)$", re.MULTILINE)
 #: A value that is long and random enough to be replaced wherever it stands.
 _TOKEN = re.compile(r"(?=.*\d)[\w+/=%.~-]{16,}", re.ASCII)
 _CLAIMS = re.compile(r"^eyJ[\w-]+\.[\w-]+\.(?=[\w-]{16,}$)")
+#: As a login's answer gives one out, in JSON or in the address of a redirect.
+_NAMED_TOKEN = re.compile(
+    r"""["?&#](?:(?:access|refresh|id|auth|session)_?)?token(?:"\s*:\s*"|=)([\w+/=%.~-]{16,})""",
+    re.IGNORECASE,
+)
 #: A shorter value is a flag or a name, which a task may read.
 _SHORTEST_SECRET = 6
-_PLAIN_HEADERS = {"accept", "content-type"}
+_PLAIN_HEADERS = {"accept", "content-type", "sec-fetch-mode"}
 _ENTRY_KEYS = ("startedDateTime", "time", "request", "response", "cache", "timings")
 #: The keys under which a trace holds what Playwright was given, and what a page sent.
 _TRACE_KEYS: Json = {"cookies": [], "postData": None, "storageState": None, "httpCredentials": None}
@@ -53,13 +58,16 @@ def redacted_body(body: str, url: str) -> str:
     return body and _digest(without_boundaries(body), url)
 
 
-def without_boundaries(body: str) -> str:
-    return _FORM_BOUNDARY.sub("", body)
-
-
 def redact_har(source: Path, target: IO[bytes]) -> None:
-    """A token that the site gave out gets one stand-in, in answers and requests alike. A replayed
-    page then sends back what the file expects."""
+    target.write(json.dumps({"log": redacted_log(source)}).encode())
+
+
+def redacted_log(source: Path, body_form: Callable[[str], str] = str) -> Json:
+    """Returns a HAR file's log. `body_form` gives what a request's digest is to be made of.
+
+    A token that the site gave out gets one stand-in, in answers and requests alike. A replayed
+    page then sends back what the file expects.
+    """
     log = json.loads(source.read_bytes())["log"]
     entries = [{key: each[key] for key in _ENTRY_KEYS if key in each} for each in log["entries"]]
     tokens = _given_out(entries)
@@ -69,7 +77,7 @@ def redact_har(source: Path, target: IO[bytes]) -> None:
         headers = [x for x in request["headers"] if x["name"].lower() in _PLAIN_HEADERS]
         request.update(url=redacted_url(url), headers=headers, cookies=[], queryString=[])
         if sent := request.get("postData"):
-            text = redacted_body(_replaced(sent.get("text") or "", tokens), url)
+            text = redacted_body(body_form(_replaced(sent.get("text") or "", tokens)), url)
             request["postData"] = {"mimeType": sent.get("mimeType"), "text": text}
         response.update(cookies=[], redirectURL="")
         for header in response["headers"]:
@@ -82,8 +90,7 @@ def redact_har(source: Path, target: IO[bytes]) -> None:
             content["text"] = (
                 base64.b64encode(text.encode("latin-1")).decode() if is_binary else text
             )
-    kept = {"version": log["version"], "creator": log["creator"]}
-    target.write(json.dumps({"log": kept | {"entries": entries}}).encode())
+    return {"version": log["version"], "creator": log["creator"], "entries": entries}
 
 
 def redact_trace(source: Path, target: IO[bytes]) -> None:
@@ -152,7 +159,9 @@ def _credentials(entries: Iterable[Json]) -> set[str]:
 def _given_out(entries: list[Json]) -> set[str]:
     """Finds the tokens that a site gave out. A task sends its own for real in a replay too."""
     answers = [json.dumps(x["response"]["headers"]) + _text_of(x["response"]) for x in entries]
-    return {token for token in _credentials(entries) if any(token in each for each in answers)}
+    named = {_CLAIMS.sub("", x) for each in answers for x in _NAMED_TOKEN.findall(each)}
+    used = {token for token in _credentials(entries) if any(token in each for each in answers)}
+    return used | set(filter(_TOKEN.fullmatch, named))
 
 
 def _text_of(response: Json) -> str:

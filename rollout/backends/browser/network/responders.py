@@ -1,6 +1,6 @@
 """The contract for whatever answers a request in a server's place."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 
@@ -8,6 +8,9 @@ class Request(NamedTuple):
     method: str
     url: str
     body: str | None = None
+    #: Chromium's resource type, such as "Document" or "Script", or "Frame" for a frame's document.
+    kind: str = ""
+    headers: Mapping[str, str] = {}
 
 
 class Response(NamedTuple):

@@ -95,7 +95,10 @@ class Router:
         if server := addresses.endpoint(sent["url"]):
             if kind == "Document":
                 self._writes.note_document(server)
-            request = Request(sent["method"], sent["url"], sent.get("postData"))
+            use = "Frame" if kind == "Document" and event.get("frameId") not in self._tabs else kind
+            request = Request(
+                sent["method"], sent["url"], sent.get("postData"), use, sent["headers"]
+            )
             response = next(filter(None, (x.respond(request) for x in self._responders)), None)
             if not response and self.guard.is_offline:
                 refusal = "it is not in the recording"
@@ -109,7 +112,7 @@ class Router:
             if server and not self.guard.is_own(sent["url"]):
                 self.sockets.visited.add(server)
             self.sockets.renew(self.guard, self._writes)
-        self._cache.has_foreign |= server not in self._static_servers
+        self._cache.has_foreign |= not (self._cache.archive or server in self._static_servers)
         which = {"requestId": event["requestId"]}
         if response:
             self._devtools.post("Fetch.fulfillRequest", which | _fulfilment(response))

@@ -60,10 +60,10 @@ class WriteRule:
 
     def note_withheld(self, server: Endpoint) -> None:
         # What goes to a third party, such as analytics, does not shape the episode.
-        self._access.has_withheld |= _site(server) in self._visited
+        self._access.has_withheld |= addresses.site_of(server) in self._visited
 
     def note_document(self, server: Endpoint) -> None:
-        self._visited.add(_site(server))
+        self._visited.add(addresses.site_of(server))
 
     def own_among(self, servers: Iterable[Endpoint]) -> list[Endpoint]:
         return [each for each in servers if self._is_own(each)]
@@ -71,10 +71,6 @@ class WriteRule:
 
 def _canonical(server: Endpoint) -> Endpoint:
     return addresses.literal_address(server[0]) or server[0].removeprefix("www."), server[1]
-
-
-def _site(server: Endpoint) -> str:
-    return addresses.literal_address(server[0]) or ".".join(server[0].split(".")[-2:])
 
 
 def _may_write(request: Json) -> bool:

@@ -5,6 +5,7 @@ import json
 import random
 import time
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from typing import Any
 
 from rollout.backends.browser.chromium.devtools import ProtocolError
@@ -19,10 +20,22 @@ _ROUNDS = 50
 _Frame = tuple[Tab, str]
 
 
+def start_real_clock(context: TabbedContext, date: datetime | None) -> None:
+    """Has the episode's pages start at `date`, or at the present."""
+    shift_ms = date and round(1000 * (date.timestamp() - time.time()))
+    context.set_clock_script(f"{NAME}.shiftDate({shift_ms})" if date else None)
+    if date:
+        with contextlib.suppress(ProtocolError):  # for `page.set_content`, which keeps the window
+            context.tab.answer(context.tab.ask_page("shiftDate", shift_ms))
+
+
 class VirtualClock:
-    def __init__(self, context: TabbedContext, seed: int, settle: Callable[[], object]) -> None:
+    def __init__(
+        self, context: TabbedContext, seed: int, date: datetime | None, settle: Callable[[], object]
+    ) -> None:
         self._context, self._seed, self._settle = context, seed, settle
-        self._epoch = _FIRST_DATE_MS + 1000 * random.Random(seed).randrange(_YEAR_S)
+        drawn = _FIRST_DATE_MS + 1000 * random.Random(seed).randrange(_YEAR_S)
+        self._epoch = round(1000 * date.timestamp()) if date else drawn
         self.ms = 0
         self.slipped = False
         self._publish(thawed=False)

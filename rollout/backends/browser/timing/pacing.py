@@ -4,9 +4,10 @@ import contextlib
 import math
 import time
 from collections.abc import Callable
+from datetime import datetime
 
 from rollout.backends.browser.isolation.context import TabbedContext
-from rollout.backends.browser.timing.clock import VirtualClock
+from rollout.backends.browser.timing.clock import VirtualClock, start_real_clock
 from rollout.backends.browser.timing.pending import await_pending
 from rollout.backends.browser.timing.settle import settle
 
@@ -21,14 +22,21 @@ class Pacer:
     """Does one episode's waiting. A step that ran into its deadline would dodge its reward."""
 
     def __init__(
-        self, context: TabbedContext, step_s: float, seed: int, acting_ends: Callable[[], float]
+        self,
+        context: TabbedContext,
+        step_s: float,
+        seed: int,
+        date: datetime | None,
+        acting_ends: Callable[[], float],
     ) -> None:
         """`acting_ends` gives the deadline for the step's actions, which is 0 during `setup`."""
         self._context, self._config = context, context.slot.config
         self._step_s, self._acting_ends = step_s, acting_ends
         self.clock: VirtualClock | None = None
         if self._config.clock == "virtual":
-            self.clock = VirtualClock(context, seed, lambda: self.settle(paint=False))
+            self.clock = VirtualClock(context, seed, date, lambda: self.settle(paint=False))
+        else:
+            start_real_clock(context, date)
 
     def settle(self, paint: bool) -> str:
         """Waits for what has been set off. Returns an action error, or an empty text."""

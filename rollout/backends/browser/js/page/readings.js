@@ -1,5 +1,17 @@
-// What a page reads of the virtual clock, and its seeded chance.
+// What a page reads of a clock that is not the machine's, and its seeded chance.
+const getter = (owner, name, get) => Object.defineProperty(owner, name, { get, configurable: true });
+
 function showTime(date, sinceLoad) {
+  showDate(date);
+  Performance.prototype.now = sinceLoad;
+  const stamps = new WeakMap();
+  getter(Event.prototype, 'timeStamp', function () {
+    if (!stamps.has(this)) stamps.set(this, sinceLoad());
+    return stamps.get(this);
+  });
+}
+
+function showDate(date) {
   const NativeDate = Date;
   NativeDate.now = date;
   window.Date = NativeDate.prototype.constructor = new Proxy(NativeDate, {
@@ -7,15 +19,7 @@ function showTime(date, sinceLoad) {
     construct: (target, args, newTarget) =>
       Reflect.construct(target, args.length ? args : [date()], newTarget),
   });
-  const getter = (owner, name, get) =>
-    Object.defineProperty(owner, name, { get, configurable: true });
-  Performance.prototype.now = sinceLoad;
-  getter(Performance.prototype, 'timeOrigin', () => date() - sinceLoad());
-  const stamps = new WeakMap();
-  getter(Event.prototype, 'timeStamp', function () {
-    if (!stamps.has(this)) stamps.set(this, sinceLoad());
-    return stamps.get(this);
-  });
+  getter(Performance.prototype, 'timeOrigin', () => date() - performance.now());
 
   const formats = Intl.DateTimeFormat.prototype;
   const boundFormat = Object.getOwnPropertyDescriptor(formats, 'format').get;

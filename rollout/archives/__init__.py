@@ -1,0 +1,1 @@
+"""Web archives: reading WACZ, WARC and HAR files, finding answers in them, and writing WACZ."""

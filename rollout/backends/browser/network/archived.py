@@ -1,0 +1,157 @@
+"""Answers every request of an episode from its task's archive."""
+
+import base64
+import re
+import threading
+from collections import Counter
+from urllib.parse import urlsplit
+
+from rollout.archives.dates import parse_date, with_lifetime
+from rollout.archives.har import STALE_HEADERS
+from rollout.archives.index import HIDDEN_PREFIX, READS, Archive, Entry, fingerprint
+from rollout.archives.matching import closeness, query_of, stable_body, without_boundaries
+from rollout.archives.warc import Answer
+from rollout.backends.browser.addresses import endpoint, site_of
+from rollout.backends.browser.chromium.scripts import NAME
+from rollout.backends.browser.network.redaction import redacted_body, redacted_url
+from rollout.backends.browser.network.responders import Request, Response
+from rollout.core.secrets import without_secrets
+
+#: An empty page on every origin, in which its storage can be filled.
+BLANK_PATH = f"/{NAME}"
+_STATIC = ("Script", "Stylesheet", "Font", "Image")
+#: These are about caching, which we decide, or would outlast the episode in Chromium.
+_DROPPED = STALE_HEADERS | set(
+    "cache-control pragma expires age date etag last-modified vary accept-ch critical-ch alt-svc "
+    "strict-transport-security nel report-to reporting-endpoints".split()
+)
+_SHORT_RECORD_BYTES = 4096
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_CONTROL = re.compile(r"[\0\r\n]")
+_MISSING = b"<title>Not found</title><h1>Not found</h1><p>This page is not in the recording."
+
+
+class ArchivedSite:
+    """Follows one episode through the recording.
+
+    A page gets the answer that was recorded after the last write which the episode has repeated
+    to its host. So a basket is empty until the agent has filled it.
+    """
+
+    def __init__(self, archive: Archive) -> None:
+        self.archive = archive
+        self._lock = threading.Lock()
+        self._writes: Counter[str] = Counter()
+        #: How often each series of answers has been drawn on, by its first.
+        self._asked: Counter[Entry] = Counter()
+        self._unrecorded: dict[str, None] = {}
+        self.missing_pages: set[str] = set()
+
+    def respond(self, request: Request) -> Response:
+        url = request.url.partition("#")[0]
+        if urlsplit(url).path == BLANK_PATH:
+            return _page(200, b"", request)
+        if request.method == "OPTIONS" and "Access-Control-Request-Method" in request.headers:
+            return _permission(request)
+        if candidates := self._candidates(request._replace(url=url)):
+            entry = self._choose(candidates, request)
+            if answer := self.archive.read(entry):
+                is_constant = len({each.digest or each.span for each in candidates}) == 1
+                return _response(answer, entry, is_constant and request.kind in _STATIC)
+        self._unrecorded[f"{request.method} {without_secrets(url):.500}"] = None
+        if request.kind == "Document":
+            self.missing_pages.add(url)
+        return _page(404, _MISSING if request.kind == "Document" else b"", request)
+
+    def take_unrecorded(self) -> list[str]:
+        taken, self._unrecorded = self._unrecorded, {}
+        return list(taken.copy())
+
+    def _candidates(self, request: Request) -> list[Entry]:
+        method, url = request.method, request.url
+        entries = self.archive.alike(method, url)
+        if not entries and self.archive.has_hidden_query:
+            entries = self.archive.alike(method, redacted_url(url))
+        if method not in READS:
+            entries = _with_body(entries, request)
+        if not entries and _takes_closest(request):
+            entries = self.archive.at_place(method, url)
+            if method not in READS:  # only a report, such as one to an analytics service
+                entries = [each for each in entries[:1] if self._says_nothing(each)]
+        if exact := [each for each in entries if each.url == url]:
+            return exact
+        asked = query_of(url)
+        ranks = [closeness(asked, query_of(each.url)) for each in entries]
+        best = max(ranks, default=None)
+        return [each for each, rank in zip(entries, ranks, strict=True) if rank == best]
+
+    def _says_nothing(self, entry: Entry) -> bool:
+        answer = entry.length < _SHORT_RECORD_BYTES and self.archive.read(entry)
+        return bool(answer and answer.status < 300 and answer.body.strip() in (b"", b"{}"))
+
+    def _choose(self, candidates: list[Entry], request: Request) -> Entry:
+        host = urlsplit(request.url).netloc
+        with self._lock:
+            done = self._writes[host]
+            if request.method not in READS:
+                entry = next((each for each in candidates if each.writes >= done), candidates[-1])
+                if request.kind != "Ping":
+                    self._writes[host] = max(done, entry.writes + 1)
+                return entry
+            earlier = [each.writes for each in candidates if each.writes <= done]
+            wanted = max(earlier, default=candidates[0].writes)
+            series = [each for each in candidates if each.writes == wanted]
+            self._asked[series[0]] += 1
+            return series[min(self._asked[series[0]], len(series)) - 1]
+
+
+def _takes_closest(request: Request) -> bool:
+    """A page or a write holds the agent's own input, which must not pass for the recorded one."""
+    source = request.headers.get("Referer") or request.headers.get("Origin") or request.url
+    here, there = (site_of(endpoint(each) or ("", 0)) for each in (source, request.url))
+    if request.kind == "Frame" or request.method not in READS:
+        return request.kind == "Ping" or (request.kind != "Document" and here != there)
+    return request.kind != "Document"
+
+
+def _with_body(entries: list[Entry], request: Request) -> list[Entry]:
+    body = request.body or ""
+    exact, stable = {fingerprint(without_boundaries(body))}, {fingerprint(stable_body(body))}
+    if any(each.body.startswith(HIDDEN_PREFIX) for each in entries):
+        exact.add(redacted_body(body, request.url))
+        stable.add(redacted_body(stable_body(body), request.url))
+    same = [each for each in entries if each.body in exact]
+    return same or [each for each in entries if each.stable_body in stable]
+
+
+def _response(answer: Answer, entry: Entry, is_static: bool) -> Response:
+    headers = []
+    for name, value in answer.headers:
+        if name.lower() == "set-cookie":
+            value, is_static = with_lifetime(value, parse_date(entry.date)), False
+        if name.lower() not in _DROPPED and _HEADER_NAME.fullmatch(name):
+            headers.append((name, _CONTROL.sub(" ", value)))
+    # The renderer then keeps the file, and its compiled code, for the next episode too.
+    headers.append(("Cache-Control", "max-age=31536000" if is_static else "no-store"))
+    return Response(answer.status, headers, base64.b64encode(answer.body).decode(), "Recorded")
+
+
+def _page(status: int, body: bytes, request: Request) -> Response:
+    """Any page may read it, since one that could not would take itself for offline."""
+    headers = [("Content-Type", "text/html"), ("Cache-Control", "no-store"), *_allowing(request)]
+    return Response(status, headers, base64.b64encode(body).decode())
+
+
+def _permission(request: Request) -> Response:
+    """Few recorders keep preflights. The answer that follows still has its own CORS headers."""
+    return Response(204, [*_allowing(request), ("Access-Control-Max-Age", "0")], "")
+
+
+def _allowing(request: Request) -> list[tuple[str, str]]:
+    allowed = {
+        "Origin": request.headers.get("Origin", "*"),
+        "Methods": request.headers.get("Access-Control-Request-Method", "*"),
+        "Headers": request.headers.get("Access-Control-Request-Headers", "*"),
+        "Credentials": "true",
+    }
+    return [(f"Access-Control-Allow-{name}", value) for name, value in allowed.items()]

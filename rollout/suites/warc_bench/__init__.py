@@ -1,0 +1,5 @@
+"""WARC-Bench, as the suite `warc-bench`."""
+
+from rollout.suites.warc_bench.suite import WarcBench
+
+__all__ = ["WarcBench"]

@@ -1,0 +1,2 @@
+def flaw_of(task: object) -> str | None:
+    return None

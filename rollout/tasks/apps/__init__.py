@@ -1,0 +1,1 @@
+"""A private copy of a web application for each episode."""
