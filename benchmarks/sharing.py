@@ -10,6 +10,7 @@ from sides import run_side
 from waiting import ANIMATED
 
 import rollout
+from tasks.oscar.shop import SHOP
 from tests.support.model_server import ModelServer
 from tests.support.site import Site
 

@@ -7,12 +7,12 @@ import io
 from collections.abc import Iterable, Iterator
 from http.client import responses
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any
 from urllib.parse import urlencode, urlsplit, urlunsplit
 
 import ijson
 from warcio.statusandheaders import StatusAndHeaders
-from warcio.timeutils import datetime_to_iso_date
 from warcio.warcwriter import WARCWriter
 
 from rollout.archives.dates import parse_date
@@ -30,7 +30,10 @@ def entries_of(path: Path) -> Iterator[Json]:
     with path.open("rb") as file:
         utf8 = codecs.EncodedFile(file, "utf-8", encoding_of(file.peek(4)))
         try:
-            yield from ijson.items(utf8, "log.entries.item", buf_size=_BLOCK_BYTES)
+            # With `read` alone, since ijson would otherwise read past the decoding.
+            yield from ijson.items(
+                SimpleNamespace(read=utf8.read), "log.entries.item", buf_size=_BLOCK_BYTES
+            )
         except ijson.JSONError as error:
             raise DamageError(f"it is not JSON ({str(error).splitlines()[0]})") from None
 
@@ -48,7 +51,7 @@ def write_records(
         url, status = request["url"].partition("#")[0], response["status"]
         if status < 200 or not url.startswith(("http://", "https://")):
             continue
-        date = datetime_to_iso_date(parse_date(entry.get("startedDateTime")), use_micros=True)
+        date = f"{parse_date(entry.get('startedDateTime')):%Y-%m-%dT%H:%M:%S.%fZ}"
         body, headers = _body_of(response.get("content") or {}, response)
         digest = f"sha256:{hashlib.sha256(body).hexdigest()}"
         head = StatusAndHeaders(

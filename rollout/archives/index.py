@@ -173,12 +173,11 @@ class Archive:
         check_size(sum(each.file_size for each in members), f"unpacked, {self.path}")
         for member in members:
             name = member.filename.lower()
-            if name == "datapackage.json":
-                described = json.loads(package.open(member).read(_MOST_PACKAGE_BYTES))
-                self.state = BrowserState.model_validate(described.get("browserState") or {})
-                self.state.cookies_for_playwright()
-            elif name.endswith((".warc", ".warc.gz")) and not name.startswith("__macosx/"):
-                with package.open(member) as stream:
+            with package.open(member) as stream:  # which checks that its name is undamaged
+                if name == "datapackage.json":
+                    described = json.loads(stream.read(_MOST_PACKAGE_BYTES))
+                    self.state = BrowserState.model_validate(described.get("browserState") or {})
+                elif name.endswith((".warc", ".warc.gz")) and not name.startswith("__macosx/"):
                     yield from self._exchanges_of(member, stream)
 
     def _exchanges_of(self, member: zipfile.ZipInfo, stream: IO[bytes]) -> Iterator[warc.Exchange]:

@@ -8,15 +8,16 @@ _COOKIE_KEYS = {"name", "value", "httpOnly", "secure"}
 _SAME_SITE = {"strict": "Strict", "lax": "Lax", "none": "None", "no_restriction": "None"}
 
 
-def _listed(cookies: Any) -> Any:
+def _listed(cookies: Any) -> list[Any]:
     """They may be given by origin."""
     if isinstance(cookies, dict):
-        return [{"url": url, **each} for url, own in cookies.items() for each in own]
-    return cookies
+        cookies = [{"url": url, **each} for url, own in cookies.items() for each in own]
+    return [*map(_for_playwright, cookies)]
 
 
 class BrowserState(BaseModel):
-    cookies: Annotated[list[dict[str, Any]], BeforeValidator(_listed)] = []
+    #: As Playwright takes them.
+    cookies: Annotated[list[Any], BeforeValidator(_listed)] = []
     #: The items of each origin.
     local: dict[str, dict[str, str]] = Field(default={}, alias="localStorage")
     session: dict[str, dict[str, str]] = Field(default={}, alias="sessionStorage")
@@ -26,9 +27,6 @@ class BrowserState(BaseModel):
         """Those that have stored anything."""
         both = (*self.local.items(), *self.session.items())
         return sorted({origin for origin, items in both if items and origin.startswith("http")})
-
-    def cookies_for_playwright(self) -> list[Any]:
-        return [*map(_for_playwright, self.cookies)]
 
 
 def _for_playwright(cookie: dict[str, Any]) -> dict[str, Any]:

@@ -10,10 +10,11 @@ import pytest
 from tests.support.tutorials import steps_of
 
 
-@pytest.mark.parametrize("name", ["first-run", "own-task", "own-agent", "training"])
+@pytest.mark.parametrize("name", ["first-run", "own-task", "own-app", "own-agent", "training"])
 def test_a_tutorial_works(name, ray_cluster, tmp_path):
     files, commands = steps_of(name)
     for file, text in files.items():
+        (tmp_path / file).parent.mkdir(exist_ok=True)
         (tmp_path / file).write_text(text)
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "RAY_ADDRESS": ray_cluster.partition("=")[2]}

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 
+import httpx2
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
@@ -81,3 +82,7 @@ def serving(*arguments):
         finally:
             server.terminate()
     assert server.returncode == 0
+
+
+def post(url, **body):
+    return httpx2.post(url, json=body, timeout=60, trust_env=False).raise_for_status().json()

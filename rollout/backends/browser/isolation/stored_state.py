@@ -18,7 +18,7 @@ _CLOSE_FRAMES = "document.querySelectorAll('iframe').forEach((each) => each.remo
 def apply_state(page: Page, state: BrowserState) -> None:
     """The page has to be empty. Only a document can write storage, and frames leave no history."""
     if state.cookies:
-        page.context.add_cookies(state.cookies_for_playwright())
+        page.context.add_cookies(state.cookies)
     if origins := state.origins:
         page.evaluate(_OPEN_FRAMES, [origin.rstrip("/") + BLANK_PATH for origin in origins])
         for origin, frame in zip(origins, page.main_frame.child_frames, strict=True):
