@@ -20,10 +20,11 @@ nav:
   - Tutorials:
       - tutorials/first-run.md
       - tutorials/own-task.md
+      - tutorials/own-app.md
       - tutorials/own-agent.md
       - tutorials/training.md
       - tutorials/cluster.md
-  - Tasks: [browser.md, datasets.md, suites.md, shop.md, webarena.md, android.md, rewards.md, browsergym.md]
+  - Tasks: [browser.md, datasets.md, archives.md, apps.md, suites.md, shop.md, webarena.md, android.md, rewards.md, browsergym.md]
   - Training: [language-models.md, training.md, trainers.md, serve.md, rllib.md]
   - Running: [configuration.md, clusters.md, run-folder.md, report.md, replay.md]
   - Reference: [api.md, glossary.md, benchmarks.md, architecture.md, CONTRIBUTING.md]

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -137,7 +138,7 @@ Frames = Literal["auto", "on_demand", "continuous"]
 def _wacz_name(path: str) -> str:
     if "://" in path or not path.lower().endswith(".wacz"):
         raise ValueError("expected a local file whose name ends in .wacz.")
-    return path
+    return str(Path(path).expanduser().absolute())  # an actor may work in another folder
 
 
 class BrowserConfig(BackendConfig):

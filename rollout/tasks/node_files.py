@@ -50,6 +50,13 @@ def version_of(path: Path) -> Version | None:
     return status.st_size, status.st_mtime_ns
 
 
+def folder_of(name: str | os.PathLike[str]) -> Path:
+    """Returns a folder as the driver sees it, if this node has that. An actor works elsewhere."""
+    path = Path(name).expanduser()
+    is_shared = _driver and (_driver.folder / path).is_dir()
+    return (_driver.folder / path if _driver and is_shared else path).resolve()
+
+
 def on_this_node(address: str | os.PathLike[str]) -> Path:
     """Returns a file here for a path as the driver sees it, or for a URI such as s3://..."""
     check_name(address := os.fspath(address))

@@ -188,6 +188,7 @@ class BrowserBackend(Backend):
             actions.check_time_left(0)
         if name != "noop":
             self._window.hovering = None
+            context.slot.note_input()
         if is_by_bid := bool(arguments.keys() & {"bid", "from_bid"}):
             self._window.leave(keeps_popup=name == "press")
         try:
@@ -213,6 +214,7 @@ class BrowserBackend(Backend):
         for frame in {*self.context.marks.frames, *tab.contexts}:
             with contextlib.suppress(ProtocolError):
                 tab.answer(tab.ask("limitText", False, frame=frame))
+        self.context.slot.note_input()
         self._oracle = OracleWatch(self.context, task)
         with self._pacer.time_running(True):
             super().cheat(task, messages)

@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, Self, overload
 
 from rollout.core.errors import ConfigError
 from rollout.tasks.apps.copies import AppCopy, Recipe, supply_of
+from rollout.tasks.node_files import folder_of
 
 __all__ = ["App", "AppCopy"]
 
@@ -50,7 +50,7 @@ class App:
         if not (ready is None or callable(ready) or str(ready).startswith("/")):
             raise ConfigError(f"App: ready is {ready!r:.80}. Give a path such as '/health'.")
         words = command if isinstance(command, str) else tuple(map(str, command or ()))
-        folder = None if state is None else Path(state).expanduser().resolve()
+        folder = None if state is None else folder_of(state)
         self._recipe = Recipe(words, python, folder, ready, start_s)
 
     def start(self) -> AppCopy:

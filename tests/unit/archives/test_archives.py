@@ -121,6 +121,8 @@ def test_the_agents_own_input_never_passes_for_the_recorded_one(site_of):
         exchange("https://search.other/query", '{"hits": 3}', sent="q=cats"),
         exchange("https://stats.other/collect?cid=1", "", status=204, sent="a"),
     )
+    assert ask("https://search.other/query", "what the page asks as it loads") == '{"hits": 3}'
+    ask.site.has_had_input = True
     assert ask("/search?q=cats&ts=5&utm_source=x", kind="Document") == "cats"
     assert ask("/search?q=dogs", kind="Document") is ask("/search?q=dogs", kind="Frame") is None
     assert ask("/login", "user=a&password=right&csrf_token=2") == "welcome"
@@ -140,6 +142,8 @@ def test_a_page_shows_a_write_only_once_the_episode_has_made_it(site_of):
         exchange(f"{SITE}/add", sent="item=1"),
         exchange(f"{SITE}/basket", "two"),
     )
+    assert [ask("/add", "what the page sends as it loads"), ask("/basket")] == ["", "empty"]
+    ask.site.has_had_input = True
     assert [ask("/basket"), ask("/add", "item=2"), ask("/basket")] == ["empty", None, "empty"]
     assert [ask("/job") for _ in range(3)] == ["waiting", "done", "done"]
     for wanted in ("one", "two"):

@@ -111,6 +111,10 @@ class BrowserSlot:
         self.router.begin_episode(guard, writes, [x for x in (sites, self.recordings) if x])
         self.downloads.begin_episode()
 
+    def note_input(self) -> None:
+        if isinstance(self.recordings, ArchivedSite):
+            self.recordings.has_had_input = True
+
     def take_unrecorded(self) -> list[str] | None:
         """Returns the new requests that the recordings lack, or None if the network is live."""
         return self.recordings.take_unrecorded() if self.recordings else None

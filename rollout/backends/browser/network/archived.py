@@ -14,7 +14,7 @@ from rollout.archives.warc import Answer
 from rollout.backends.browser.addresses import endpoint, site_of
 from rollout.backends.browser.chromium.scripts import NAME
 from rollout.backends.browser.network.redaction import redacted_body, redacted_url
-from rollout.backends.browser.network.responders import Request, Response
+from rollout.backends.browser.network.responders import REPORTS, Request, Response
 from rollout.core.secrets import without_secrets
 
 #: An empty page on every origin, in which its storage can be filled.
@@ -45,6 +45,8 @@ class ArchivedSite:
         #: How often each series of answers has been drawn on, by its first.
         self._asked: Counter[Entry] = Counter()
         self._unrecorded: dict[str, None] = {}
+        #: The agent has acted, so a request may hold what it typed or chose.
+        self.has_had_input = False
         self.missing_pages: set[str] = set()
 
     def respond(self, request: Request) -> Response:
@@ -74,10 +76,8 @@ class ArchivedSite:
             entries = self.archive.alike(method, redacted_url(url))
         if method not in READS:
             entries = _with_body(entries, request)
-        if not entries and _takes_closest(request):
-            entries = self.archive.at_place(method, url)
-            if method not in READS:  # only a report, such as one to an analytics service
-                entries = [each for each in entries[:1] if self._says_nothing(each)]
+        if not entries and request.kind != "Document":
+            entries = self._closest(request)
         if exact := [each for each in entries if each.url == url]:
             return exact
         asked = query_of(url)
@@ -85,7 +85,22 @@ class ArchivedSite:
         best = max(ranks, default=None)
         return [each for each, rank in zip(entries, ranks, strict=True) if rank == best]
 
+    def _closest(self, request: Request) -> list[Entry]:
+        """Gives the answers at the same path, unless the agent's input would pass for another."""
+        entries = self.archive.at_place(request.method, request.url)
+        is_plain = not self.has_had_input or request.kind in REPORTS
+        if request.method in READS:
+            return (
+                entries if is_plain or request.kind != "Frame" or _is_third_party(request) else []
+            )
+        # With no count of writes, since it may not be the write that was recorded.
+        first = [each._replace(writes=-1) for each in entries[:1]]
+        return [
+            x for x in first if is_plain or (_is_third_party(request) and self._says_nothing(x))
+        ]
+
     def _says_nothing(self, entry: Entry) -> bool:
+        """Tells an analytics service from one whose answer depends on what it is sent."""
         answer = entry.length < _SHORT_RECORD_BYTES and self.archive.read(entry)
         return bool(answer and answer.status < 300 and answer.body.strip() in (b"", b"{}"))
 
@@ -95,7 +110,7 @@ class ArchivedSite:
             done = self._writes[host]
             if request.method not in READS:
                 entry = next((each for each in candidates if each.writes >= done), candidates[-1])
-                if request.kind != "Ping":
+                if request.kind not in REPORTS:
                     self._writes[host] = max(done, entry.writes + 1)
                 return entry
             earlier = [each.writes for each in candidates if each.writes <= done]
@@ -105,13 +120,10 @@ class ArchivedSite:
             return series[min(self._asked[series[0]], len(series)) - 1]
 
 
-def _takes_closest(request: Request) -> bool:
-    """A page or a write holds the agent's own input, which must not pass for the recorded one."""
+def _is_third_party(request: Request) -> bool:
     source = request.headers.get("Referer") or request.headers.get("Origin") or request.url
     here, there = (site_of(endpoint(each) or ("", 0)) for each in (source, request.url))
-    if request.kind == "Frame" or request.method not in READS:
-        return request.kind == "Ping" or (request.kind != "Document" and here != there)
-    return request.kind != "Document"
+    return here != there
 
 
 def _with_body(entries: list[Entry], request: Request) -> list[Entry]:

@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+#: The resource types whose answers no page reads.
+REPORTS = ("Ping", "CSPViolationReport")
+
 
 class Request(NamedTuple):
     method: str

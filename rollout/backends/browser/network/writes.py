@@ -14,10 +14,9 @@ from rollout.backends.base import Access
 from rollout.backends.browser import addresses
 from rollout.backends.browser.addresses import Endpoint
 from rollout.backends.browser.chromium.devtools import Json
+from rollout.backends.browser.network.responders import REPORTS
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
-#: No page waits for the answers to these.
-_REPORTS = ("Ping", "CSPViolationReport")
 _GRAPHQL_KEYS = {"query", "variables", "operationName", "extensions"}
 _GRAPHQL_QUERY = re.compile(r"(\s|#.*\n)*((query|fragment)\b[^{]*)?\{\s*[\w.#]")
 _GRAPHQL_MUTATION = re.compile(r"\bmutation\b")
@@ -51,7 +50,7 @@ class WriteRule:
                 return None if is_safe else "this task may only read that site"
         if not self.must_withhold(server):
             return None
-        if kind not in _REPORTS:
+        if kind not in REPORTS:
             self.note_withheld(server)
         return "it might change that site a second time. Set `forkable` if the site is its own"
 

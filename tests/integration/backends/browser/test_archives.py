@@ -98,6 +98,20 @@ def test_nothing_reaches_the_network(shared_env, tmp_path):
             server.accept()
 
 
+def test_a_script_cannot_post_the_agents_input_in_place_of_the_recorded(shared_env, tmp_path):
+    page = """<input autofocus onchange=send(value)><p id=shown></p><script>
+        const send = async (body) => { shown.textContent = (await fetch('/api', { method: 'POST', body })).status; };
+        send('loaded');</script>"""
+    path = archives.write(
+        tmp_path / "a.wacz", [exchange(SITE, page), exchange(f"{SITE}/api", "ok", sent="right")]
+    )
+    for typed, status in (("wrong", "404"), ("right", "200")):
+        visit = Visit(shared_env, SITE, archive=path)
+        assert "200" in visit.text and status in visit.do(
+            f"keyboard_type('{typed}')\nkeyboard_press('Enter')"
+        )
+
+
 def test_an_archive_that_setup_names_is_refused(shared_env, site, archive):
     site.pages["/"] = "live"
     with pytest.raises(rollout.ConfigError, match="Set it in __init__"):
