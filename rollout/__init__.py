@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from rollout.api.run import run
 from rollout.backends.registry import register_backend
-from rollout.core.errors import ConfigError, EpisodeFailure, ForkError, RunAborted
+from rollout.core.errors import ActionError, ConfigError, EpisodeFailure, ForkError, RunAborted
 from rollout.core.types import ChatMessages, Decision, Episode, Group, ModelCall, Step, Verdict
 from rollout.models.conversation import Conversation
 from rollout.models.formats.base import ReplyFormat
@@ -51,6 +51,7 @@ __all__ = [
     "AbstractAndroidTask",
     "AbstractBrowserTask",
     "AbstractReward",
+    "ActionError",
     "AgentHistoryItem",
     "App",
     "AppCopy",

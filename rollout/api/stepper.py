@@ -19,7 +19,7 @@ class LocalStepper:
 
     @property
     def platform(self) -> Platform:
-        return self.request.backend.platform(self.request.plan.task(self.request.task).config)
+        return self.request.plan.platform_of(self.request.task)
 
     @property
     def episode(self) -> Episode | None:

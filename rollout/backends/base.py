@@ -63,8 +63,8 @@ class Backend(ABC):
     launch_s: float = 120.0
     #: The name under which it is registered.
     name: str
-    #: The settings of an episode whose task asks for nothing. The registry sets them.
-    default_settings: EpisodeSettings
+    #: Gives the platform and the actions for a task. The registry sets it.
+    settings_for: Callable[[Any], EpisodeSettings]
     #: The settings of the current episode. The supervisor sets them before `prepare`.
     episode_settings: EpisodeSettings
 
@@ -94,7 +94,7 @@ class Backend(ABC):
 
     def resolve_settings(self, task_id: str, task: Any, kinds: Collection[str]) -> EpisodeSettings:
         """Returns the settings for an episode of `task`, which will be observed in `kinds`."""
-        return self.default_settings
+        return self.settings_for(task)
 
     @abstractmethod
     def prepare(self, task_id: str, seed: int, task: Any, kinds: Collection[str]) -> None:

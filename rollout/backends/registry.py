@@ -4,11 +4,13 @@ import inspect
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import cache, partial
+from typing import Any, ClassVar
 
 from rollout.actions.sets import ActionSet
 from rollout.backends.android.launching.sdk import EMULATOR_MEMORY
 from rollout.backends.base import Backend, EpisodeSettings
+from rollout.backends.browser import emulation
 from rollout.backends.browser.chromium.executable import find_chromium
 from rollout.config.extras import require
 from rollout.config.schema import BackendConfig, BrowserConfig, EnvConfig
@@ -79,19 +81,34 @@ class BackendType:
     def build(self, config: EnvConfig) -> Backend:
         backend = self.load()(self.settings(config), config.limits)
         backend.name = self.name
-        backend.default_settings = EpisodeSettings(self.platform(config), backend.action_set)
+        known = cache(partial(self._episode_settings, config))
+        backend.settings_for = lambda task: known(self.is_phone(config, task))
         return backend
 
-    def action_set(self, config: EnvConfig) -> ActionSet:
+    def is_phone(self, config: EnvConfig, task: Any = None) -> bool:
+        """`task` is a task or its class. Without one, the config alone decides."""
+        return self.point_action == "tap"
+
+    def action_set(self, config: EnvConfig, is_phone: bool = False) -> ActionSet:
         settings = self.settings(config)
         return ActionSet(
             self.load().actions_class, settings.action_subsets, settings.extra_subsets()
         )
 
-    def platform(self, config: EnvConfig) -> Platform:
-        actions = self.action_set(config)
-        is_phone = self.point_action == "tap"
-        return Platform(self.name, self.description, actions.describe(), is_phone)
+    def platform(self, config: EnvConfig, task: Any = None) -> Platform:
+        return self._episode_settings(config, self.is_phone(config, task)).platform
+
+    def _episode_settings(self, config: EnvConfig, is_phone: bool) -> EpisodeSettings:
+        actions = self.action_set(config, is_phone)
+        platform = Platform(self.name, self._describe(is_phone), actions.describe(), is_phone)
+        return EpisodeSettings(platform, actions)
+
+    def as_played(self, platform: Platform) -> "BackendType":
+        """Returns the back end with the `point_action` of an episode on that platform."""
+        return self
+
+    def _describe(self, is_phone: bool) -> str:
+        return self.description
 
     def needs(self, config: EnvConfig) -> Needs:
         return Needs(self.settings(config).cpus_per_actor, self.load().launch_s)
@@ -129,6 +146,24 @@ class _Browser(BackendType):
     def check_gym_arguments(self, task_id: str, names: Iterable[str]) -> None:
         pass
 
+    def is_phone(self, config: EnvConfig, task: Any = None) -> bool:
+        return emulation.has_touch(emulation.asked_for(config.browser, task))
+
+    def action_set(self, config: EnvConfig, is_phone: bool = False) -> ActionSet:
+        if not is_phone:
+            return super().action_set(config)
+        from rollout.backends.browser.acting.phone import PhoneActions
+
+        asked = config.browser.action_subsets
+        subsets = None if asked is None else set(asked) - {"tab"}  # for the run's desktop tasks
+        return ActionSet(PhoneActions, subsets, config.browser.extra_subsets())
+
+    def as_played(self, platform: Platform) -> BackendType:
+        return _PhoneInBrowser(self.name) if platform.is_phone else self
+
+    def _describe(self, is_phone: bool) -> str:
+        return "a phone" if is_phone else self.description
+
     def needs(self, config: EnvConfig) -> Needs:
         browser = config.browser
         slots = None if browser.episodes_per_actor == "auto" else browser.episodes_per_actor
@@ -148,6 +183,10 @@ class _Browser(BackendType):
     def repeatability_hint(self, config: EnvConfig) -> str:
         is_real = config.browser.clock == "real"
         return "Pages with timers need browser.clock=virtual." if is_real else ""
+
+
+class _PhoneInBrowser(_Browser):
+    point_action = "tap"
 
 
 class _Android(BackendType):

@@ -162,6 +162,18 @@ def play(
 
 
 @app.command()
+def prepare(
+    suite: Annotated[Literal["mobilegym", "android-world"], typer.Argument(metavar="SUITE")],
+    checkout: Annotated[Path, typer.Argument(help="The folder that you have cloned.")],
+    settings: Settings = None,
+) -> None:
+    """Build MobileGym's phone, or set up an AVD with AndroidWorld's apps."""
+    from rollout.cli.prepare import prepare_command
+
+    prepare_command(suite, checkout, settings or [])
+
+
+@app.command()
 def score(run: RunFolder, settings: Settings = None) -> None:
     """Score a run's episodes with another reward_function, into `output`. It needs no browser."""
     from rollout.cli.stored.score import score_command

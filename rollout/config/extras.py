@@ -8,6 +8,7 @@ MODULES = {
     "android": ("adb_shell", "android_env"),
     "browsergym": ("bs4", "lxml"),
     "llm": ("openai",),
+    "mobilegym": ("opencc", "tqdm"),
     "serve": ("fastapi", "websockets"),
     "rllib": ("torch", "tree", "msgpack_numpy", "matplotlib"),
     "webarena": ("webarena_verified",),

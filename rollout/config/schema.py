@@ -135,6 +135,19 @@ class BackendConfig(StrictModel):
 Frames = Literal["auto", "on_demand", "continuous"]
 
 
+class Emulation(StrictModel):
+    """The keys of one of Playwright's devices."""
+
+    viewport: Viewport | None = None
+    screen: Viewport | None = None
+    user_agent: str | None = None
+    device_scale_factor: Annotated[float, Field(ge=0.1, le=8), Numeric] = 1.0
+    is_mobile: bool = False
+    has_touch: bool = False
+    #: It is always Chromium.
+    default_browser_type: str | None = None
+
+
 def _wacz_name(path: str) -> str:
     if "://" in path or not path.lower().endswith(".wacz"):
         raise ValueError("expected a local file whose name ends in .wacz.")
@@ -146,6 +159,7 @@ class BrowserConfig(BackendConfig):
     clock_step_ms: Annotated[int, Field(ge=0, le=10**9), Numeric] = 1000
     network: Literal["live", "record", "replay"] = "live"
     har_dir: str = "recordings"
+    emulate: str | Emulation | None = None
     executable: str | None = None
     headless: bool = True
     allowed_hosts: Names | None = None

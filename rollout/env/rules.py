@@ -79,9 +79,8 @@ class Rules:
                     "user_image", image if isinstance(image, str) else image["url"]
                 )
         self._started = self.backend.now()
-        return Transition(
-            self._observe("", ""), {"task_info": task_info, "cold_start": self.backend.cold_start()}
-        )
+        info = {"task_info": task_info, "cold_start": self.backend.cold_start()}
+        return Transition(self._observe("", ""), info)
 
     def step(self, action: object) -> Transition:
         with self.apps.watched():

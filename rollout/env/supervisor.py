@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent import futures
+from dataclasses import asdict
 from functools import partial
 from typing import Any, TypeVar
 
@@ -82,7 +83,10 @@ class Supervisor:
                 raise EpisodeFailure(FailureKind.TIMEOUT, "the reset has been given up")
             self._apps |= set(rules.apps.declared.values())
             self._teardown = Teardown(rules)
-            return rules.begin()
+            first = rules.begin()
+            if settings.platform != backend.settings_for(entry.task_class).platform:
+                first.info["platform"] = asdict(settings.platform)  # chosen in `__init__`
+            return first
 
         self._credit_s = config.limits.episode_s
         with self._turn(config.limits.reset_deadline_s):

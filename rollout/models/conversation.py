@@ -49,6 +49,11 @@ class Conversation:
         conversation._begin(prompter, platform)
         return conversation
 
+    def _move_to(self, platform: Platform) -> None:
+        """For a session, whose conversation may be made before its task has chosen a device."""
+        if platform != self._platform and not self._turns:
+            self._begin(self._prompter, platform)
+
     def _begin(self, prompter: Prompter, platform: Platform) -> None:
         self._prompter, self._platform = prompter, platform
         self._format = prompter.format(platform.is_phone) if prompter.format else None

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from rollout.backends.registry import find_backend
@@ -23,6 +24,7 @@ from rollout.store.reader import Row, RunReader
 
 Trajectories = Iterable[tuple[Row, list[Row]]]
 _BY_COORDINATES = re.compile(r"\b(mouse_\w+|tap|swipe|scroll_at)\(")
+_OF_A_PHONE = re.compile(r"^(tap|swipe|long_press|go_home|open_app)\(", re.MULTILINE)
 _TOKEN_FIELDS = ("prompt_token_ids", "response_token_ids", "logprobs", "response")
 
 
@@ -93,7 +95,9 @@ def _prompts(reader: RunReader, row: Row, steps: list[Row]) -> Iterator[Messages
     if any(_BY_COORDINATES.search(step["action"] or "") for step in steps):
         kinds.reverse()  # a point cannot be learned from the tree
     prompter = Prompter.of(PromptConfig(inputs=kinds[:1], history=config.policy.history))
-    conversation = Conversation._of(prompter, find_backend(row["backend"]).platform(config))
+    is_phone = any(_OF_A_PHONE.search(step["action"] or "") for step in steps)
+    task = SimpleNamespace(emulate={"has_touch": is_phone})
+    conversation = Conversation._of(prompter, find_backend(row["backend"]).platform(config, task))
     error = ""
     for step, calls in zip(steps[:-1], restored_calls(steps), strict=False):
         seen = {"goal": row["goal"], "last_action_error": error, "chat_messages": ()}

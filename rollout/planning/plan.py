@@ -16,7 +16,7 @@ from rollout.config.load import ConfigSource, merge
 from rollout.config.schema import EnvConfig, RunConfig
 from rollout.config.validation import Key, dotted
 from rollout.core.errors import ConfigError
-from rollout.core.types import EpisodeSpec
+from rollout.core.types import EpisodeSpec, Platform
 from rollout.planning.chosen import ROWS, ChosenTasks, PlannedTask
 from rollout.policies.base import PolicyFactory
 from rollout.policies.loading import policy_factory
@@ -84,6 +84,11 @@ class Plan:
 
     def backend_of(self, task_id: str) -> BackendType:
         return self.task(task_id).entry.backend
+
+    def platform_of(self, task_id: str) -> Platform:
+        """As far as the task's class tells. An episode's first transition has the last word."""
+        task = self.task(task_id)
+        return task.entry.backend.platform(task.config, task.entry.task_class)
 
     def dataset_of(self, task_id: str) -> "Dataset | None":
         return next((each for each in self.datasets if task_id in each), None)

@@ -45,7 +45,8 @@ class NumericPlay:
 
     def _view(self, seen: Transition) -> NumericStep:
         spec = self._spec
-        self._encoded = self._codec.encode(seen.observation, self._plan.backend_of(spec.task_id))
+        backend = self._plan.backend_of(spec.task_id).as_played(self._runner.platform)
+        self._encoded = self._codec.encode(seen.observation, backend)
         info = {
             "task_id": spec.task_id,
             "seed": spec.seed,

@@ -22,6 +22,7 @@ from rollout.core.types import (
     EpisodeSpec,
     Failure,
     ModelCall,
+    Platform,
     Position,
     Script,
     Step,
@@ -132,6 +133,7 @@ class Runner:
         supervisor.backend.access = self.access
         self._episode.started_at, self._started = time.time(), time.monotonic()
         first = supervisor.reset(task.entry, spec.seed, kwargs, config, spec.sites)
+        self._platform = supervisor.backend.episode_settings.platform
         self._episode.goal = storable(first.observation["goal"])
         self._started += supervisor.waited_s
         self._episode.reset_s = time.monotonic() - self._started
@@ -231,6 +233,11 @@ class Runner:
                 time.sleep(random.uniform(0, script.pause_s))
             moved = with_port_of(self._first_url, script.first_url, action)
             self.advance(action if moved == action else moved)  # a `Cheat` has to stay one
+
+    @property
+    def platform(self) -> Platform:
+        """That of the latest episode."""
+        return self._platform
 
     def steps_so_far(self) -> list[Step]:
         """The last has the newest observation, and an action only if that broke."""

@@ -61,7 +61,7 @@ def _module(pickled: bytes) -> Any:
 class CheckpointPolicy(Policy):
     def __init__(self, pickled: bytes, codec: Codec, explore: bool, context: PolicyContext) -> None:
         self._module, self._codec, self._explore = _module(pickled), codec, explore
-        self._backend = context.backend
+        self._backend = context.backend.as_played(context.settings.platform)
         self._random = torch.Generator().manual_seed(
             hash((context.spec.seed, context.spec.group_index))
         )

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from rollout.config.validation import validate
 from rollout.core.decisions import checked_decision, pictures_of, with_pictures
@@ -39,6 +40,9 @@ class Session(Closing):
         self._is_closed, self._is_under_way = False, seen is not None
         #: The last step's pictures. The actor has them, so the next step only names them.
         self._sent: set[str] = set()
+        #: The platform of an episode whose task has chosen another than its class names.
+        self._platform: Platform | None = None
+        self._conversations: WeakSet[Conversation] = WeakSet()
         #: The last observation that it gave.
         self.observation: Observation | None = seen.observation if seen else None
         #: The record of the episode, once it has ended.
@@ -47,7 +51,7 @@ class Session(Closing):
     @property
     def platform(self) -> Platform:
         """The back end and the actions of the session's task."""
-        return self._stepper.platform
+        return self._platform or self._stepper.platform
 
     def reset(self, seed: int | None = None) -> Started:
         """Starts an episode. Returns its first observation, and info."""
@@ -72,7 +76,8 @@ class Session(Closing):
 
     def conversation(self, format: Any = "calls", **options: Any) -> Conversation:
         """Returns a new conversation, which offers the model just the actions of this task."""
-        return Conversation(format, backend=self.platform, **options)
+        self._conversations.add(made := Conversation(format, backend=self.platform, **options))
+        return made
 
     def keep_lease(self) -> None:
         """Starts `lease_s` again, as a step would. It does not wait."""
@@ -96,6 +101,10 @@ class Session(Closing):
         seed = validate(Arguments, {"seed": seed}).seed
         self._is_under_way, self.episode, self._sent = False, None, set()
         first = self._advance(lambda: self._stepper.reset(seed))
+        chosen = first.info.get("platform")
+        self._platform = Platform(**chosen) if chosen else None
+        for conversation in self._conversations.copy():
+            conversation._move_to(self.platform)
         return first.observation, first.info
 
     def _step(self, decision: Decision) -> Stepped:
@@ -123,7 +132,10 @@ class Session(Closing):
         if not self._is_under_way:
             raise ForkError(f"{NO_EPISODE}.")
         try:
-            return [Session(stepper, seen) for stepper, seen in self._stepper.fork(count)]
+            forks = [Session(stepper, seen) for stepper, seen in self._stepper.fork(count)]
+            for each in forks:
+                each._platform = self._platform
+            return forks
         finally:
             self.episode = self._stepper.episode
             self._is_under_way = self.episode is None

@@ -44,7 +44,7 @@ class ServedPool(LocalTransport, Closing):
     def platforms(self) -> dict[str, Platform]:
         """The platform of each task. The rows of data sets share one."""
         plan = self.plan
-        describe = cache(lambda name: plan.backend_of(name).platform(plan.task(name).config))
+        describe = cache(plan.platform_of)
         return {name: describe(name if name in plan.tasks else ROWS) for name in self.tasks()}
 
     def session(

@@ -61,6 +61,10 @@ class AbstractBrowserTask(_Task, ABC):
     static_sites: Mapping[str, str | Path] = {}
     #: A WACZ, WARC or HAR file that answers every request in place of the network.
     archive: str | Path | None = None
+    #: Nothing but `static_sites` answers, so an agent cannot leave them.
+    offline: bool = False
+    #: One of Playwright's devices, such as "Pixel 7", or a mapping with its keys.
+    emulate: str | Mapping[str, Any] | None = None
     #: The date at which pages start. With an archive, the default is that of its recording.
     page_date: datetime | None = None
 

@@ -20,6 +20,8 @@ from rollout.tasks.sites import Hook, Site, SiteNeeds, answers
 _BUILT_IN = {
     "webarena-verified": "rollout.suites.webarena_verified",
     "webarena-infinity": "rollout.suites.webarena_infinity",
+    "mobilegym": "rollout.suites.mobilegym",
+    "android-world": "rollout.suites.android_world",
     "warc-bench": "rollout.suites.warc_bench",
 }
 

@@ -12,6 +12,7 @@ from rollout.actions.sets import Actions, Chat
 from rollout.backends.base import Backend
 from rollout.backends.browser.acting.actions import BrowserActions
 from rollout.backends.browser.acting.oracle import OracleWatch
+from rollout.backends.browser.acting.phone import PhoneActions
 from rollout.backends.browser.chromium.devtools import ProtocolError
 from rollout.backends.browser.chromium.process import NoSandboxError
 from rollout.backends.browser.chromium.tab import TAB_CRASHED
@@ -111,7 +112,9 @@ class BrowserBackend(Backend):
         return TURNS.take(patience_s) if self.config.is_shared else super().turn(patience_s)
 
     def resolve_settings(self, task_id: str, task: Any, kinds: Collection[str]) -> BrowserSettings:
-        return resolve(self.default_settings, self.config, task_id, task, kinds)
+        assert self._slot, "not launched"
+        defaults = self.settings_for(task)
+        return resolve(defaults, self.config, task_id, task, kinds, self._slot.devices)
 
     def prepare(self, task_id: str, seed: int, task: Any, kinds: Collection[str]) -> None:
         assert self._slot, "not launched"
@@ -136,8 +139,10 @@ class BrowserBackend(Backend):
         return self._keeper.cold_start
 
     def actions(self, chat: Chat) -> Actions:
-        subsets = self.episode_settings.action_set.subsets
-        self._actions = BrowserActions(chat, self.context, self._task, self._pacer.clock, subsets)
+        settings = self.episode_settings
+        kind = PhoneActions if settings.platform.is_phone else BrowserActions
+        subsets = settings.action_set.subsets
+        self._actions = kind(chat, self.context, self._task, self._pacer.clock, subsets)
         self._window = self._actions.window
         return self._actions
 
@@ -353,7 +358,8 @@ class BrowserBackend(Backend):
         self._needs_bids |= "closed root" in context.tab.traces
         for _ in range(_READ_ATTEMPTS):
             notes = [*notes_for_the_tree(context, self._window)]
-            reading = Reading(marking, self._actions.scale, self._needs_bids, notes)
+            scale = self._window.scale * context.tab.zoom
+            reading = Reading(marking, scale, self._window.size, self._needs_bids, notes)
             observer = Observer(context.marks, context.tabs, self.config, reading)
             try:
                 return read(observer)

@@ -8,10 +8,12 @@ from typing import Any, get_args
 
 from rollout.archives.index import Archive, open_archive
 from rollout.backends.base import EpisodeSettings
+from rollout.backends.browser import emulation
 from rollout.backends.browser.network.recording import recordings_to_replay
 from rollout.config.schema import BrowserConfig, Frames
 from rollout.core.errors import ConfigError
 
+_EMULATED = {"screen", "user_agent", "is_mobile", "has_touch"}
 #: A proxy that cannot be reached stops what is never paused for us, such as a preconnect.
 _OFFLINE = {"proxy": {"server": "http://127.0.0.1:0"}, "service_workers": "block"}
 
@@ -37,6 +39,8 @@ class BrowserSettings(EpisodeSettings):
     single_use: str | None
     #: The HAR files that stand in for the network. There are none if the network is live.
     recordings: tuple[Path, ...]
+    #: No request leaves the browser.
+    is_offline: bool
     archive: Archive | None
     page_date: datetime | None
     timeout: float
@@ -56,19 +60,24 @@ def resolve(
     task_id: str,
     task: Any,
     kinds: Collection[str],
+    devices: Mapping[str, Any],
 ) -> BrowserSettings:
     """Reads the task's attributes. Most may be missing, since a task needs no base class."""
     default_zone = "UTC" if config.clock == "virtual" else None  # the same on every node
     path = getattr(task, "archive", None)
     archive = open_archive(path) if isinstance(path, Path) else None
+    device = emulation.device_of(emulation.asked_for(config, task), devices)
+    viewport = config.viewport or device.viewport
+    is_offline = bool(archive) or getattr(task, "offline", False) is True
     options = {
-        "viewport": config.viewport.model_dump() if config.viewport else task.viewport,
+        "viewport": viewport.model_dump() if viewport else task.viewport,
+        **device.model_dump(include=_EMULATED, exclude_defaults=True),
         "locale": config.locale or getattr(task, "locale", None),
         "timezone_id": config.timezone_id or getattr(task, "timezone_id", None) or default_zone,
         **config.pw_context_kwargs,
-        **(_OFFLINE if archive else {}),
+        **(_OFFLINE if is_offline else {}),
     }
-    scale_factor = getattr(task, "scale_factor", 1.0)
+    scale_factor = getattr(task, "scale_factor", 1.0) * device.device_scale_factor
     is_pictured = "screenshot" in kinds or "set_of_marks" in kinds
     scale = scale_factor * config.screenshot_scale if is_pictured else 1.0
     hosts = getattr(task, "allowed_hosts", ())
@@ -89,6 +98,7 @@ def resolve(
         single_use=next((reason for reason, holds in reasons.items() if holds), None),
         recordings=recordings,
         archive=archive,
+        is_offline=is_offline or bool(recordings),
         page_date=_page_date(task) or (archive.date if archive else None),
         timeout=getattr(task, "timeout", 5000) if config.timeout is None else config.timeout,
         scale_factor=scale_factor,

@@ -10,8 +10,9 @@ from pydantic import BaseModel
 
 from rollout.archives.limits import check_file
 from rollout.config.textfile import read_text
-from rollout.config.validation import StrictModel, dotted, validate
+from rollout.config.validation import dotted, validate
 from rollout.core.errors import ConfigError
+from rollout.suites.checkout import checkout_of
 from rollout.suites.warc_bench.flaws import flaw_of
 from rollout.suites.warc_bench.task import Definition, WarcBenchTask
 from rollout.tasks.suite import Suite
@@ -23,11 +24,6 @@ _SPLITS = {
     "dev": ("benchmark_dev.json", ""),
     "test": ("benchmark_test.json", ""),
 }
-_WHAT_TO_NAME = "Name a checkout of WARC-Bench: the folder that holds src/."
-
-
-class _Options(StrictModel):
-    checkout: Path
 
 
 class _TaskFile(BaseModel):
@@ -38,12 +34,7 @@ class WarcBench(Suite, name="warc-bench"):
     """The tasks of `checkout`. Those with no archive there, and flawed ones, are left out."""
 
     def __init__(self, checkout: Any = None) -> None:
-        if not checkout:
-            raise ConfigError(f"options.checkout: this key is required. {_WHAT_TO_NAME}")
-        options = validate(_Options, {"checkout": checkout}, lambda key: f"options.{dotted(key)}")
-        package = options.checkout.expanduser().resolve() / _PACKAGE
-        if not (package / "environments").is_dir():
-            raise ConfigError(f"options.checkout: there is no {package}. {_WHAT_TO_NAME}")
+        package = checkout_of(checkout, "WARC-Bench", _PACKAGE) / _PACKAGE
         obstacle_of = cache(_obstacle_of)
         for split, (file, prefix) in _SPLITS.items():
             seen: Counter[str] = Counter()

@@ -8,6 +8,7 @@ import pytest
 
 import tasks.encyclopedia
 import tasks.shop  # noqa: F401
+from rollout.backends.browser.acting.phone import PhoneActions
 from tests.support import eventually
 from tests.support.hostile import MALFORMED, hostile_action
 from tests.support.site import Reply
@@ -123,6 +124,20 @@ def test_hostile_actions_fail_no_episode_and_leave_no_trace(visit, seed):
     for _ in range(12):
         page.step(hostile_action(draw, page.obs))
     assert_no_trace(visit())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_hostile_actions_on_a_phone_fail_no_episode_and_leave_no_trace(visit, seed):
+    draw = random.Random(seed)
+    more = "<select><option>a</select><a href=/ target=_blank>link</a><input type=date><p style=height:3000px>"
+    page = visit(
+        FIELDS + more + "text<iframe srcdoc='<input>'>", emulate="Pixel 7", scale_factor=0.3
+    )
+    for _ in range(15):
+        page.step(hostile_action(draw, page.obs, PhoneActions))
+    page = visit(emulate="Pixel 7", scale_factor=0.3)
+    page.do(f"click('{page.bid('C')}')\nkeyboard_press('Control+v')\nkeyboard_type('ab')")
+    assert page.js("document.activeElement.value") == "ab" and len(page.obs["open_pages_urls"]) == 1
 
 
 def test_hostile_actions_on_pickers_and_dialogs_fail_no_episode(site):

@@ -29,7 +29,9 @@ def test_a_back_end_is_a_phone_only_if_it_taps():
 class Narrowing(Simulated):
     def resolve_settings(self, task_id, task, kinds):
         subsets = ["bid"] if task.seed else ["chat"]
-        return replace(self.default_settings, action_set=ActionSet(Clicks, subsets))
+        return replace(
+            super().resolve_settings(task_id, task, kinds), action_set=ActionSet(Clicks, subsets)
+        )
 
 
 def test_each_episode_takes_its_actions_from_its_own_settings():

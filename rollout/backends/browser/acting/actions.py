@@ -1,93 +1,31 @@
 """BrowserGym's 33 actions, a triple click, and the answers to a dialog."""
 
-import contextlib
 import time
-from collections.abc import Callable, Collection, Sequence
-from functools import partial
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Literal
 
-from rollout.actions.sets import Actions, Chat, Number, action
-from rollout.backends.browser.acting.elements import Elements
-from rollout.backends.browser.acting.keyboard import Keyboard
-from rollout.backends.browser.acting.keys import Key, combination, key_named
-from rollout.backends.browser.acting.navigation import Navigation
+from rollout.actions.sets import Number, action
+from rollout.backends.browser.acting.keys import combination, key_named
+from rollout.backends.browser.acting.page_actions import PageActions
 from rollout.backends.browser.acting.pointer import Point, Pointer
-from rollout.backends.browser.acting.shortcuts import Shortcuts
-from rollout.backends.browser.chromium.devtools import Json, ProtocolError
-from rollout.backends.browser.isolation.context import TabbedContext
-from rollout.backends.browser.timing.clock import VirtualClock
 from rollout.backends.browser.window.files import files_named, give_files, offered_files
-from rollout.backends.browser.window.prompts import Question
-from rollout.backends.browser.window.window import Window
 from rollout.core.errors import ActionError
 
 Button = Literal["left", "middle", "right"]
 Modifiers = list[Literal["Alt", "Control", "ControlOrMeta", "Meta", "Shift"]]
 _CHOOSER_S = 5.0
-_SECONDS_A_KEY = 0.01
-_LONGEST_VIRTUAL_WAIT_S = 366 * 24 * 3600
 
 
-class BrowserActions(Actions):
-    def __init__(
-        self,
-        chat: Chat,
-        context: TabbedContext,
-        task: Any,
-        clock: VirtualClock | None,
-        subsets: Collection[str],
-    ) -> None:
-        super().__init__(chat)
-        config = context.slot.config
-        self._context, self._task, self._clock = context, task, clock
-        self.window = window = Window(context, task)
-        self._navigation = Navigation(context, lambda: self.deadline)
-        self._keys = Keyboard(
-            context, window, Shortcuts(context, window, self._navigation, subsets)
-        )
-        self._elements = Elements(context, self._keys, config.retry_with_force, self._note_target)
-        self._pointer = Pointer(context, self._keys, self.wait)
-        #: The page may have scrolled, and should be painted.
-        self.needs_paint = False
-        #: The keys that this step has put down.
-        self.new_keys: list[Key] = []
+class BrowserActions(PageActions):
+    @cached_property
+    def _pointer(self) -> Pointer:
+        return Pointer(self._context, self._keys, self.wait)
 
     @property
     def _mouse(self) -> Pointer:
         self.needs_paint = True
         return self._pointer
-
-    @property
-    def _keyboard(self) -> Keyboard:
-        self.needs_paint = True
-        return self._keys
-
-    @property
-    def _go(self) -> Navigation:
-        self.needs_paint = True
-        self.window.leave()
-        return self._navigation
-
-    @property
-    def scale(self) -> float:
-        """Pixels of the screenshot to one of the page's."""
-        return self.window.scale * self._context.tab.zoom
-
-    def wait(self, seconds: float) -> None:
-        if self._clock is None:
-            self.check_time_left(seconds)
-            self._context.devtools.wait_until(lambda: False, time.monotonic() + seconds)
-        elif seconds > _LONGEST_VIRTUAL_WAIT_S:
-            raise ActionError("A wait may last a year at most.")
-        elif not self._clock.advance(round(1000 * seconds), self.deadline):
-            raise ActionError("The page had too much to do in that time. Wait in shorter steps.")
-
-    def break_off(self) -> None:
-        # The calls that would have released them are lost, and the agent would not know.
-        devtools, dialogs = self._context.devtools, self._context.slot.dialogs
-        while self.new_keys:
-            with contextlib.suppress(ProtocolError), devtools.until(lambda: dialogs.open):
-                self._keys.up(self.new_keys.pop())
 
     @action("bid", "click('12')")
     def click(self, bid: str, button: Button = "left", modifiers: Modifiers = []) -> None:  # noqa: B006
@@ -242,11 +180,7 @@ class BrowserActions(Actions):
     @action("coord", "keyboard_type('Paris')")
     def keyboard_type(self, text: str) -> None:
         """Type text key by key."""
-        self.check_time_left(_SECONDS_A_KEY * len(text))
-        # One by one, since a page may take any time over each.
-        for character in text.replace("\r\n", "\n"):
-            self.check_time_left(0)
-            self._keyboard.type(character)
+        self._type(text)
 
     @action("coord", "keyboard_insert_text('Paris')")
     def keyboard_insert_text(self, text: str) -> None:
@@ -293,12 +227,6 @@ class BrowserActions(Actions):
         """Press Cancel in the dialog that is open."""
         self._question().cancel()
 
-    def _question(self) -> Question:
-        if not isinstance(panel := self.window.panel, Question):
-            raise ActionError("No dialog is open.")
-        self.needs_paint = True
-        return panel
-
     def _click(self, x: float, y: float, button: str, count: int) -> None:
         if not self._is_windows(point := self._point(x, y)):
             self._mouse.click(point, button, count)
@@ -308,19 +236,6 @@ class BrowserActions(Actions):
         if is_taken := self.window.take_click(point):
             self._mouse.at = point
         return is_taken
-
-    def _note_target(self, found: Json) -> None:
-        self.needs_paint |= found.get("mayHaveScrolled", False)
-        if box := found.get("box"):
-            self.target_box = [self.scale * each for each in box]
-            self.targets[-1]["scrolled"] = bool(found.get("mayHaveScrolled"))
-
-    def _point(self, x: float, y: float) -> Point:
-        width, height = (round(side * self.window.scale) for side in self.window.size)
-        if not (0 <= x < width and 0 <= y < height):
-            raise ActionError(f"({x:g}, {y:g}) is off the screen, which is {width} by {height}.")
-        self.target_box = [x, y, 0, 0]
-        return x / self.scale, y / self.scale
 
     def _upload(self, names: str | Sequence[str], click: Callable[[], None]) -> None:
         paths = files_named(offered_files(self._task), [names] if isinstance(names, str) else names)

@@ -19,7 +19,8 @@ _COPYING = ("KeyC", "KeyX", "Insert", "Delete")
 class Keyboard:
     """Which keys are down is known only here, so none can stay down for the next episode."""
 
-    def __init__(self, context: TabbedContext, window: Window, shortcuts: Shortcuts) -> None:
+    def __init__(self, context: TabbedContext, window: Window, shortcuts: Shortcuts | None) -> None:
+        """A phone has no shortcuts."""
         self._context, self._window, self._shortcuts = context, window, shortcuts
         #: The codes of the keys whose press the page has got, and whose release it is owed.
         self._sent: set[str] = set()
@@ -45,7 +46,7 @@ class Keyboard:
             return
         if not self._context.slot.dialogs.open:
             self._send_down(key, value, text, is_repeat)
-        if chord in self._shortcuts:
+        if self._shortcuts and chord in self._shortcuts:
             tab = self._context.tab
             if not any(tab.ask_readers("hasKeptKey", key.code).values()):
                 self._shortcuts.run(chord)
@@ -56,8 +57,9 @@ class Keyboard:
             return True
         panel = self._window.panel
         has_focus = bool(panel and panel.has_focus)
-        if chord in self._shortcuts and (has_focus or self._shortcuts.is_reserved(chord)):
-            self._shortcuts.run(chord)
+        shortcuts = self._shortcuts
+        if shortcuts and chord in shortcuts and (has_focus or shortcuts.is_reserved(chord)):
+            shortcuts.run(chord)
             return True
         if panel and has_focus:
             raise ActionError(f"{chord or 'Typing'} does nothing now. {panel.note()}")

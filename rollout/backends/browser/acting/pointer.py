@@ -45,7 +45,7 @@ class Pointer:
 
     def move(self, to: Point) -> None:
         if self._held and (distance := math.dist(to, self.at)):
-            self._glide(_between(self.at, to, min(0.5, _FIRST_MOVE / distance)), moves=2)
+            self._glide(between(self.at, to, min(0.5, _FIRST_MOVE / distance)), moves=2)
             self._pause(_PAUSE_S / 3)
             self._glide(to, _MOVES)
             self._pause(_PAUSE_S)
@@ -114,7 +114,7 @@ class Pointer:
     def _glide(self, to: Point, moves: int) -> None:
         start = self.at
         for number in range(1, moves + 1):
-            self.at = _between(start, to, number / moves) if number < moves else to
+            self.at = between(start, to, number / moves) if number < moves else to
             if self._dragged is not None:
                 self._drag("dragOver")
                 continue
@@ -162,5 +162,5 @@ class Pointer:
         tab.devtools.wait_until(lambda: not tab.busy, time.monotonic() + _HOVER_PICTURE_S)
 
 
-def _between(start: Point, end: Point, share: float) -> Point:
+def between(start: Point, end: Point, share: float) -> Point:
     return tuple(first + share * (last - first) for first, last in zip(start, end, strict=True))

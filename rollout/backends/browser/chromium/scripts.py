@@ -9,7 +9,7 @@ from importlib import resources
 NAME = f"_r{secrets.token_hex(6)}"
 BINDING = f"{NAME}_trace"
 _READER = """marking layout operable viewport refusing aiming fields lists text limits clipboard
-    popups window"""
+    popups window touch"""
 
 
 @cache

@@ -10,6 +10,8 @@ _DISABLED_FEATURES = (
     "OverlayScrollbars,ExtendedOverlayScrollbars,"
     # All frames of a tab share a process, so that one session sees them all.
     "IsolateOrigins,site-per-process,IsolateSandboxedIframes,"
+    # A swipe scrolls by its length, and not by a guess of where the finger will be.
+    "ResamplingScrollEvents,FilteringScrollPrediction,"
     # A load reuses the tab's compositor.
     "RenderDocument,"
     # A script that is compiled as it arrives is compiled again, although the renderer has its code.

@@ -58,6 +58,9 @@ class Tab:
         self.closed = False
         self.scale = 1.0
         self.zoom: float = 1
+        #: It lays pages out as a phone does, which scales a page to fit and shows a part of it.
+        self.is_mobile = False
+        self.page_scale, self.view_offset = 1.0, (0.0, 0.0)
         #: The page's width and height, as last read.
         self.view_size = (0, 0)
         #: How many documents the main frame has had, and the HTTP method that gave the latest.
@@ -201,8 +204,18 @@ class Tab:
     def scale_screen(self, width: int, height: int, scale: float) -> None:
         """Scales the tab for good, which costs far less than scaling each screenshot."""
         self.scale = scale
-        size = {"width": width, "height": height, "mobile": False}
+        size = {"width": width, "height": height, "mobile": self.is_mobile}
         self.call("Emulation.setDeviceMetricsOverride", {**size, "deviceScaleFactor": scale})
+
+    def measure(self) -> None:
+        """Reads how a phone has scaled its page, and which part it shows."""
+        if self.is_mobile and (found := self.answer_unless_leaving(self.ask("visualView"))):
+            self.page_scale, self.view_offset = found[0], (found[1], found[2])
+
+    @property
+    def magnification(self) -> float:
+        """Pixels of the screen to one of the page's."""
+        return self.zoom * self.page_scale
 
     @property
     def is_unborn_popup(self) -> bool:

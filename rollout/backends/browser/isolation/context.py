@@ -31,6 +31,7 @@ class TabbedContext:
         self.playwright.add_init_script(page_script(config.clock == "virtual", config.is_shared))
         if slot.leftovers.cache.archive:
             self.playwright.add_init_script(_FOR_ARCHIVES)
+        self._is_mobile = bool(options.get("is_mobile"))
         self._clock_script: Any = None
         self.playwright.on("page", self._follow_task_calls)
         if config.dialogs == "accept":
@@ -169,7 +170,7 @@ class TabbedContext:
         target = session.send("Target.getTargetInfo")["targetInfo"]["targetId"]
         self.devtools.wait_until(lambda: target in self.slot.tabs, time.monotonic() + 5)
         tab = self.slot.tabs[target]
-        tab.page, self._marks[page] = page, Marks(tab)
+        tab.page, tab.is_mobile, self._marks[page] = page, self._is_mobile, Marks(tab)
         self.has_opened_tabs |= bool(self._recent)
         for opener in self.tabs:
             opener.popup_arrived()

@@ -69,6 +69,11 @@ class BrowserSlot:
         return self._devtools
 
     @property
+    def devices(self) -> dict[str, Any]:
+        assert self._playwright, "not launched"
+        return self._playwright.devices
+
+    @property
     def is_fit(self) -> bool:
         """Whether the slot can take another episode."""
         return not (self.devtools.fault or _is_spent(self.chromium, self.config))
@@ -105,7 +110,7 @@ class BrowserSlot:
             self.config.allowed_hosts,
             settings.allowed_hosts,
             own=sites.folders,
-            is_offline=bool(self.recordings),
+            is_offline=settings.is_offline,
         )
         writes = WriteRule(access, shares_nothing=settings.forkable)
         self.router.begin_episode(guard, writes, [x for x in (sites, self.recordings) if x])

@@ -101,7 +101,9 @@ class Router:
             )
             response = next(filter(None, (x.respond(request) for x in self._responders)), None)
             if not response and self.guard.is_offline:
-                refusal = "it is not in the recording"
+                refusal = (
+                    "it is not in the recording" if self._responders[1:] else "this task is offline"
+                )
             elif not (response or self.guard.learning):
                 refusal = self._writes.refusal(sent, server, kind)
         if refusal:

@@ -81,12 +81,16 @@ def _remove(attributes: list[int], name: int) -> None:
 
 
 def element_properties(
-    snapshot: Json, bids: Bids, seen: Mapping[str, Sequence[float]], scale: float
+    snapshot: Json,
+    bids: Bids,
+    seen: Mapping[str, Sequence[float]],
+    scale: float,
+    offset: Sequence[float] = (0, 0),
 ) -> dict[str, Json]:
     """Builds `extra_element_properties`. `seen` has (visibility, mark) for elements in view."""
     properties = {}
     documents = snapshot["documents"]
-    stack = [(documents[0], 0.0, 0.0)]
+    stack = [(documents[0], -offset[0], -offset[1])]
     while stack:
         document, left, top = stack.pop()
         left -= document.get("scrollOffsetX", 0)

@@ -39,8 +39,10 @@ class Reading:
     """How an episode's pages are read."""
 
     marking: str
-    #: Pixels of the screenshot to one of the page's.
+    #: Pixels of the screenshot to one of the page's, before a phone scales the page.
     scale: float
+    #: The size of a phone's screen, which a page cannot tell.
+    screen: tuple[int, int]
     #: Elements are marked even if nothing that is read shows their bids.
     needs_bids: bool
     #: What a person would have seen outside the page, for the top of the tree.
@@ -60,7 +62,7 @@ class Observer:
         self._tab, self._marks, self._tabs = marks.tab, marks, tabs
         self._config, self._notes = config, reading.notes
         self._is_full, self._scale = reading.marking != "basic", reading.scale
-        self._needs_bids = reading.needs_bids
+        self._needs_bids, self._screen = reading.needs_bids, reading.screen
 
     def observe(self, kinds: Collection[str]) -> dict[str, Any]:
         """Raises ProtocolError if the document is replaced meanwhile."""
@@ -92,12 +94,14 @@ class Observer:
             marks.renew(settings)
         main = marks.frames[tab.id].report if is_marked else marks.skip()
         tab.view_size = main["view"][0], main["view"][1]
+        tab.measure()
         picture = snapshot = None
         taken, marks.snapshot = marks.snapshot, None
         # First, so that other threads draw and encode it while the page builds its trees.
         if "screenshot" in kinds:
             width, height, ratio = main["view"]
             if self._scale != 1 and not math.isclose(ratio, self._scale, rel_tol=1e-6):
+                width, height = self._screen if tab.is_mobile else (width, height)
                 tab.scale_screen(width, height, self._scale)
             encoding = {"format": config.screenshot_format, "quality": config.screenshot_quality}
             picture = tab.post("Page.captureScreenshot", {**encoding, "optimizeForSpeed": True})
@@ -174,7 +178,8 @@ class Observer:
         seen: Json = {}
         for _, result in _results(tab, measured):
             seen |= result["result"].get("value") or {}
-        properties = dom.element_properties(snapshot, bids, seen, self._scale)
+        scale = self._scale * tab.page_scale
+        properties = dom.element_properties(snapshot, bids, seen, scale, tab.view_offset)
         return {"dom_object": snapshot, "extra_element_properties": properties}
 
     def _tree(

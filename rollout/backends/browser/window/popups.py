@@ -109,5 +109,7 @@ def _on_screen(tab: Tab, frame: str, box: Sequence[float]) -> Box | None:
         except ProtocolError:
             return None
         left, top = model["content"][:2]
-    x, y, width, height = (tab.zoom * each for each in (left + box[0], top + box[1], *box[2:]))
+    x, y, width, height = (
+        tab.magnification * each for each in (left + box[0], top + box[1], *box[2:])
+    )
     return x, y, width, height

@@ -88,7 +88,7 @@ class Window:
             if found or isinstance(panel, Choices):
                 self._panel, self._opened_for = found, self._shown()
         if self.hovering:
-            self._tooltip = find_tooltip(tab, [tab.zoom * each for each in self.hovering])
+            self._tooltip = find_tooltip(tab, [tab.magnification * each for each in self.hovering])
 
     def covers(self, point: Point) -> bool:
         """Returns whether the pointer is kept from the page there."""
@@ -142,7 +142,7 @@ class Window:
         return self._context.tab, self._context.tab.loads
 
     def _is_on(self, panel: Panel, box: Box, point: Point) -> bool:
-        zoom = self._context.tab.zoom
+        zoom = self._context.tab.magnification
         return Placement.of(panel, self.size).holds(box, [zoom * each for each in point])
 
     def _offer_files(self, tab: Tab, request: dict[str, Any]) -> None:

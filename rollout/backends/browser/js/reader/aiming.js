@@ -4,7 +4,14 @@ const SHARES = [0.5, 0.25, 0.75, 0.1, 0.9];
 const LINKS = 'a, button, [role="button"], [role="link"]';
 const CUSTOM_CONTROLS =
   '[onclick], [role=button], [role=link], [role=checkbox], [role=switch], [role=menuitem]';
-const viewBox = () => ({ left: 0, top: 0, right: innerWidth, bottom: innerHeight });
+
+// A phone may show only a part of the viewport.
+function viewBox() {
+  const { offsetLeft: left, offsetTop: above, width, height } = visualViewport;
+  const isPart = window === top && navigator.maxTouchPoints > 0;
+  return isPart ? { left, top: above, right: left + width, bottom: above + height } :
+    { left: 0, top: 0, right: innerWidth, bottom: innerHeight };
+}
 
 function rectsOf(element) {
   const sized = (rects) => [...rects].filter((each) => each.width >= 1 && each.height >= 1);
