@@ -13,12 +13,12 @@ def prepare_command(suite: str, checkout: Path, settings: Sequence[str]) -> None
 
 
 def _build_phone(checkout: Path, settings: Sequence[str]) -> None:
-    from rollout.suites.mobilegym.build import build
+    from rollout.suites.mobilegym.build import apps_without_data, build
 
     if settings:
         raise ConfigError(f"'{settings[0]}': building MobileGym takes no settings.")
     print("MobileGym's app data and pictures are under CC BY-NC 4.0, for non-commercial use only.")
-    lacking = build(checkout_of(checkout, "MobileGym", "bench_env"))
+    build(root := checkout_of(checkout, "MobileGym", "bench_env"))
     print("The phone is built.")
-    if lacking:
+    if lacking := apps_without_data(root):
         print(f"The data of {', '.join(sorted(lacking))} is missing, so their tasks are left out.")

@@ -115,6 +115,10 @@ class RewardConfig(StrictModel):
     )
 
 
+#: Their tasks have step limits of their own, which the default would cut short.
+_SUITES_WITH_LIMITS = {"android-world", "mobilegym"}
+
+
 class Viewport(StrictModel):
     width: Annotated[Count, Field(le=16384)]
     height: Annotated[Count, Field(le=16384)]
@@ -370,6 +374,13 @@ class RunConfig(EnvConfig):
             self.browser.default_to(cpus_per_actor=1.0)
         elif self.policy.type == "openai":
             self.browser.default_to(cpus_per_actor=min(1.0, episodes * _CPUS_WHILE_WAITING))
+        return self
+
+    @model_validator(mode="after")
+    def _room_for_suites_own_limits(self) -> Self:
+        suites = {getattr(choice, "suite", None) for choice in self.tasks}
+        if suites & _SUITES_WITH_LIMITS and "max_steps" not in self.model_fields_set:
+            self.max_steps = None
         return self
 
     @property

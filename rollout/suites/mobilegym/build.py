@@ -1,18 +1,14 @@
 """Builds MobileGym's phone into static files."""
 
-import contextlib
-import json
 import os
 import re
 import shutil
 import subprocess
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 
 from rollout.core.errors import ConfigError
 
-_MISSING = "apps-without-data.json"
 #: Where the sources name a data file beside them.
 _DATA_FILE = re.compile(r"""(?:new URL|import)\(\s*['"](\.[^'"]+\.jsonl?)['"]""")
 
@@ -23,39 +19,30 @@ def built_folder(checkout: Path) -> Path:
     return checkout / "dist"
 
 
-@cache
 def apps_without_data(checkout: Path) -> frozenset[str]:
-    """Returns the ids of the apps whose data the checkout lacked when it was built."""
-    path = built_folder(checkout) / _MISSING
-    return frozenset(json.loads(path.read_bytes()) if path.exists() else ())
+    """Returns the ids of the apps that have a data file which is missing or a placeholder."""
+    lacking = (x for x in _data_files(checkout) if not x.exists() or x.stat().st_size < 5)
+    return frozenset(each.relative_to(checkout / "apps").parts[0].lower() for each in lacking)
 
 
-def build(checkout: Path) -> frozenset[str]:
-    """Returns `apps_without_data`."""
+def build(checkout: Path) -> None:
     if not shutil.which("npm"):
         raise ConfigError("building MobileGym needs Node.js, and `npm` is not on the PATH.")
-    missing = sorted(set(_missing_data(checkout)))
-    _run(checkout, "npm", "ci", "--ignore-scripts")
-    with contextlib.ExitStack() as undo:
-        for path in missing:  # or the build would stop at them
+    for path in _data_files(checkout):
+        if not path.exists():  # the build and the other apps' tasks would stop at it
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text("{}")
-            undo.callback(path.unlink)
-        _run(checkout, "npm", "run", "build")
-    dist = built_folder(checkout)
+            path.write_text("[]")
+    _run(checkout, "npm", "ci", "--ignore-scripts")
+    _run(checkout, "npm", "run", "build")
     if (pictures := checkout / "mobilegym-data").is_dir():
-        shutil.copytree(pictures, dist / "cdn", copy_function=os.link, dirs_exist_ok=True)
-    apps = {path.relative_to(checkout / "apps").parts[0].lower() for path in missing}
-    (dist / _MISSING).write_text(json.dumps(sorted(apps)))
-    apps_without_data.cache_clear()
-    return apps_without_data(checkout)
+        target = built_folder(checkout) / "cdn"
+        shutil.copytree(pictures, target, copy_function=os.link, dirs_exist_ok=True)
 
 
-def _missing_data(checkout: Path) -> Iterator[Path]:
+def _data_files(checkout: Path) -> Iterator[Path]:
     for source in checkout.glob("apps/**/*.ts"):
         for name in _DATA_FILE.findall(source.read_text("utf-8", errors="replace")):
-            path = (source.parent / name).resolve()
-            if path.is_relative_to(checkout / "apps") and not path.exists():
+            if (path := (source.parent / name).resolve()).is_relative_to(checkout / "apps"):
                 yield path
 
 

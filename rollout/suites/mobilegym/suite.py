@@ -5,7 +5,7 @@ from typing import Any
 
 from rollout.config.textfile import read_text
 from rollout.suites.checkout import checkout_of
-from rollout.suites.mobilegym.build import apps_without_data
+from rollout.suites.mobilegym.build import apps_without_data, built_folder
 from rollout.suites.mobilegym.harness import harness_of
 from rollout.suites.mobilegym.task import MobileGymTask
 from rollout.tasks.suite import Suite
@@ -20,6 +20,7 @@ class MobileGym(Suite, name="mobilegym"):
 
     def __init__(self, checkout: Any = None) -> None:
         root = checkout_of(checkout, "MobileGym", "bench_env")
+        built_folder(root)
         lacking, harness = apps_without_data(root), harness_of(root)
         splits = {path.stem: _ids_in(path) for path in sorted(root.glob("bench_env/splits/*.txt"))}
         registry, limits = harness.registry, harness.RunnerConfig(agent="", model_name="")
@@ -32,7 +33,7 @@ class MobileGym(Suite, name="mobilegym"):
                 self.add_task(
                     f"mobilegym.{name}",
                     MobileGymTask,
-                    {"checkout": root, "name": name},
+                    {"checkout": root, "name": name, "has_all_data": not lacking},
                     splits=[split for split, ids in splits.items() if name in ids],
                     tags=tags | {"suite": group},
                     max_episode_steps=limits.get_max_steps(task),

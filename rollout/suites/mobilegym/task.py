@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rollout.core.errors import ActionError, EpisodeFailure, FailureKind, suggest
 from rollout.core.types import ChatMessages, Goal, StopReason, Verdict
 from rollout.rewards.facts import Ending
-from rollout.suites.mobilegym.build import apps_without_data, built_folder
+from rollout.suites.mobilegym.build import built_folder
 from rollout.suites.mobilegym.harness import finish, harness_of
 from rollout.suites.mobilegym.phone import HOST, SCREEN, phone_on
 from rollout.tasks.base import AbstractBrowserTask
@@ -32,8 +32,9 @@ class MobileGymTask(AbstractBrowserTask):
         "has_touch": True,
     }
 
-    def __init__(self, seed: int | None, checkout: Path, name: str) -> None:
+    def __init__(self, seed: int | None, checkout: Path, name: str, has_all_data: bool) -> None:
         super().__init__(seed)
+        self._has_all_data = has_all_data
         self._checkout, self._harness, self.timeout = checkout, harness_of(checkout), 30_000
         self.static_sites = {HOST: built_folder(checkout)}
         self.emulate = {**self.emulate, "user_agent": self._harness.MobileGymEnv.MOBILE_USER_AGENT}
@@ -43,7 +44,7 @@ class MobileGymTask(AbstractBrowserTask):
         self._phone: Any = None
 
     def setup(self, page: "Page") -> tuple[Goal, dict[str, Any]]:
-        self._phone = phone_on(page, self._checkout, not apps_without_data(self._checkout))
+        self._phone = phone_on(page, self._checkout, self._has_all_data)
         self._first, _ = finish(self._harness.Controller.setup(self._phone, self._task))
         if self._judge(self._first, None).passed:
             raise EpisodeFailure(FailureKind.TASK, "it passes untouched with this seed")
