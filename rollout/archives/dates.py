@@ -19,7 +19,7 @@ def with_lifetime(cookie: str, sent: datetime) -> str:
     def lifetime(found: re.Match[str]) -> str:
         try:
             expires = parsedate_to_datetime(found[1]).replace(tzinfo=UTC)
-        except ValueError:
+        except (ValueError, OverflowError):
             return ""
         seconds = round((expires - sent).total_seconds())
         return "" if "max-age" in cookie.lower() else f"; Max-Age={seconds}"

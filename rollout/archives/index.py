@@ -21,16 +21,22 @@ from urllib.parse import urlsplit
 from rollout.archives import har, warc
 from rollout.archives.dates import parse_date
 from rollout.archives.limits import MOST_ANSWERS, DamageError, check_file, check_size, reading
-from rollout.archives.matching import place_of, stable_body, stable_query, without_boundaries
+from rollout.archives.matching import (
+    HIDDEN_PREFIX,
+    place_of,
+    stable_body,
+    stable_query,
+    without_boundaries,
+)
 from rollout.archives.state import BrowserState
 from rollout.core.errors import ConfigError
 
-#: How a recorded secret begins, once a digest has taken its place.
-HIDDEN_PREFIX = "scrypt-"
 READS = ("GET", "HEAD", "OPTIONS")
 _MOST_CANDIDATES = 2000
 _MOST_PACKAGE_BYTES = 64 * 2**20
-_COLUMNS = "url, date, body, stable_body, writes, digest, is_revisit, descriptor, start, length"
+_COLUMNS = (
+    "url, date, body, stable_body, visit, writes, digest, is_revisit, descriptor, start, length"
+)
 _DIGESTS_OF_NOTHING = {
     spell(hashlib.new(name).digest()).decode()
     for name in ("sha1", "sha256")
@@ -47,7 +53,9 @@ class Entry(NamedTuple):
     #: Fingerprints of the request's body: as it was, and without its volatile fields.
     body: str
     stable_body: str
-    #: How many requests that may change this host were recorded before it.
+    #: The number of its WARC file. Each may have begun with a site that nothing had changed.
+    visit: int
+    #: How many requests that may change this host that file has before it.
     writes: int
     digest: str
     is_revisit: bool
@@ -91,11 +99,11 @@ class Archive:
         self._index = sqlite3.connect("", check_same_thread=False)
         self._index.execute("PRAGMA cache_size = -500")
         self._index.execute(f"CREATE TABLE answers (place, query, {_COLUMNS})")
-        #: Whether a digest stands for a secret in any of its addresses.
-        self.has_hidden_query = False
+        #: How many WARC files have been read.
+        self._visits = 0
         self._first_dates: dict[bool, str] = {}
         with self._index:
-            self._index.executemany(f"INSERT INTO answers VALUES ({'?, ' * 11}?)", self._rows())
+            self._index.executemany(f"INSERT INTO answers VALUES ({'?, ' * 12}?)", self._rows())
             self._index.execute("CREATE INDEX by_place ON answers (place, query)")
             self._index.execute("CREATE INDEX by_digest ON answers (digest, is_revisit)")
         if not self._first_dates:
@@ -118,6 +126,8 @@ class Archive:
     def read(self, entry: Entry) -> warc.Answer | None:
         """Returns None if its body is too large, or is in another archive."""
         stored = [entry]
+        if entry.is_revisit and not entry.digest:
+            return None
         if entry.is_revisit and entry.digest not in _DIGESTS_OF_NOTHING:
             stored = self._select("digest = ? AND is_revisit = 0", entry.digest, most=1)
         with reading(self.path):
@@ -129,7 +139,7 @@ class Archive:
             return [*map(Entry._make, self._index.execute(query, values))]
 
     def _rows(self) -> Iterator[tuple[object, ...]]:
-        writes: Counter[str] = Counter()
+        writes: Counter[tuple[int, str]] = Counter()
         for count, (answer, request) in enumerate(self._exchanges()):
             if count == MOST_ANSWERS:
                 raise ConfigError(f"{self.path} has more than {count:,} answers. Split it.")
@@ -141,7 +151,6 @@ class Archive:
             except ValueError:  # no browser asks for such an address
                 continue
             self._first_dates.setdefault(answer.is_page, answer.date)
-            self.has_hidden_query |= f"={HIDDEN_PREFIX}" in answer.url
             body = request.request_body if request else ""
             stable = body if body.startswith(HIDDEN_PREFIX) else stable_body(body)
             bodies = fingerprint(without_boundaries(body)), fingerprint(stable)
@@ -151,11 +160,12 @@ class Archive:
                 answer.url,
                 answer.date,
                 *bodies,
-                writes[host],
+                self._visits,
+                writes[self._visits, host],
                 *payload,
             )
             if request and method not in READS and not request.is_beacon:
-                writes[host] += 1
+                writes[self._visits, host] += 1
 
     def _exchanges(self) -> Iterator[warc.Exchange]:
         file, name = self._files[0], self.path.name.lower()
@@ -179,6 +189,7 @@ class Archive:
                     self.state = BrowserState.model_validate(described.get("browserState") or {})
                 elif name.endswith((".warc", ".warc.gz")) and not name.startswith("__macosx/"):
                     yield from self._exchanges_of(member, stream)
+                    self._visits += 1
 
     def _exchanges_of(self, member: zipfile.ZipInfo, stream: IO[bytes]) -> Iterator[warc.Exchange]:
         if member.compress_type == zipfile.ZIP_STORED:

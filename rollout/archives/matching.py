@@ -7,6 +7,8 @@ from os.path import commonprefix
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+#: How a recorded secret begins, once a digest has taken its place.
+HIDDEN_PREFIX = "scrypt-"
 Fields = list[tuple[str, str]]
 _FORM_BOUNDARY = re.compile(r"-+(WebKitFormBoundary\w{16}|geckoformboundary\w+)")
 _VOLATILE_NAME = re.compile(
@@ -14,9 +16,9 @@ _VOLATILE_NAME = re.compile(
     r"|(g|fb)clid|.*(request|trace|correlation|mutation)[_-]?id|idempotency.*",
     re.IGNORECASE,
 )
-#: These are volatile only with a number, since `t=cats` may be a search.
-_SHORT_NAMES = {"t", "ts", "r", "cb"}
-_NUMBER = re.compile(r"[\d.]+")
+#: With another name, ten digits may as well be an account or a phone number.
+_TIME_NAME = re.compile(r"|t|ts|r|cb|v|ver|now|sent|.*(time|date|stamp|_at).*", re.IGNORECASE)
+_CHOSEN_NAME = re.compile(r".*(id|pass\w*|code|number|account)", re.IGNORECASE)
 _RANDOM = re.compile(r"0?\.\d{8,}")
 _UNIX_TIME = re.compile(r"(1[2-9]\d{8})\.?(\d{3}|\d{6})?")
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.(?!000)\d+Z")
@@ -82,10 +84,12 @@ def _stable(fields: Fields) -> str:
 
 def _is_volatile(name: str, value: str) -> bool:
     name = name.rpartition("/")[2]
-    if _VOLATILE_NAME.fullmatch(name) or (name in _SHORT_NAMES and _NUMBER.fullmatch(value)):
+    if _VOLATILE_NAME.fullmatch(name):
         return True
-    text = value or name  # as in `?1700000000`
-    if time := _UNIX_TIME.fullmatch(text):
+    name, text = (name, value) if value else ("", name)  # as in `?1700000000`
+    if _CHOSEN_NAME.fullmatch(name):
+        return False
+    if (time := _UNIX_TIME.fullmatch(text)) and (time[2] or _TIME_NAME.fullmatch(name)):
         # A whole quarter of an hour is a time that somebody chose.
         return bool(int(time[1]) % 900 or int(time[2] or 0))
     return bool(_RANDOM.fullmatch(text) or _ISO_TIME.fullmatch(text))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import IO, Any, NamedTuple
 
 from warcio.archiveiterator import ArchiveIterator
-from warcio.bufferedreaders import ChunkedDataReader
+from warcio.bufferedreaders import BufferedReader, ChunkedDataReader
 from warcio.exceptions import ArchiveLoadFailed
 
 from rollout.archives.limits import MOST_BODY_BYTES, DamageError
@@ -21,7 +21,7 @@ _PAIRING_DISTANCE = 200
 _MOST_REQUEST_BYTES = 2**20
 _BLOCK_BYTES = 2**16
 #: Arrow's name for each content encoding.
-_CODECS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "gzip", "br": "brotli", "zstd": "zstd"}
+_CODECS = {"gzip": "gzip", "x-gzip": "gzip", "br": "brotli", "zstd": "zstd"}
 
 
 class Span(NamedTuple):
@@ -150,7 +150,11 @@ def _read(span: Span, ensure_headers: bool = True) -> Any:
 
 
 def _decoded(body: bytes, encoding: str) -> bytes:
-    if codec := _CODECS.get(encoding.strip().lower()):
+    if (encoding := encoding.strip().lower()) == "deflate":  # which has two forms
+        return bytes(
+            BufferedReader(io.BytesIO(body), decomp_type=encoding).read(MOST_BODY_BYTES + 1)
+        )
+    if codec := _CODECS.get(encoding):
         import pyarrow as pa
 
         # Some recorders decode the body, and keep the header.

@@ -60,6 +60,14 @@ def folder_of(name: str | os.PathLike[str]) -> Path:
 def on_this_node(address: str | os.PathLike[str]) -> Path:
     """Returns a file here for a path as the driver sees it, or for a URI such as s3://..."""
     check_name(address := os.fspath(address))
+    if not (found := _find(address)).exists():  # a newer version may have replaced the copy
+        _from_bucket.cache_clear()
+        _from_driver.cache_clear()
+        found = _find(address)
+    return found
+
+
+def _find(address: str) -> Path:
     if "://" in address:
         return _from_bucket(address)
     path = Path(address).expanduser()

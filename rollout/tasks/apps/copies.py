@@ -44,7 +44,8 @@ class AppCopy:
         self.url = relay.url
         #: Its own folder of state, from which a task reads what the agent has done.
         self.state = process.state
-        self._relay, self._process, self._release = relay, process, [release]
+        self._relay, self._process, self._release = relay, process, release
+        self._once = threading.Lock()
 
     def fault(self) -> str | None:
         """Says how the copy has failed, if it has."""
@@ -54,8 +55,8 @@ class AppCopy:
 
     def close(self) -> None:
         """Ends its processes, and deletes its folder."""
-        while self._release:
-            self._release.pop()()
+        if self._once.acquire(blocking=False):
+            self._release()
 
     def __enter__(self) -> Self:
         return self
@@ -99,7 +100,7 @@ class Supply:
             if not isinstance(error, StartError | OSError):
                 raise
             message = f"{self._recipe} did not start: {error}"
-            if self._has_worked:
+            if self._has_worked or isinstance(error, TimeoutError):  # as on a busy node
                 raise EpisodeFailure(FailureKind.SITE, message, Cause.MACHINE) from None
             raise ConfigError(message) from None
         self._has_worked, following = True, self._launch_ahead(relay)
@@ -164,7 +165,7 @@ class Supply:
             if process.has_ended:
                 raise StartError(f"it exited, and must stay in the foreground. {process.output()}")
             if (now := time.monotonic()) > deadline:
-                raise StartError(
+                raise TimeoutError(
                     f"it was not ready within start_s={self._recipe.start_s:g} ({last}). Have it "
                     f"listen on {{port}} or $PORT, and check `ready`. {process.output()}"
                 )

@@ -3,11 +3,11 @@
 It is run as a file, and uses the standard library alone, so that the copies stay small.
 """
 
+import contextlib
 import gc
 import importlib
 import json
 import os
-import signal
 import sys
 import traceback
 from collections.abc import Callable
@@ -18,7 +18,6 @@ from typing import Any
 def _run_copy(serve: Callable[[int, Path], object], order: dict[str, Any]) -> None:
     try:
         os.setsid()
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         log = os.open(order["log"], os.O_WRONLY | os.O_APPEND)
         for descriptor in (1, 2):
@@ -40,12 +39,16 @@ def main(target: str, search_path: str) -> None:
     module, _, name = target.partition(":")
     serve = getattr(importlib.import_module(module), name)
     gc.freeze()  # or a copy's first collection would copy all of the shared memory
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     os.write(replies, b"ready\n")
     for line in sys.stdin:
+        # A copy stays a zombie until it is closed, so that its group can still be found.
+        if pid := (order := json.loads(line)).get("reap"):
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(pid, 0)
+            continue
         if not (pid := os.fork()):
             os.close(replies)
-            _run_copy(serve, json.loads(line))
+            _run_copy(serve, order)
         os.write(replies, b"%d\n" % pid)
 
 

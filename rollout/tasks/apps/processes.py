@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -41,7 +41,7 @@ class CopyProcess:
         self._variables = {"HOST": "127.0.0.1", "PORT": str(self.port), "APP_URL": url}
         self._variables["TMPDIR"] = folder
         self._original = state
-        self._child: subprocess.Popen[bytes] | None = None
+        self._reap: Callable[[], object] = lambda: None
         self._process: psutil.Process | None = None
 
     def run(self, command: str | Sequence[str]) -> None:
@@ -55,7 +55,7 @@ class CopyProcess:
         path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
         variables = os.environ | self._variables | {"PATH": path, "PYTHONUNBUFFERED": "1"}
         with self._log.open("ab") as log:
-            self._child = subprocess.Popen(
+            child = subprocess.Popen(
                 words,
                 cwd=self.state,
                 env=variables,
@@ -64,13 +64,16 @@ class CopyProcess:
                 stderr=log,
                 start_new_session=True,
             )
-        self._adopt(self._child.pid)
+        self._reap = child.wait
+        self._adopt(child.pid)
 
     def fork(self, server: "ForkServer") -> None:
         self._copy_state()
         self._log.touch()
         order = {"port": self.port, "state": str(self.state), "log": str(self._log)}
-        self._adopt(server.fork(order | {"variables": self._variables}))
+        pid = server.fork(order | {"variables": self._variables})
+        self._reap = lambda: server.reap(pid)
+        self._adopt(pid)
 
     @property
     def has_ended(self) -> bool:
@@ -97,8 +100,7 @@ class CopyProcess:
             while not self.has_ended and time.monotonic() < deadline:
                 time.sleep(0.002)
         self._guard.destroy()
-        if self._child:
-            self._child.wait()
+        self._reap()
         self._process = None
         self._claim.close()
 
@@ -121,7 +123,11 @@ class CopyProcess:
             elif target.is_dir():
                 link.unlink()
                 shutil.copytree(target, link, ignore_dangling_symlinks=True)
-            elif target.is_file() and not os.access(target, os.X_OK):
+            elif not target.exists():
+                raise StartError(
+                    f"its link {link.name} leads to {target}, which all copies would share."
+                )
+            elif target.is_file() and not _is_program(target):
                 link.unlink()
                 shutil.copy2(target, link)
 
@@ -141,6 +147,11 @@ class ForkServer:
             assert self._process and self._process.stdin
             self._process.stdin.write(json.dumps(order).encode() + b"\n")
             return int(self._reply())
+
+    def reap(self, pid: int) -> None:
+        with self._lock, contextlib.suppress(OSError):
+            if self._process and self._process.stdin:
+                self._process.stdin.write(b'{"reap": %d}\n' % pid)
 
     def close(self) -> None:
         self._guard.destroy()
@@ -174,8 +185,15 @@ class ForkServer:
             return line
         said = _tail(self._log)
         self.close()
-        cause = "failed" if is_in_time else f"took more than start_s={self._start_s:g}"
-        raise StartError(f"its import {cause}. {said}")
+        if is_in_time:
+            raise StartError(f"its import failed. {said}")
+        raise TimeoutError(f"its import took more than start_s={self._start_s:g}. {said}")
+
+
+def _is_program(path: Path) -> bool:
+    """A program finds its libraries from where it really is, so it cannot be copied."""
+    with path.open("rb") as file:
+        return file.read(4).startswith((b"\x7fELF", b"#!", b"\xcf\xfa"))
 
 
 def _tail(log: IO[bytes]) -> str:

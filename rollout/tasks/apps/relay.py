@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import threading
+import time
 
 from rollout.tasks.apps.ports import claim_port
 
@@ -38,14 +39,16 @@ class Relay:
         self._claim.close()
 
     def _accept(self) -> None:
-        with contextlib.suppress(OSError):
-            while True:
+        while self._listener.fileno() >= 0:
+            try:
                 client, _ = self._listener.accept()
-                with self._lock:
-                    self._open.add(client)
-                    job = threading.Thread(target=self._pass_on, args=(client, self._port))
-                job.daemon = True
-                job.start()
+            except OSError:  # it is closing, or the process has no descriptor to spare just now
+                time.sleep(0.05)
+                continue
+            with self._lock:
+                self._open.add(client)
+                port = self._port
+            threading.Thread(target=self._pass_on, args=(client, port), daemon=True).start()
 
     def _pass_on(self, client: socket.socket, port: int | None) -> None:
         with client, contextlib.suppress(OSError):

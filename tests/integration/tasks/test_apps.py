@@ -45,6 +45,7 @@ def folder(tmp_path, monkeypatch):
     (made := tmp_path / "my app's").mkdir()
     (made / "counter.py").write_text(SERVER)
     (tmp_path / "outside").write_text("0")
+    (tmp_path / "outside").chmod(0o755)
     (made / "count").symlink_to(tmp_path / "outside")
     monkeypatch.syspath_prepend(made)
     return made
@@ -114,7 +115,8 @@ def test_copies_are_private_start_ahead_and_leave_nothing(folder, how):
     ],
 )
 def test_an_app_that_cannot_start_says_why(folder, how, said):
-    with pytest.raises(ConfigError, match=said), closing(App(**{"state": folder, **how})) as app:
+    error = rollout.EpisodeFailure if "start_s" in how else ConfigError
+    with pytest.raises(error, match=said), closing(App(**{"state": folder, **how})) as app:
         app.start()
 
 
@@ -132,6 +134,17 @@ time.sleep(60)"""
         started = run.children(recursive=True)
         run.kill()
     assert eventually(lambda: not any(map(is_running, started)) and not state.exists())
+
+
+def test_a_copy_that_has_crashed_leaves_no_child(folder):
+    with closing(App(python="counter:serve", state=folder)) as app:
+        with app.start() as copy:
+            _, processes = get(copy)
+            with pytest.raises(OSError):
+                get(copy, "/crash")
+            assert eventually(copy.fault)
+        assert eventually(lambda: not any(each.is_running() for each in processes[:1]))
+        assert eventually(lambda: not any(map(is_running, processes)))
 
 
 def counting_task(folder):

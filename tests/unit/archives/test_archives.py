@@ -3,7 +3,9 @@
 import base64
 import gzip
 import io
+import json
 import zipfile
+from urllib.parse import quote
 
 import pyarrow as pa
 import pytest
@@ -17,7 +19,9 @@ from rollout.archives import index, limits, warc
 from rollout.archives.dates import parse_date, with_lifetime
 from rollout.archives.index import Archive, open_archive
 from rollout.archives.matching import stable_body, stable_query
+from rollout.archives.wacz import add_to_wacz
 from rollout.backends.browser.network.archived import ArchivedSite
+from rollout.backends.browser.network.redaction import redacted_log, redacted_url
 from rollout.backends.browser.network.responders import Request
 from tests.support import archives
 from tests.support.archives import exchange
@@ -123,7 +127,7 @@ def test_the_agents_own_input_never_passes_for_the_recorded_one(site_of):
     )
     assert ask("https://search.other/query", "what the page asks as it loads") == '{"hits": 3}'
     ask.site.has_had_input = True
-    assert ask("/search?q=cats&ts=5&utm_source=x", kind="Document") == "cats"
+    assert ask("/search?q=cats&ts=1714834367&utm_source=x", kind="Document") == "cats"
     assert ask("/search?q=dogs", kind="Document") is ask("/search?q=dogs", kind="Frame") is None
     assert ask("/login", "user=a&password=right&csrf_token=2") == "welcome"
     assert ask("/login", "user=a&password=wrong&csrf_token=1") is None
@@ -150,8 +154,49 @@ def test_a_page_shows_a_write_only_once_the_episode_has_made_it(site_of):
         assert [ask("/add", "item=1"), ask("/basket"), ask("/basket")] == ["", wanted, wanted]
 
 
+@pytest.mark.parametrize(
+    "field", ["t=12", "id=1234567891", "to=1555123456", "password=1234567891234"]
+)
+def test_a_number_that_the_agent_chose_is_not_taken_for_a_time(site_of, field):
+    ask = site_of(exchange(f"{SITE}/a?{field}"), exchange(f"{SITE}/a", sent=field))
+    ask.site.has_had_input, other = True, field[:-1] + "7"
+    assert [ask(f"/a?{x}", kind="Document") for x in (field, other, "")] == ["", None, None]
+    assert [ask("/a", x) for x in (field, other, "")] == ["", None, None]
+
+
+def test_each_episode_of_a_recording_is_a_visit_of_its_own(tmp_path):
+    for item in "AB":
+        visit = [
+            exchange(f"{SITE}/cart", "empty"),
+            exchange(f"{SITE}/add", sent=item),
+            exchange(f"{SITE}/cart", item),
+        ]
+        add_to_wacz(tmp_path / "a.wacz", json.loads(archives.har(visit))["log"]["entries"])
+    for item in "AB":
+        ask = asker(tmp_path / "b.wacz", (tmp_path / "a.wacz").read_bytes())
+        assert [ask("/cart"), ask("/cart"), ask("/add", item)] == ["empty", "empty", ""]
+        assert [ask("/cart") for _ in range(3)] == [item] * 3
+
+
+def test_a_redirects_query_and_tokens_of_any_spelling_are_hidden(tmp_path):
+    token = "12|Ab1cD2eF3gH4iJ5kL6"
+    login = exchange(
+        f"{SITE}/in", f'{{"token": "{token}"}} {quote(token)}', Location="/a/?password=hunter2"
+    )
+    har = json.loads(archives.har([login]))
+    har["log"] |= {"version": "", "creator": ""}
+    har["log"]["entries"][0]["request"]["headers"] = []
+    (tmp_path / "a.har").write_text(json.dumps(har))
+    response = redacted_log(tmp_path / "a.har")["entries"][0]["response"]
+    assert b"Ab1c" not in base64.b64decode(response["content"]["text"])
+    assert response["headers"][1]["value"] == redacted_url(f"{SITE}/a/?password=hunter2")
+    many = redacted_url(f"{SITE}/?" + "&".join(f"pw={x}" for x in range(1000)))
+    assert len(set(many.split("&")[1:])) == 4
+
+
 def test_a_cookie_lasts_as_long_as_it_did():
     sent = parse_date(archives.DATE)
+    assert with_lifetime(f"a=1; expires=Thu, 04 Mar {'9' * 30} 05:07:07 GMT", sent) == "a=1"
     assert (
         with_lifetime("a=1; expires=Thu, 04-Mar-2021 05:07:07 GMT; Path=/", sent)
         == "a=1; Max-Age=60; Path=/"

@@ -8,8 +8,14 @@ from urllib.parse import urlsplit
 
 from rollout.archives.dates import parse_date, with_lifetime
 from rollout.archives.har import STALE_HEADERS
-from rollout.archives.index import HIDDEN_PREFIX, READS, Archive, Entry, fingerprint
-from rollout.archives.matching import closeness, query_of, stable_body, without_boundaries
+from rollout.archives.index import READS, Archive, Entry, fingerprint
+from rollout.archives.matching import (
+    HIDDEN_PREFIX,
+    closeness,
+    query_of,
+    stable_body,
+    without_boundaries,
+)
 from rollout.archives.warc import Answer
 from rollout.backends.browser.addresses import endpoint, site_of
 from rollout.backends.browser.chromium.scripts import NAME
@@ -41,7 +47,8 @@ class ArchivedSite:
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
         self._lock = threading.Lock()
-        self._writes: Counter[str] = Counter()
+        #: The last write that the episode has repeated, by host.
+        self._writes: dict[str, Entry] = {}
         #: How often each series of answers has been drawn on, by its first.
         self._asked: Counter[Entry] = Counter()
         self._unrecorded: dict[str, None] = {}
@@ -55,11 +62,10 @@ class ArchivedSite:
             return _page(200, b"", request)
         if request.method == "OPTIONS" and "Access-Control-Request-Method" in request.headers:
             return _permission(request)
-        if candidates := self._candidates(request._replace(url=url)):
-            entry = self._choose(candidates, request)
-            if answer := self.archive.read(entry):
-                is_constant = len({each.digest or each.span for each in candidates}) == 1
-                return _response(answer, entry, is_constant and request.kind in _STATIC)
+        found = self._find(request._replace(url=url))
+        if found and (answer := self.archive.read(found[0])):
+            is_constant = len({each.digest or each.span for each in found}) == 1
+            return _response(answer, found[0], is_constant and request.kind in _STATIC)
         self._unrecorded[f"{request.method} {without_secrets(url):.500}"] = None
         if request.kind == "Document":
             self.missing_pages.add(url)
@@ -69,55 +75,71 @@ class ArchivedSite:
         taken, self._unrecorded = self._unrecorded, {}
         return list(taken.copy())
 
-    def _candidates(self, request: Request) -> list[Entry]:
+    def _find(self, request: Request) -> list[Entry]:
+        """Returns the answers that fit best. The first is the one to give."""
         method, url = request.method, request.url
         entries = self.archive.alike(method, url)
-        if not entries and self.archive.has_hidden_query:
+        others = [] if entries else self.archive.at_place(method, url)
+        if any(f"={HIDDEN_PREFIX}" in each.url for each in others):
             entries = self.archive.alike(method, redacted_url(url))
-        if method not in READS:
-            entries = _with_body(entries, request)
-        if not entries and request.kind != "Document":
-            entries = self._closest(request)
-        if exact := [each for each in entries if each.url == url]:
-            return exact
-        asked = query_of(url)
-        ranks = [closeness(asked, query_of(each.url)) for each in entries]
-        best = max(ranks, default=None)
-        return [each for each, rank in zip(entries, ranks, strict=True) if rank == best]
-
-    def _closest(self, request: Request) -> list[Entry]:
-        """Gives the answers at the same path, unless the agent's input would pass for another."""
-        entries = self.archive.at_place(request.method, request.url)
-        is_plain = not self.has_had_input or request.kind in REPORTS
-        if request.method in READS:
-            return (
-                entries if is_plain or request.kind != "Frame" or _is_third_party(request) else []
+        if method in READS:
+            entries = _nearest(
+                entries or (others if self._may_be_approximate(request) else []), url
             )
-        # With no count of writes, since it may not be the write that was recorded.
-        first = [each._replace(writes=-1) for each in entries[:1]]
+            return entries and [self._read_among(entries, url), *entries]
+        if same := _nearest(_with_body(entries, request), url):
+            return [self._write_among(same, request)]
+        # It is not the recorded write, so it does not count as that.
+        first = (entries or others)[:1] if request.kind != "Document" else []
+        is_plain = not self.has_had_input or request.kind in REPORTS
         return [
             x for x in first if is_plain or (_is_third_party(request) and self._says_nothing(x))
         ]
+
+    def _may_be_approximate(self, request: Request) -> bool:
+        """A page that the agent has asked for must not pass for another."""
+        if request.kind == "Frame":
+            return not self.has_had_input or _is_third_party(request)
+        return request.kind != "Document"
 
     def _says_nothing(self, entry: Entry) -> bool:
         """Tells an analytics service from one whose answer depends on what it is sent."""
         answer = entry.length < _SHORT_RECORD_BYTES and self.archive.read(entry)
         return bool(answer and answer.status < 300 and answer.body.strip() in (b"", b"{}"))
 
-    def _choose(self, candidates: list[Entry], request: Request) -> Entry:
+    def _write_among(self, entries: list[Entry], request: Request) -> Entry:
         host = urlsplit(request.url).netloc
         with self._lock:
-            done = self._writes[host]
-            if request.method not in READS:
-                entry = next((each for each in candidates if each.writes >= done), candidates[-1])
-                if request.kind not in REPORTS:
-                    self._writes[host] = max(done, entry.writes + 1)
-                return entry
-            earlier = [each.writes for each in candidates if each.writes <= done]
-            wanted = max(earlier, default=candidates[0].writes)
-            series = [each for each in candidates if each.writes == wanted]
+            last = self._writes.get(host)
+            later = [
+                x for x in entries if last and x.visit == last.visit and x.writes > last.writes
+            ]
+            if last and not later and (repeated := [x for x in entries if x.visit == last.visit]):
+                return repeated[-1]
+            entry = later[0] if later else min(entries, key=lambda each: each.writes)
+            if request.kind not in REPORTS:
+                self._writes[host] = entry
+            return entry
+
+    def _read_among(self, entries: list[Entry], url: str) -> Entry:
+        with self._lock:
+            last = self._writes.get(urlsplit(url).netloc)
+            seen = [
+                x for x in entries if last and x.visit == last.visit and x.writes <= last.writes + 1
+            ]
+            wanted = seen[-1] if seen else min(entries, key=lambda each: each.writes)
+            series = [x for x in entries if (x.visit, x.writes) == (wanted.visit, wanted.writes)]
             self._asked[series[0]] += 1
             return series[min(self._asked[series[0]], len(series)) - 1]
+
+
+def _nearest(entries: list[Entry], url: str) -> list[Entry]:
+    if exact := [each for each in entries if each.url == url]:
+        return exact
+    asked = query_of(url)
+    ranks = [closeness(asked, query_of(each.url)) for each in entries]
+    best = max(ranks, default=None)
+    return [each for each, rank in zip(entries, ranks, strict=True) if rank == best]
 
 
 def _is_third_party(request: Request) -> bool:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import itertools
 import json
 import re
 import zipfile
@@ -9,8 +10,9 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import quote, unquote, urljoin
 
-from rollout.archives.matching import without_boundaries
+from rollout.archives.matching import HIDDEN_PREFIX, without_boundaries
 from rollout.core.secrets import HIDDEN, without_credentials, without_secrets
 
 Json = dict[str, Any]
@@ -25,15 +27,17 @@ _SESSION_NAME = re.compile(r"sess|sid|token|auth|jwt|login|remember", re.IGNOREC
 _CSRF_NAME = re.compile(r"[cx]srf", re.IGNORECASE)
 _COOKIE = re.compile(r"^([^=;\n]*)=([^;\n]*)(.*)$", re.MULTILINE)
 #: A value that is long and random enough to be replaced wherever it stands.
-_TOKEN = re.compile(r"(?=.*\d)[\w+/=%.~-]{16,}", re.ASCII)
+_TOKEN = re.compile(r"(?=.*\d)[\w+/=%.~:|-]{16,}", re.ASCII)
 _CLAIMS = re.compile(r"^eyJ[\w-]+\.[\w-]+\.(?=[\w-]{16,}$)")
 #: As a login's answer gives one out, in JSON or in the address of a redirect.
 _NAMED_TOKEN = re.compile(
-    r"""["?&#](?:(?:access|refresh|id|auth|session)_?)?token(?:"\s*:\s*"|=)([\w+/=%.~-]{16,})""",
+    r"""["?&#](?:(?:access|refresh|id|auth|session)_?)?token(?:"\s*:\s*"|=)([\w+/=%.~:|-]{16,})""",
     re.IGNORECASE,
 )
 #: A shorter value is a flag or a name, which a task may read.
 _SHORTEST_SECRET = 6
+#: For one address. Each takes 40 ms, and an agent chooses the address.
+_MOST_DIGESTS = 4
 _PLAIN_HEADERS = {"accept", "content-type", "sec-fetch-mode"}
 _ENTRY_KEYS = ("startedDateTime", "time", "request", "response", "cache", "timings")
 #: The keys under which a trace holds what Playwright was given, and what a page sent.
@@ -44,9 +48,12 @@ def redacted_url(url: str) -> str:
     """Gives the address with a digest in place of each secret parameter's value."""
 
     def hide(found: re.Match[str]) -> str:
-        is_secret = _SECRET_NAME.search(found[1])
-        return f"{found[1]}={_digest(found[2], url)}" if is_secret else found[0]
+        if not _SECRET_NAME.search(found[1]):
+            return found[0]
+        is_within_limit = next(secrets) < _MOST_DIGESTS
+        return f"{found[1]}={_digest(found[2], url) if is_within_limit else HIDDEN_PREFIX}"
 
+    secrets = itertools.count()
     url = without_credentials(url.partition("#")[0])
     return _PARAMETER.sub(hide, url)
 
@@ -84,6 +91,8 @@ def redacted_log(source: Path, body_form: Callable[[str], str] = str) -> Json:
             if header["name"].lower() == "set-cookie":
                 header["value"] = _COOKIE.sub(_redacted_cookie, header["value"])
             header["value"] = _replaced(header["value"], tokens)
+            if header["name"].lower() == "location":
+                header["value"] = _redacted_location(header["value"], url)
         if text := _text_of(response):
             content, text = response["content"], _replaced(text, tokens)
             is_binary = content.get("encoding") == "base64"
@@ -122,7 +131,13 @@ def _digest(secret: str, url: str) -> str:
     salt = LOCAL_SERVER.sub("", re.split(r"[?#]", without_credentials(url))[0])
     text = secret.encode(errors="replace")
     digest = hashlib.scrypt(text, salt=salt.encode(errors="replace"), n=2**14, r=8, p=1, dklen=16)
-    return f"scrypt-{digest.hex()}"
+    return HIDDEN_PREFIX + digest.hex()
+
+
+def _redacted_location(location: str, url: str) -> str:
+    """A redirect often repeats the request's query, and the replayed page then sends the digest."""
+    target, mark, fragment = urljoin(url, location).partition("#")
+    return location if (hidden := redacted_url(target)) == target else hidden + mark + fragment
 
 
 def _is_session(cookie: re.Match[str]) -> bool:
@@ -161,7 +176,8 @@ def _given_out(entries: list[Json]) -> set[str]:
     answers = [json.dumps(x["response"]["headers"]) + _text_of(x["response"]) for x in entries]
     named = {_CLAIMS.sub("", x) for each in answers for x in _NAMED_TOKEN.findall(each)}
     used = {token for token in _credentials(entries) if any(token in each for each in answers)}
-    return used | set(filter(_TOKEN.fullmatch, named))
+    tokens = used | set(filter(_TOKEN.fullmatch, named))
+    return {each for token in tokens for each in (token, unquote(token), quote(token, safe=""))}
 
 
 def _text_of(response: Json) -> str:

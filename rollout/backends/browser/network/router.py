@@ -101,9 +101,7 @@ class Router:
             )
             response = next(filter(None, (x.respond(request) for x in self._responders)), None)
             if not response and self.guard.is_offline:
-                refusal = (
-                    "it is not in the recording" if self._responders[1:] else "this task is offline"
-                )
+                refusal = "this task is offline, and it is not in the recording"
             elif not (response or self.guard.learning):
                 refusal = self._writes.refusal(sent, server, kind)
         if refusal:
