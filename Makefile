@@ -72,7 +72,7 @@ setup-dev: setup .venv/dev .venv-gcs/ready .venv-openenv/ready .venv-verl/ready
 
 # The `webarena` extra pins an older pydantic and python-dateutil than ours, but works on ours.
 .venv/dev: .venv/base
-	$(INSTALL) --editable '.[android,dev,docs,llm,mobilegym,rllib,serve,shop]'
+	$(INSTALL) --editable '.[android-world,dev,docs,llm,mobilegym,rllib,serve,shop]'
 	$(call install_in,.venv,--overrides constraints.txt webarena-verified)
 	touch $@
 

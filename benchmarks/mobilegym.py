@@ -92,7 +92,7 @@ def cost(checkout):
         assert all(each[0] for pair in rounds for side in pair for each in side["verdicts"])
         theirs, ours = (median(pair[side]["cpu_ms"] for pair in rounds) for side in (0, 1))
         print(
-            f"{360 * scale:.0f} wide: theirs {theirs:.0f} ms, ours {ours:.0f} ms, {ours / theirs:.2f} of it",
+            f"{360 * scale:.0f} wide: theirs {theirs:.0f} ms, ours {ours / theirs:.2f} of that",
             flush=True,
         )
     for side in ("theirs", "ours"):

@@ -4,10 +4,58 @@ A step is a text to tap, `@name` for one of the page's own triggers, `css:` and 
 move. `hold:` before a target makes it a long press.
 """
 
-SCRIPTS = {}
+
+def answering(text):
+    return [("open", "答题卡"), "css:input, textarea", ("type", text), ("back",), "提交答案"]
+
+
+SCRIPTS = {
+    "wechat.OpenBlacklist": [
+        "@tab.me",
+        "@me.settings.open",
+        "@settings.privacy.friends.open",
+        "@settings.privacy.blacklist.open",
+    ],
+    "wechat.OpenNewFriends": ["@tab.contacts", "@contacts.newFriends.open"],
+    "wechat.OpenRadarAddFriend": [
+        "@home.menu.plus.open",
+        "@plusMenu.addFriend.open",
+        "@addFriend.radar.open",
+    ],
+    "wechat.PostMomentsText": [
+        "@tab.discover",
+        "@discover.moments.open",
+        "hold:@moments.post.open.longPress",
+        "css:textarea",
+        ("type", "Hello World!"),
+        "@moments.postText.submit",
+    ],
+    "alipay.ShowReceiveQRCode": ["收付款", "@receive.open"],
+    "notes.CreateNewNote": [
+        ("tap", 296, 656),
+        ("tap", 180, 168),
+        ("type", "下周计划"),
+        ("tap", 326, 66),
+    ],
+    "notes.AddNewTodo": ["待办", ("tap", 296, 656), ("type", "交水电费"), ("enter",)],
+    "clock.DeleteAlarm": ["hold:06:10", "删除"],
+    "sms.OpenConversationBySender": ["抖音月付"],
+    "alipay.CheckBalance": answering("100023.46"),
+    "alipay.CheckDailyIncome": answering("9.99"),
+    "clock.CountAlarms": answering("7"),
+    "notes.ReadNotesCount": answering("5"),
+    "tencent_meeting.CheckContactCount": answering("5"),
+    "tencent_meeting.CheckPersonalRoomId": answering("337 607 3736"),
+    "weather.CheckCurrentTemp": answering("16"),
+    "wechat.ReadMyWxid": answering("xiaoming001"),
+    "wechat_reading.CheckCoinBalance": answering("50"),
+    "wechat_reading.CheckBookRating": answering("95"),
+    "calendar.ToggleShowWeekNumber": [("tap", 317, 72), "设置", "显示周数"],
+}
 _FIND = """(target) => {
+  const name = target.slice(1);
   const css = target.startsWith('css:') ? target.slice(4) :
-    target.startsWith('@') ? `[data-trigger="${target.slice(1)}"], [data-action="${target.slice(1)}"]` : '*';
+    target.startsWith('@') ? `[data-trigger="${name}"], [data-action="${name}"]` : '*';
   const found = [...document.querySelectorAll(css)].filter((each) => css !== '*' ||
     [...each.childNodes].some((node) => node.nodeType === 3 && node.data.trim() === target));
   const places = found.map((each) => {
@@ -62,10 +110,6 @@ def moves_for(env, script):
         else:
             make(*step)
     return [*moves, ("done",)]
-
-
-def answering(text):
-    return [("open", "答题卡"), "css:input, textarea", ("type", text), ("back",), "提交答案"]
 
 
 def spoilt(moves, number):

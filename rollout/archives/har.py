@@ -38,6 +38,13 @@ def entries_of(path: Path) -> Iterator[Json]:
             raise DamageError(f"it is not JSON ({str(error).splitlines()[0]})") from None
 
 
+def has_lost_its_body(entry: Json) -> bool:
+    """Whether the recorder read a page or a file too late. Replayed, it would be blank."""
+    content = entry["response"].get("content") or {}
+    is_read = entry["request"]["method"] == "GET" and entry["response"]["status"] == 200
+    return is_read and not content.get("text") and content.get("size", 0) != 0
+
+
 def write_records(
     entries: Iterable[Json], file: IO[bytes], gzip: bool, known: dict[str, Json] | None = None
 ) -> Iterator[Json]:
@@ -49,7 +56,7 @@ def write_records(
     for entry in entries:
         request, response = entry["request"], entry["response"]
         url, status = request["url"].partition("#")[0], response["status"]
-        if status < 200 or not url.startswith(("http://", "https://")):
+        if status < 200 or has_lost_its_body(entry) or not url.startswith(("http://", "https://")):
             continue
         date = f"{parse_date(entry.get('startedDateTime')):%Y-%m-%dT%H:%M:%S.%fZ}"
         body, headers = _body_of(response.get("content") or {}, response)

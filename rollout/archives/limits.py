@@ -45,6 +45,8 @@ def check_file(path: Path) -> None:
             raise DamageError("it is empty")
         if path.suffix.lower() == ".wacz":
             zipfile.ZipFile(path).close()
+        elif path.suffix.lower() == ".har" and zipfile.is_zipfile(path):
+            raise ConfigError(f"{path} is a zip file. If it is a WACZ, end its name in .wacz.")
 
 
 @contextlib.contextmanager

@@ -18,7 +18,7 @@ _VOLATILE_NAME = re.compile(
 )
 #: With another name, ten digits may as well be an account or a phone number.
 _TIME_NAME = re.compile(r"|t|ts|r|cb|v|ver|now|sent|.*(time|date|stamp|_at).*", re.IGNORECASE)
-_CHOSEN_NAME = re.compile(r".*(id|pass\w*|code|number|account)", re.IGNORECASE)
+_CHOSEN_NAME = re.compile(r".*(id|pass\w*|code|number|account|order|phone|query)|q", re.IGNORECASE)
 _RANDOM = re.compile(r"0?\.\d{8,}")
 _UNIX_TIME = re.compile(r"(1[2-9]\d{8})\.?(\d{3}|\d{6})?")
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.(?!000)\d+Z")

@@ -6,6 +6,7 @@ from rollout.core.errors import ConfigError
 
 MODULES = {
     "android": ("adb_shell", "android_env"),
+    "android-world": ("adb_shell", "android_env", "cv2", "fuzzywuzzy", "grpc_tools", "pydub"),
     "browsergym": ("bs4", "lxml"),
     "llm": ("openai",),
     "mobilegym": ("opencc", "tqdm"),

@@ -33,7 +33,7 @@ class TensorBatch:
     loss_mask: torch.Tensor
     #: The sampler's. They are 0 outside the mask, and NaN where the server gave none.
     logprobs: torch.Tensor
-    #: One for each row, or NaN if it has none.
+    #: One for each row, or 0 if it has none, so that it adds nothing to a loss.
     advantages: torch.Tensor
 
     def __len__(self) -> int:
@@ -74,7 +74,7 @@ def to_tensors(trajectories: Iterable[Trajectory], processor: Any) -> TensorBatc
     if any(line["images"] for line in lines):
         inputs |= _picture_inputs(lines, processor, inputs["input_ids"])
     logprobs = _padded([_numbers(line["logprobs"]) for line in lines], torch.float32)
-    advantages = torch.tensor(_numbers(line["advantage"] for line in lines), dtype=torch.float32)
+    advantages = torch.tensor([line["advantage"] or 0 for line in lines], dtype=torch.float32)
     return TensorBatch(inputs, labels, loss_mask, logprobs, advantages)
 
 

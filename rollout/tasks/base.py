@@ -109,5 +109,8 @@ class AbstractAndroidTask(_Task, ABC):
         """Solve the task outright. Optional: the `oracle` policy calls it."""
         raise NotImplementedError(f"{type(self).__name__} does not define cheat()")
 
+    def _activity_of_app(self, name: str) -> str | None:
+        return None
+
     def _truncation(self, device: "Device", activity: str, away_steps: int) -> str | None:
         return None

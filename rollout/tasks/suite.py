@@ -135,6 +135,9 @@ class Suite:
         )
         self._tasks[id] = entry, _names(splits)
 
+    def _as_chosen(self, entries: list[TaskEntry]) -> list[TaskEntry]:
+        return entries
+
 
 def load_suite(choice: SuiteChoice) -> tuple[list[TaskEntry], list[Site]]:
     """The chosen tasks, with those that are left out last, and the sites that those need."""
@@ -161,7 +164,8 @@ def load_suite(choice: SuiteChoice) -> tuple[list[TaskEntry], list[Site]]:
     for entry in entries:
         _check_needs(entry, suite._sites)
     needed = {name for entry in entries if entry.needs for name in entry.needs.sites}
-    return entries + left_out, [site for name, site in suite._sites.items() if name in needed]
+    sites = [site for name, site in suite._sites.items() if name in needed]
+    return suite._as_chosen(entries) + left_out, sites
 
 
 def _with_split(entry: TaskEntry, split: str) -> TaskEntry:

@@ -41,8 +41,11 @@ _SCROLL_MS = 400
 
 
 class AndroidActions(Actions):
-    def __init__(self, chat: Chat, device: Device) -> None:
+    def __init__(
+        self, chat: Chat, device: Device, activity_of: Callable[[str], str | None]
+    ) -> None:
         super().__init__(chat)
+        self._activity_of = activity_of
         self._device, self._keyboard = device, Keyboard(device, device.tree, self.check_time_left)
         #: The views of the last observation, by bid, and the size of the screen as it is turned.
         self.views: dict[str, View] = {}
@@ -134,16 +137,19 @@ class AndroidActions(Actions):
     @action("nav", "open_app('com.android.settings')")
     def open_app(self, package: str) -> None:
         """Open an app by its package name."""
+        try:
+            self._device.start_activity(self._activity_of(package) or self._launcher_of(package))
+        except CommandError as error:
+            raise ActionError(error.message) from None
+
+    def _launcher_of(self, package: str) -> str:
         if re.fullmatch(r"[A-Za-z][\w ]{0,80}", package, re.ASCII):
             package = self._device.package_named(package) or package.replace(" ", "")
         if not re.fullmatch(r"[A-Za-z][\w.]{0,200}", package, re.ASCII):
             raise ActionError(f"{package!r:.80} is not a package name, as com.android.settings is.")
         if not (activity := self._device.launcher_activity(package)):
             raise ActionError(f"No app {package!r} can be opened.")
-        try:
-            self._device.start_activity(activity)
-        except CommandError as error:
-            raise ActionError(error.message) from None
+        return activity
 
     def _view(self, bid: str) -> View:
         if bid not in self.views:

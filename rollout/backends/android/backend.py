@@ -4,7 +4,7 @@ import contextlib
 import math
 import socket
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -78,6 +78,19 @@ class AndroidBackend(Backend):
             self.handle.tree.start_server()  # so that it is in the snapshot
             self._snapshot("save", _BOOTED)
 
+    @contextlib.contextmanager
+    def changing_for_good(self) -> Iterator[Device]:
+        """Gives the device, outside any episode. What is done to an AVD is kept in it."""
+        with contextlib.closing(self):
+            if self.config.devices:
+                self._attach()
+                yield self.handle
+                return
+            sdk.find_emulator(self.config)
+            folder = sdk.find_avd(self.config)[1]
+            with boot.turn_to_launch(folder, self.config.boot_s), self._writable_boot():
+                yield self.handle
+
     def prepare(self, task_id: str, seed: int, task: Any, kinds: Collection[str]) -> None:
         self._task_id, self._task, self._kinds = task_id, task, kinds
         if self.config.reset == "snapshot":
@@ -91,7 +104,7 @@ class AndroidBackend(Backend):
                     tree.server.call("setClipboard", None, "", timeout_s=_ATTACH_S)
 
     def actions(self, chat: Chat) -> Actions:
-        self._actions = AndroidActions(chat, self.handle)
+        self._actions = AndroidActions(chat, self.handle, self._task._activity_of_app)
         return self._actions
 
     def setup(self, task: Any) -> tuple[Goal, dict[str, Any]]:
@@ -243,15 +256,20 @@ class AndroidBackend(Backend):
         config, folder = self.config, sdk.find_avd(self.config)[1]
         with boot.turn_to_launch(folder, config.launch_s - config.boot_s):
             if boot.is_new(folder):
-                with boot.first_boot(folder):
-                    emulator = self._start_emulator(is_first_boot=True)
-                    boot.await_boot(emulator, self.handle, config.boot_s)
-                    self.handle.shell("sync")
-                    self.handle.disconnect()
-                    emulator.shut_down()
+                with boot.first_boot(folder), self._writable_boot():
+                    pass
             emulator = self._start_emulator(is_first_boot=False)
         boot.await_boot(emulator, self.handle, config.boot_s)
         boot.after_boot(self.handle)
+
+    @contextlib.contextmanager
+    def _writable_boot(self) -> Iterator[None]:
+        emulator = self._start_emulator(is_first_boot=True)
+        boot.await_boot(emulator, self.handle, self.config.boot_s)
+        yield
+        self.handle.shell("sync")
+        self.handle.disconnect()
+        emulator.shut_down()
 
     def _start_emulator(self, is_first_boot: bool) -> Emulator:
         self._emulator = emulator = Emulator(self.config)

@@ -32,6 +32,10 @@ class ConnectionLost(Exception):
     """Whether the command ran cannot be known."""
 
 
+class PushRefused(Exception):
+    """The device is well, but the path is read-only or forbidden, or the disk is full."""
+
+
 @dataclass(frozen=True)
 class ShellResult:
     output: bytes
@@ -143,11 +147,16 @@ class AdbConnection:
             return _split_streams(b"".join(stream))
 
     def push(self, content: bytes, path: str, timeout_s: float) -> None:
+        """Raises PushRefused if the device will not write there."""
         with self._exchange(timeout_s):
-            self._adb.push(io.BytesIO(content), path, st_mode=0o100644, read_timeout_s=timeout_s)
+            try:
+                self._adb.push(io.BytesIO(content), path, 0o100644, read_timeout_s=timeout_s)
+            except exceptions.PushFailedError as error:
+                self.close()  # adb-shell leaves the stream open
+                raise PushRefused(bytes(error.args[0]).decode(errors="replace")) from None
 
-    def exchange(self, port: int, request: bytes, timeout_s: float) -> bytes:
-        """Returns what a server on the device answers, or nothing if none listens on the port."""
+    def exchange(self, service: str, request: bytes, timeout_s: float) -> bytes:
+        """Returns what a service such as `tcp:9008` answers, or nothing if there is none."""
         adb, received = self._adb, []
         with self._exchange(timeout_s):
             # adb-shell's own opening would wait out its time-out on a refusal.
@@ -158,7 +167,7 @@ class AdbConnection:
                 message = AdbMessage(command, stream.local_id, stream.remote_id or 0, data)
                 adb._io_manager.send(message, stream)
 
-            send(constants.OPEN, b"tcp:%d\0" % port)
+            send(constants.OPEN, service.encode() + b"\0")
             command, stream.remote_id, _, _ = adb._io_manager.read(
                 [constants.OKAY, constants.CLSE], stream
             )

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rollout.backends.android import outputs, uitree
+from rollout.backends.android.console import open_console
 from rollout.backends.android.keyboard import Keyboard
 from rollout.backends.android.screen import TreeReader
 from rollout.backends.android.shell import ACTIVITIES, DeviceShell, refused
+from rollout.core.errors import ConfigError
 
 _APK = "/data/local/tmp/rollout.apk"
 #: From here up, an exit code says that the command is missing or was killed.
@@ -30,6 +32,22 @@ class Device(DeviceShell):
         self.tree = TreeReader(self, ui_server)
         #: The last screenshot was refused, and is black.
         self.is_secure = False
+
+    def root(self) -> bool:
+        if has_restarted := super().root():
+            self.tree.restart_server()  # Android ends what the old adbd had started
+        return has_restarted
+
+    def console(self, command: str) -> str:
+        """Sends one line, such as `sms send 5551234 Hello`, to the emulator's console."""
+        host, _, port = self.address.rpartition(":")
+        if host != "127.0.0.1":
+            raise ConfigError(f"{self.address} has no console: it is no emulator of this machine.")
+        try:
+            with open_console(int(port) - 1, self.timeout_s) as ask:
+                return ask(command)
+        except OSError as error:
+            raise refused(f"the console did not take `{command:.100}`: {error}") from None
 
     def pull(self, path: str) -> bytes:
         return self.shell(["cat", "--", path], repeatable=True).output

@@ -5,6 +5,10 @@ from collections.abc import Sequence
 
 from rollout.backends.android.device import Device
 from rollout.backends.android.outputs import LogLine, log_line
+from rollout.backends.android.uiserver import LOG_TAGS
+
+#: What our own commands write. adbd logs a command line, with any text that is typed by it.
+_OUR_TAGS = (*LOG_TAGS, "adbd")
 
 
 class LogReader:
@@ -25,7 +29,7 @@ class LogReader:
             if counts[text] > self._seen[text] and (line := log_line(text)):
                 fresh.append(line)
         self._seen = counts
-        return fresh
+        return [line for line in fresh if line.tag not in _OUR_TAGS]
 
 
 def clear_log(device: Device) -> None:

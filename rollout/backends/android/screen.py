@@ -51,6 +51,11 @@ class TreeReader:
             self._lose_server(error)
             logger.warning("%s: the UI server is not used: %s", self._device.address, error)
 
+    def restart_server(self) -> None:
+        if self.has_server:
+            self.has_server = False
+            self.start_server()
+
     def views(self) -> list[uitree.View]:
         for _ in range(_ATTEMPTS):
             if (deadline := time.monotonic() + self._allowance_s) <= time.monotonic():

@@ -7,8 +7,13 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from rollout.backends.android import outputs
-from rollout.backends.android.connection import AdbConnection, ConnectionLost, ShellResult
-from rollout.core.errors import EpisodeFailure, FailureKind
+from rollout.backends.android.connection import (
+    AdbConnection,
+    ConnectionLost,
+    PushRefused,
+    ShellResult,
+)
+from rollout.core.errors import ConfigError, EpisodeFailure, FailureKind
 
 _BOOTED = (
     '[ "$(getprop sys.boot_completed)" = 1 ] && for each in activity package window; do '
@@ -87,12 +92,31 @@ class DeviceShell:
     def try_port(self, port: int, request: bytes, timeout_s: float) -> bytes | None:
         """Returns the answer of a server on the device, if it gives one in time."""
         return self._try(
-            f"port {port}", lambda: self._connection.exchange(port, request, timeout_s)
+            f"port {port}", lambda: self._connection.exchange(f"tcp:{port}", request, timeout_s)
         )
 
     def push(self, content: bytes, path: str, timeout_s: float | None = None) -> None:
         seconds = timeout_s or self.timeout_s + len(content) / 1e6
-        self._send(f"push {path}", lambda: self._connection.push(content, path, seconds), True)
+        try:
+            self._send(f"push {path}", lambda: self._connection.push(content, path, seconds), True)
+        except PushRefused as error:
+            raise refused(f"{path} cannot be written: {error}") from None
+
+    def root(self) -> bool:
+        """Makes adbd run as root, and returns whether that has restarted it."""
+        if self._is_root():
+            return False
+        said = self._send("root", lambda: self._connection.exchange("root:", b"", 10), True) or b""
+        if b"root" not in said or b"cannot" in said:
+            cause = said.decode(errors="replace").strip() or "no reply"
+            raise ConfigError(
+                f"{self.address} gives no root: {cause}. "
+                "Use a system image without Google Play, such as google_apis."
+            )
+        self.disconnect()
+        if not wait_for(lambda: not self.try_to_connect() and self._is_root(), self.timeout_s):
+            raise self._lost(f"{self.address} did not come back as root")
+        return True
 
     def tap(self, x: float, y: float) -> None:
         self.shell(f"input tap {round(x)} {round(y)}")
@@ -122,6 +146,9 @@ class DeviceShell:
 
     def disconnect(self) -> None:
         self._connection.close()
+
+    def _is_root(self) -> bool:
+        return self.read("whoami").strip() == "root"
 
     def _try(self, what: str, exchange: Callable[[], _Result]) -> _Result | None:
         def or_nothing() -> _Result | None:

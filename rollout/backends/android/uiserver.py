@@ -13,14 +13,19 @@ from rollout.backends.android.shell import DeviceShell
 
 _PORT, _MAIN = 9008, "com.wetest.uia2.Main"
 _JAR, _PID, _LOG = (f"/data/local/tmp/rollout-u2.{kind}" for kind in ("jar", "pid", "log"))
+# The server calls itself the shell's package, which Android refuses the clipboard under root.
+_AS_SHELL = '$([ "$(whoami)" = root ] && echo su shell)'
 # Detached, since a stream that stayed open would block the one connection.
 _START = (
-    f"trap '' HUP; CLASSPATH={_JAR} app_process / {_MAIN} -p {_PORT} >{_LOG} 2>&1 </dev/null & "
-    f"echo $! >{_PID}"
+    f"trap '' HUP; rm -f {_LOG} {_PID}; CLASSPATH={_JAR} {_AS_SHELL} app_process / {_MAIN} "
+    f"-p {_PORT} >{_LOG} 2>&1 </dev/null & echo $! >{_PID}"
 )
 _IS_OURS = f"grep -qs {_MAIN} /proc/$(cat {_PID} 2>/dev/null)/cmdline"
 _DONT_SUPPRESS_ACCESSIBILITY_SERVICES = 1
-_DEPTH = 50
+#: The server drops what is deeper, without a mark. Views that only lay others out count.
+_DEPTH = 1000
+#: The server logs the clipboard and the screen under these, and so what an agent has typed.
+LOG_TAGS = ("UIAutomatorStub", "uidumper")
 _POLL_S = 0.1
 
 

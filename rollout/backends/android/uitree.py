@@ -37,6 +37,7 @@ class View:
     #: Left, top, right and bottom, in pixels.
     bounds: tuple[int, int, int, int]
     flags: frozenset[str]
+    hint: str = ""
 
     @property
     def center(self) -> tuple[int, int]:
@@ -83,9 +84,8 @@ def parse_dump(output: str) -> list[View]:
             class_name, text, description, resource_id = named
             flags = frozenset(key for key, value in node.items() if value == "true")
             box = (left, top, right, bottom)
-            views.append(
-                View(str(count), depth, class_name, text, description, resource_id, box, flags)
-            )
+            parts = class_name, text, description, resource_id
+            views.append(View(str(count), depth, *parts, box, flags, node.get("hint", "")))
         count += 1
     if not views:
         raise ValueError("an empty tree")

@@ -125,7 +125,9 @@ class BrowserBackend(Backend):
         self._last_seen: dict[str, Any] = {}
         self._keeper.make_room(settings)
         self._slot.begin_episode(settings, seed, self.access)
-        self._keeper.begin_episode(settings, Captures(self.config, task_id, seed))
+        captures = Captures(self.config, task_id, seed)
+        self._slot.router.bodies = captures.bodies
+        self._keeper.begin_episode(settings, captures)
         self.context.rests = settings.rests
         self._pacer = Pacer(
             self.context,

@@ -11,12 +11,10 @@ from rollout.suites.mobilegym.task import MobileGymTask
 from rollout.tasks.suite import Suite
 
 _TAGS = ("difficulty", "scope", "objective", "composition")
-#: Found by `benchmarks/mobilegym.py CHECKOUT idle`.
-_FLAWED: dict[str, str] = {}
 
 
 class MobileGym(Suite, name="mobilegym"):
-    """The tasks of `checkout`. Those whose apps' data is missing, and flawed ones, are left out."""
+    """The tasks of `checkout`. Those whose apps' data is missing are left out."""
 
     def __init__(self, checkout: Any = None) -> None:
         root = checkout_of(checkout, "MobileGym", "bench_env")
@@ -37,7 +35,7 @@ class MobileGym(Suite, name="mobilegym"):
                     splits=[split for split, ids in splits.items() if name in ids],
                     tags=tags | {"suite": group},
                     max_episode_steps=limits.get_max_steps(task),
-                    left_out=f"the data of {missing} is missing" if missing else _FLAWED.get(name),
+                    left_out=f"the data of {missing} is missing" if missing else None,
                 )
 
 

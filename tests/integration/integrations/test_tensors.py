@@ -1,6 +1,5 @@
 import io
 import json
-import math
 
 import pytest
 import torch
@@ -32,14 +31,14 @@ def line(prompt, reply, *colours, advantage=1.0, logprob=-1.0):
     }
 
 
-def test_rows_are_padded_and_what_is_unknown_is_nan(processor):
+def test_rows_are_padded_and_one_with_no_advantage_adds_nothing(processor):
     lines = [line([5, 6], [7, 8]), line([5], [9], advantage=None, logprob=None)]
     batch, padding = to_tensors(lines, processor.tokenizer), processor.tokenizer.pad_token_id
     assert batch.inputs["input_ids"].tolist() == [[5, 6, 7, 8], [5, 9, padding, padding]]
     assert batch.inputs["attention_mask"].tolist() == [[1, 1, 1, 1], [1, 1, 0, 0]]
     assert batch.loss_mask.tolist() == [[0, 0, 1, 1], [0, 1, 0, 0]]
     assert batch.logprobs.nan_to_num(9).tolist() == [[0, 0, -1, -1], [0, 9, 0, 0]]
-    assert batch.advantages[0] == 1 and math.isnan(batch.advantages[1])
+    assert batch.advantages.tolist() == [1, 0]
 
 
 def test_pictures_keep_their_order_and_a_sampled_placeholder_asks_for_none(processor):

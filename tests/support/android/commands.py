@@ -91,6 +91,8 @@ def run_am(state, verb, *args):
             log("Calculator", "result: started")
         else:
             print(f"Error type 3\nError: Activity class {{{wanted}}} does not exist.")
+    elif "clipper.set" in args:
+        print('Broadcast completed: result=-1, data="Text is copied into clipboard."')
     elif verb == "force-stop" and state["activity"].startswith(args[0]):
         state["activity"] = HOME
     elif verb == "stack":
@@ -157,7 +159,7 @@ def run_uiautomator(state, verb, path):
     print(f"UI hierchary dumped to: {path}")
 
 
-def hierarchy(state):
+def hierarchy(state, most_depth=None):
     nodes = ""
     for key, kind, text, (left, top, right, bottom), flags in views(state):
         escaped = "".join(each if each.isalnum() else f"&#{ord(each)};" for each in text)
@@ -167,6 +169,9 @@ def hierarchy(state):
             + "".join(f'{flag}="true" ' for flag in ["enabled", *flags.split()])
             + "/>"
         )
+    if os.path.exists("/data/deep"):
+        is_cut = most_depth is not None and most_depth < 120
+        nodes = '<node bounds="[0,0][9,9]">' * 120 + ("" if is_cut else nodes) + "</node>" * 120
     return f'<?xml version="1.0" ?><hierarchy><node bounds="[0,0][1080,2400]">{nodes}</node></hierarchy>'
 
 
@@ -176,6 +181,14 @@ def run_logcat(state, *args):
             tags = [each.partition(":")[0] for each in args if ":" in each]
             print("--------- beginning of main")
             print("".join(x for x in file if not tags or x.split()[4].rstrip(":") in tags), end="")
+
+
+def run_date(state, *given):
+    """Never the real one, which would set this machine's clock."""
+    if given:
+        state["date"] = given[0]
+    set_to = time.strptime(state.get("date", "0101000020.00"), "%m%d%H%M%y.%S")
+    print(time.strftime("%a %b %d %H:%M:%S UTC %Y", set_to))
 
 
 def run_log(state, option, tag, message):

@@ -8,7 +8,8 @@ tools=$1 root=$2 data=$3 python=$4 port=$5
 
 mount -t tmpfs tmpfs "$root"
 cd "$root"
-mkdir -p bin dev proc data sdcard system/bin tools
+mkdir -p bin dev proc data sdcard system/bin tools storage/emulated
+ln -s /sdcard storage/emulated/0
 lend() { mkdir -p ".$2"; mount --bind -o ro "$1" ".$2"; }
 for folder in /usr /lib /lib64 "${python%/bin/*}"; do [ ! -e "$folder" ] || lend "$folder" "$folder"; done
 lend "$tools" /tools
@@ -16,15 +17,18 @@ mount --bind "$data" data
 mount -t proc -o ro proc proc
 for device in null zero urandom; do touch dev/$device; mount --bind /dev/$device dev/$device; done
 ln -s /tools/bin/mksh bin/sh
-for applet in cat echo grep head ls mkdir rm sleep test touch true; do ln -s /tools/bin/toybox system/bin/$applet; done
+for applet in cat chmod cp echo find grep head ls mkdir mv rm sleep test touch true; do ln -s /tools/bin/toybox system/bin/$applet; done
 
 cp "$(dirname "$0")"/{commands,server}.py system/
 provide() { printf '#!/bin/sh\n%s\n' "$2" > "system/bin/$1"; chmod +x "system/bin/$1"; }
-for name in am cmd content dumpsys input log logcat pm settings svc uiautomator; do
+for name in am cmd content date dumpsys input log logcat pm settings svc uiautomator; do
   provide $name "exec $python -IS /system/commands.py $name \"\$@\""
 done
 provide app_process "exec $python -IS /system/server.py \"\$@\""
 provide sync true
+provide restorecon true
+provide whoami '[ -e /data/rooted ] && echo root || echo shell'
+provide su 'export SU_USER=$1; shift; exec "$@"'
 provide getprop '[ -e /data/booting ] || echo 1'
 provide pidof 'cat /data/framework-pid 2>/dev/null || echo 500'
 provide service 'echo "Service $2: found"'

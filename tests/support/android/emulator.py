@@ -52,7 +52,7 @@ def pump(source, sink, data):
             if b"REPLY" in chunk and data and (data / "cut").exists():
                 (data / "cut").unlink()
                 break
-            sink.sendall(chunk)
+            sink.sendall(chunk[:-6] + b"tcp:7\0" if chunk.endswith(b"root:\0") else chunk)
     for each in (source, sink):
         with contextlib.suppress(OSError):
             each.shutdown(socket.SHUT_RDWR)
@@ -68,6 +68,18 @@ def relay(listener, data):
                 each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             threading.Thread(target=pump, args=(client, adbd, None), daemon=True).start()
             pump(adbd, client, data)
+
+
+def root_service(data):
+    """`pump` sends adb's `root:` here, since Debian's adbd is built without it."""
+    listener = socket.create_server(("127.0.0.1", 7))
+    while True:
+        with listener.accept()[0] as client:
+            if (data / "no-root").exists():
+                client.sendall(b"adbd cannot run as root in production builds\n")
+            else:
+                (data / "rooted").touch()
+                client.sendall(b"restarting adbd as root\n")
 
 
 def console(listener, folder, read_only, skips_snapshots, shut_down):
@@ -94,6 +106,9 @@ def console(listener, folder, read_only, skips_snapshots, shut_down):
                     case ["avd", "snapshot", "list"] if trusted:
                         for each in folder.glob("rollout-*"):
                             client.sendall(f"--   {each.name}   74M\r\n".encode())
+                    case ["sms", "send", *words] if trusted:
+                        with open(folder / "data/inbox", "a") as inbox:
+                            print(*words, file=inbox)
                     case ["kill"] if trusted:
                         shut_down()
                     case ["avd", "snapshot", "load", name] if trusted and (folder / name).exists():
@@ -150,6 +165,7 @@ def main(arguments):
         (avd / "hardware-qemu.ini.lock").unlink()
         adbd.kill()
 
+    threading.Thread(target=root_service, args=(folder / "data",), daemon=True).start()
     threading.Thread(target=relay, args=(ports[1], folder / "data"), daemon=True).start()
     threading.Thread(
         target=console, args=(ports[0], folder, read_only, skips_snapshots, shut_down), daemon=True

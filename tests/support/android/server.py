@@ -14,6 +14,7 @@ sys.path.insert(0, "/system")
 import commands
 
 flags, clipboard = 0, None
+is_root = os.path.exists("/data/rooted") and os.environ.get("SU_USER") != "shell"
 
 
 def call(method, params):
@@ -25,15 +26,18 @@ def call(method, params):
             case "setConfigurator", [dict(settings)]:
                 flags = settings.get("uiAutomationFlags", flags)
                 return settings
-            case "dumpWindowHierarchy", [bool(), int(), *_]:
+            case "dumpWindowHierarchy", [bool(), int(depth), *_]:
                 state["services suppressed"] = flags != 1
                 is_empty = os.path.exists("/data/no-tree")
                 dotted = {**state, "typed": re.sub("[\U00010000-\U0010ffff]", "..", state["typed"])}
-                return '<hierarchy rotation="0" />' if is_empty else commands.hierarchy(dotted)
+                return (
+                    '<hierarchy rotation="0" />' if is_empty else commands.hierarchy(dotted, depth)
+                )
             case "getClipboard", []:
                 return clipboard
-            case "setClipboard", [_, str(text)]:
+            case "setClipboard", [_, str(text)] if not is_root:
                 clipboard = text
+                commands.log("UIAutomatorStub", f"clipboard changes to: {text}")
             case "pasteClipboard", []:
                 commands.insert(state, clipboard)
             case "clearInputText", []:

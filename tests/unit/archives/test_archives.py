@@ -272,3 +272,14 @@ def test_a_process_has_one_index_until_the_file_changes(tmp_path):
     path = archives.write(tmp_path / "a.wacz", PAIR)
     assert (first := open_archive(path)) is open_archive(path)
     assert open_archive(archives.write(path, PAIR[:1])) is not first
+
+
+def test_a_page_that_its_recorder_lost_is_not_served_blank(tmp_path):
+    def entry(**content):
+        request = {"method": "GET", "url": "https://site.example/"}
+        return {"request": request, "response": {"status": 200, "content": content}}
+
+    path = tmp_path / "a.har"
+    entries = [entry(size=-1), entry(size=900), entry(size=5, text="whole")]
+    path.write_text(json.dumps({"log": {"entries": entries}}))
+    assert len(open_archive(path).alike("GET", "https://site.example/")) == 1

@@ -2,15 +2,14 @@
 
 import contextlib
 import os
-import re
 import shutil
 import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from rollout.backends.android.console import open_console
 from rollout.backends.android.launching import claims, sdk
 from rollout.backends.watchdog import ProcessGuard
 from rollout.config.schema import AndroidConfig
@@ -80,7 +79,7 @@ class Emulator:
 
     def snapshot(self, verb: str, name: str) -> None:
         """`verb` is save or load."""
-        with self._console() as ask:
+        with open_console(self._port, _CONSOLE_TIMEOUT_S) as ask:
             if verb == "save":
                 with contextlib.suppress(OSError):  # there is none
                     ask(f"avd snapshot delete {name}")
@@ -92,7 +91,7 @@ class Emulator:
     def shut_down(self) -> None:
         """Ends the emulator in good order, so that its disk images are whole."""
         assert self._process
-        with contextlib.suppress(OSError), self._console() as ask:
+        with contextlib.suppress(OSError), open_console(self._port, _CONSOLE_TIMEOUT_S) as ask:
             ask("kill")
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_SHUTDOWN_S)
@@ -113,30 +112,6 @@ class Emulator:
             with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self._port)):
                 return
             time.sleep(0.05)
-
-    @contextlib.contextmanager
-    def _console(self) -> Iterator[Callable[[str], str]]:
-        with (
-            socket.create_connection(("127.0.0.1", self._port), _CONSOLE_TIMEOUT_S) as console,
-            console.makefile("r", errors="replace") as replies,
-        ):
-
-            def ask(command: str) -> str:
-                if command:
-                    console.sendall(f"{command}\n".encode())
-                said = ""
-                for line in replies:
-                    if line.startswith("OK"):
-                        return said
-                    said += line
-                    if line.startswith("KO"):
-                        break
-                raise OSError(f"the emulator's console said {said.strip()!r}")
-
-            # The greeting names the file in which the emulator keeps its console's token.
-            if token_file := re.search(r"'(.*\.emulator_console_auth_token)'", ask("")):
-                ask(f"auth {Path(token_file[1]).read_text().strip()}")
-            yield ask
 
     def _copy_avd(self, name: str, source: Path) -> Path:
         home = self._scratch / "avd"

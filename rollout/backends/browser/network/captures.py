@@ -11,6 +11,7 @@ from playwright.sync_api import BrowserContext
 
 from rollout.archives.matching import stable_body
 from rollout.archives.wacz import add_to_wacz, check_target
+from rollout.backends.browser.chromium.bodies import Bodies
 from rollout.backends.browser.network.redaction import redact_har, redact_trace, redacted_log
 from rollout.config.schema import BrowserConfig
 from rollout.core.errors import ConfigError
@@ -32,6 +33,7 @@ class Captures:
             target = Path(config.record_archive)
             check_target(archive := _made(target.parent, "record_archive") / target.name)
             self._archive = archive
+        self.bodies = Bodies() if self._har or self._archive else None
         if self._har or self._trace or self._archive:
             # Playwright writes credentials in the clear, so its own files go in a private folder.
             self._scratch = tempfile.TemporaryDirectory(prefix="rollout-")
@@ -55,6 +57,8 @@ class Captures:
 
     def keep(self) -> None:
         """Writes the recordings without their credentials. The context has to be closed first."""
+        if self.bodies:
+            self.bodies.complete(self._raw(_TRAFFIC))
         if self._har:
             self._write(self._har, _TRAFFIC, redact_har)
         if self._archive:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from rollout.archives.har import STALE_HEADERS
+from rollout.archives.har import STALE_HEADERS, has_lost_its_body
 from rollout.archives.matching import without_boundaries
 from rollout.backends.browser.network.redaction import (
     LOCAL_SERVER,
@@ -93,7 +93,11 @@ def _read_all(paths: tuple[Path, ...]) -> dict[_Key, dict[str, list[Response]]]:
         try:
             for entry in json.loads(path.read_bytes())["log"]["entries"]:
                 request, response = entry["request"], entry["response"]
-                if response["status"] >= 200 and response["status"] != 304:
+                if (
+                    response["status"] >= 200
+                    and response["status"] != 304
+                    and not has_lost_its_body(entry)
+                ):
                     body = (request.get("postData") or {}).get("text")
                     key = _key(request["method"], request["url"], body)
                     answers[key].setdefault(path.name, []).append(_answer(response, bodies))

@@ -5,6 +5,7 @@ from functools import partial
 
 from rollout.backends.base import Access
 from rollout.backends.browser import addresses
+from rollout.backends.browser.chromium.bodies import Bodies
 from rollout.backends.browser.chromium.devtools import DevTools, Json
 from rollout.backends.browser.chromium.playwright_compat import url_pattern
 from rollout.backends.browser.chromium.tab import Tab
@@ -42,6 +43,8 @@ class Router:
         self._static_servers = set(guard.own)
         #: The episode is over, and its pages may ask for nothing more.
         self.is_closed = False
+        #: Set while the episode is recorded.
+        self.bodies: Bodies | None = None
         self._blocked = ""
         self.sockets.visited = set()
         self.sockets.renew(guard, writes)
@@ -65,6 +68,11 @@ class Router:
             self.sockets.visited.add(server)
 
     def on_request(self, event: Json) -> None:
+        if self.bodies and {"responseStatusCode", "responseErrorReason"} & event.keys():
+            self._workers.submit(
+                partial(self._devtools.handle, self.bodies.read, self._devtools, event)
+            )
+            return
         if self.guard.learning:
             self.guard.trust(event["request"]["url"])
         if self.is_closed:
@@ -117,7 +125,9 @@ class Router:
         if response:
             self._devtools.post("Fetch.fulfillRequest", which | _fulfilment(response))
         else:
-            self._devtools.post("Fetch.continueRequest", which)
+            self._devtools.post(
+                "Fetch.continueRequest", which | {"interceptResponse": bool(self.bodies)}
+            )
 
     def _refuse(self, event: Json, reason: str) -> None:
         method, url = event["request"]["method"], event["request"]["url"]

@@ -205,6 +205,21 @@ def test_a_recording_of_the_shop_plays_with_the_shop_stopped(shared_env, tmp_pat
     assert visit.info["unrecorded"] == []
 
 
+def test_what_a_page_reads_just_before_it_leaves_is_recorded(shared_env, site, tmp_path):
+    leave = (
+        "fetch('/api', { method: 'POST' }).then((x) => x.json()).then((to) => { location = to; })"
+    )
+    site.pages["/"] = f'<button onclick="{leave}">Go</button>'
+    site.pages["/api"] = Reply('"/hop"', headers={"Content-Type": "application/json"})
+    site.pages["/hop"] = "<script>location.replace('/end')</script>"
+    site.pages["/end"] = "The end"
+    path = tmp_path / "hop.wacz"
+    with gym.make("rollout/test.open", record_archive=str(path)) as env:
+        assert "The end" in Visit(env.unwrapped, site.url()).click("Go")
+    site.pages.clear()
+    assert "The end" in Visit(shared_env, site.url(), archive=path).click("Go")
+
+
 def test_a_login_is_recorded_by_hand_without_its_secrets(shared_env, site, ray_cluster, tmp_path):
     password, cookie, token = "plum-tree-9", "0a1b2c3d4e5f6a7b8c9d0e1f", "9f8e7d6c5b4a39281706f5e4"
     site.pages[
