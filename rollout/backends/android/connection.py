@@ -21,6 +21,7 @@ from rollout.core.errors import ConfigError, describe
 
 _STDOUT, _STDERR, _EXIT = 1, 2, 3
 _PACKET_HEADER = struct.Struct("<BI")
+_SYNC_HEADER_BYTES = 8
 _ADB_ERRORS: tuple[type[Exception], ...] = tuple(
     each
     for each in vars(exceptions).values()
@@ -116,10 +117,24 @@ class _PacketReader(_AdbIOManager):  # type: ignore[misc]
         return constants.WIRE_TO_ID[wire_id], arg0, arg1, bytes(self._transport.bulk_read(length))
 
 
+class _Client(AdbDevice):  # type: ignore[misc]
+    def _filesync_flush(self, adb_info: Any, filesync_info: Any) -> None:
+        # adb-shell drops a refusal that comes in the middle of a push, and then waits for ever.
+        data = filesync_info.send_buffer[: filesync_info.send_idx]
+        message = AdbMessage(constants.WRTE, adb_info.local_id, adb_info.remote_id, data)
+        self._io_manager.send(message, adb_info)
+        filesync_info.send_idx, command = 0, None
+        while command != constants.OKAY:
+            command, said = self._read_until([constants.OKAY, constants.WRTE], adb_info)
+            if said.startswith(constants.FAIL):
+                raise exceptions.PushFailedError(said[_SYNC_HEADER_BYTES:])
+            filesync_info.recv_buffer += said
+
+
 class AdbConnection:
     def __init__(self, host: str, port: int, key_files: Sequence[str]) -> None:
         self._transport = _Transport(host, port)
-        self._adb = AdbDevice(self._transport, banner=b"gui-rollout")
+        self._adb = _Client(self._transport, banner=b"gui-rollout")
         self._adb._io_manager = _PacketReader(self._transport)
         self._key_files = key_files
         load_keys(key_files)

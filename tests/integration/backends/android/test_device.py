@@ -139,3 +139,18 @@ def test_no_action_is_more_than_an_action_error(env):
     endless = [f"keyboard_type('{'a' * 100_000}')", "swipe(1, 1, 9, 9, 1e7)", "noop(1e300)"]
     for action in [*MALFORMED, *endless, "tap(1e7, -1)", "keyboard_press('Power')"]:
         assert error_of(env, action)
+
+
+def test_a_push_that_the_device_refuses_names_the_path_and_costs_no_relaunch(env):
+    for content in (b"x", os.urandom(3_000_000)):
+        with pytest.raises(CommandError, match=r"/proc/mine cannot be written: \w"):
+            env.device.push(content, "/proc/mine")
+        assert env.device.read("echo well") == "well\n"
+
+
+@stand_in_only
+def test_the_console_takes_one_line_and_a_refusal_is_named(env):
+    with pytest.raises(CommandError, match="did not take `no such`"):
+        env.device.console("no such")
+    with pytest.raises(ValueError, match="line break"):
+        env.device.console("sms send 1 a\nkill")

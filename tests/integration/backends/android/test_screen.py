@@ -6,16 +6,17 @@ import random
 import gymnasium as gym
 import pytest
 
-from rollout import EpisodeFailure
+from rollout import ConfigError, EpisodeFailure
 from rollout.actions.sets import CHEAT
 from rollout.backends.android.actions import AndroidActions
+from rollout.backends.android.logs import LogReader
 from rollout.backends.tree import parse_tree
 from rollout.tasks import registry, stock
 from tests.support.android import settings, stand_in_only, take_commands
 from tests.support.hostile import hostile_action
 
 SEARCH = "start -W -a android.settings.APP_SEARCH_SETTINGS"
-FAULTS = "no-tree never-idle secure server-slow server-absent"
+FAULTS = "no-tree never-idle secure server-slow server-absent deep"
 
 
 @pytest.fixture(scope="module")
@@ -173,3 +174,27 @@ def test_a_stock_task_starts_unsolved_and_can_be_solved(shared, name):
         task.cheat(device, [])
         assert task.validate(device, [])[:2] == (1, True)
     task.teardown()
+
+
+@stand_in_only
+def test_a_field_under_many_layouts_is_in_the_tree(env):
+    env.device.shell("touch /data/deep")
+    assert "textbox" in look(env)["axtree_txt"]
+
+
+def test_what_the_agent_types_is_not_in_the_log(env):
+    log = LogReader(env.device)
+    env.device.type_text("café")
+    env.device.shell("log -t App saved")
+    messages = [line.message for line in log.new_lines()]
+    assert "saved" in messages and not any("café" in each for each in messages)
+
+
+@stand_in_only
+def test_text_is_pasted_under_root_and_a_device_without_root_says_so(env):
+    env.device.shell("touch /data/no-root")
+    with pytest.raises(ConfigError, match="cannot run as root"):
+        env.device.root()
+    env.device.shell("rm /data/no-root")
+    assert env.device.root() and not env.device.root()
+    assert field_of(look(env, "keyboard_type('café')")).value == "café"
