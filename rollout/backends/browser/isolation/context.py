@@ -157,7 +157,19 @@ class TabbedContext:
             deadline = time.monotonic() + _STOP_S
             self.devtools.wait_until(lambda: all(reply.done for reply in stopped), deadline)
         for context in self.slot.browser.contexts:
-            context.close()
+            if context not in self.slot.set_aside:
+                context.close()
+
+    def set_aside(self) -> None:
+        """Hides the wiped context from its slot, which may then use another."""
+        self.slot.set_aside.add(self.playwright)
+        del self.slot.tabs[self.first_tab.id]
+
+    def take_back(self) -> None:
+        slot = self.slot
+        slot.set_aside.remove(self.playwright)
+        slot.tabs[self.first_tab.id], slot.dialogs.is_ours = self.first_tab, self._answers_dialogs
+        slot.router.sockets.limit_returned_tab(self.first_tab)
 
     def _answers_dialogs(self, tab: Tab) -> bool:
         is_own = tab.context_id == self.first_tab.context_id

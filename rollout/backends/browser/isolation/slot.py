@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from playwright.sync_api import Browser, Playwright
+from playwright.sync_api import Browser, BrowserContext, Playwright
 
 from rollout.backends.base import Access
 from rollout.backends.browser.chromium import playwright_compat
@@ -51,6 +51,8 @@ class BrowserSlot:
         self._devtools: DevTools | None = None
         #: Every open tab of its contexts, by target id, oldest first.
         self.tabs: dict[str, Tab] = {}
+        #: Contexts that wait for a later episode. Their tabs are not in `tabs`.
+        self.set_aside: set[BrowserContext] = set()
         self.leftovers, self.dialogs = Leftovers(), Dialogs(accepts=config.dialogs == "accept")
         #: If the browser is shared: what the episode has copied, as JSON.
         self.clipboard: str | None = None

@@ -47,6 +47,10 @@ class SocketLimits:
             if self._rules:
                 _send(tab, self._rules)
 
+    def limit_returned_tab(self, tab: Tab) -> None:
+        with self._lock:
+            _send(tab, self._rules)
+
 
 def _send(tab: Tab, rules: SocketRules) -> None:
     listed = [{"urlPattern": x, "offline": not allowed, **_UNTHROTTLED} for x, allowed in rules]

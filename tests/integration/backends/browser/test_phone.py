@@ -136,10 +136,18 @@ def test_a_task_says_what_the_buttons_do_and_an_offline_one_cannot_be_left(
 
 
 @pytest.mark.usefixtures("chromium", "cluster")
+def test_a_context_that_waited_is_clean_and_outlives_the_other(browse):
+    look = "[navigator.maxTouchPoints > 0, localStorage.length, document.cookie]"
+    for number, device in enumerate([None, PHONE, None, PHONE, "Pixel 7", None]):
+        visit = browse(FITTED, emulate=device)
+        assert visit.js(look) == [bool(device), 0, ""]
+        assert number in (0, 1, 4) or visit.info["cold_start"] is None
+        visit.js("localStorage.a = 1; document.cookie = 'a=1'")
+
+
 def test_phone_and_desktop_tasks_share_a_run_each_in_its_own_format_and_stay_warm(
-    site, monkeypatch
+    site, ray_cluster
 ):
-    monkeypatch.setattr(OpenPage, "next", {"url": site.url()})
     site.pages["/"] = f"{FITTED}<a href=#hit style='position: fixed; inset: 0'></a>"
 
     def answer(request):
@@ -147,11 +155,12 @@ def test_phone_and_desktop_tasks_share_a_run_each_in_its_own_format_and_stay_war
         tool, action = ("mobile_use", "click") if is_phone else ("computer_use", "left_click")
         return f'<tool_call>{{"name": "{tool}", "arguments": {{"action": "{action}", "coordinate": [500, 500]}}}}</tool_call>'
 
-    rollout.register_task("test.phone", OpenPage, {"emulate": PHONE})
+    rollout.register_task("test.phone", OpenPage, {"url": site.url(), "emulate": PHONE})
+    rollout.register_task("test.desktop", OpenPage, {"url": site.url(), "emulate": None})
     with ModelServer(answer) as server:
         policy = server.policy | {"format": "qwen3-vl"}
         config = {
-            "tasks": ["test.phone", "test.open"],
+            "tasks": ["test.phone", "test.desktop"],
             "policy": policy,
             "max_steps": 1,
             "browser": {"actors": 1},
