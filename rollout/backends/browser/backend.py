@@ -68,6 +68,7 @@ class BrowserBackend(Backend):
         self._slot: BrowserSlot | None = None
         self._acted, self._resting = False, Resting()
         self._oracle: OracleWatch | None = None
+        self._task: Any = None
         #: The episode has been set up, and may still get a step.
         self._is_playing = False
         super().__init__(config, limits)
@@ -313,6 +314,7 @@ class BrowserBackend(Backend):
 
     def finish(self) -> None:
         if self._slot:
+            self._slot.leftovers.keeps_databases = getattr(self._task, "_keeps_databases", False)
             self._keeper.end_episode()
 
     def abort(self) -> None:

@@ -11,13 +11,31 @@ if TYPE_CHECKING:
 
 HOST = "phone.localhost"
 SCREEN = 360, 800
+#: Or each start would name its storage anew. Our episodes share none anyway.
+_URL = f"http://{HOST}/?storageIsolation=off"
 _SET_STATE = "([patch, options]) => { window.__SIM__.setState(patch, options); }"
+# Half of a start is the import of its SD card into IndexedDB, which an episode rarely changes.
+_WATCH_DATABASES = """() => {
+  let state = 'unchanged';
+  const { transaction } = IDBDatabase.prototype;
+  IDBDatabase.prototype.transaction = function (stores, mode, ...rest) {
+    if (mode === 'readwrite' && state === 'sealed') throw new Error('The episode is over.');
+    if (mode === 'readwrite') state = 'changed';
+    return transaction.call(this, stores, mode, ...rest);
+  };
+  window.__sealDatabases = () => state === 'unchanged' && Boolean(state = 'sealed');
+}"""
+
+
+def seal_databases(page: "Page") -> bool:
+    """Returns whether IndexedDB is as the phone's start left it. It then stays so."""
+    return page.evaluate("() => window.__sealDatabases?.()") is True
 
 
 def phone_on(page: "Page", checkout: Path, has_all_data: bool) -> Any:
     """Its points are the page's pixels."""
     size = {"physical_size": SCREEN, "device_scale_factor": 1, "coord_space": "physical"}
-    phone = _phone_class(checkout)(url=f"http://{HOST}/", verbose=False, **size)
+    phone = _phone_class(checkout)(url=_URL, verbose=False, **size)
     phone._page, phone.has_all_data = Awaitable(page), has_all_data
     return phone
 
@@ -32,6 +50,7 @@ def _phone_class(checkout: Path) -> Any:
             await self.page.goto(self.url)
             # With no app named, it loads the data of all, and fails if any is missing.
             await self._wait_ready(app_ids=app_ids or (None if self.has_all_data else ["-"]))
+            await self.page.evaluate(_WATCH_DATABASES)
 
         async def set_state(self, patch: Any, *, deep: bool = True, reload: bool = False) -> None:
             """Raises where theirs would go on with a task that is half set up."""

@@ -10,7 +10,7 @@ from rollout.core.types import ChatMessages, Goal, StopReason, Verdict
 from rollout.rewards.facts import Ending
 from rollout.suites.mobilegym.build import built_folder
 from rollout.suites.mobilegym.harness import finish, harness_of
-from rollout.suites.mobilegym.phone import HOST, SCREEN, phone_on
+from rollout.suites.mobilegym.phone import HOST, SCREEN, phone_on, seal_databases
 from rollout.tasks.base import AbstractBrowserTask
 from rollout.tasks.datasets.answers import first_answer
 
@@ -44,6 +44,7 @@ class MobileGymTask(AbstractBrowserTask):
         self._phone: Any = None
 
     def setup(self, page: "Page") -> tuple[Goal, dict[str, Any]]:
+        self._page, self._had_other_tabs = page, False
         self._phone = phone_on(page, self._checkout, self._has_all_data)
         self._first, _ = finish(self._harness.Controller.setup(self._phone, self._task))
         if self._judge(self._first, None).passed:
@@ -52,6 +53,7 @@ class MobileGymTask(AbstractBrowserTask):
 
     def validate(self, page: "Page", chat_messages: ChatMessages) -> Verdict:
         for other in page.context.pages[1:]:  # a link that opens a tab would be a second phone
+            self._had_other_tabs = True
             other.close()
         return 0.0, first_answer(chat_messages) is not None, "", {}
 
@@ -68,6 +70,7 @@ class MobileGymTask(AbstractBrowserTask):
     def teardown(self) -> None:
         if self._phone:
             self._task.teardown(self._phone)
+            self._keeps_databases = not self._had_other_tabs and seal_databases(self._page)
 
     def on_tap(self, page: "Page", x: float, y: float) -> None:
         finish(self._phone._tap(x, y))

@@ -70,8 +70,23 @@ def test_a_task_is_paid_if_it_is_solved_cleanly_and_the_agent_says_so(env):
 
 def test_an_agent_cannot_leave_the_phone(env):
     assert "no app" in play(env, "open_app('bank')")[0]["last_action_error"]
-    assert play(env, AWAY)[0]["url"] == "http://phone.localhost/"
+    assert play(env, AWAY)[0]["url"].startswith("http://phone.localhost/")
     assert play(env, AWAY, LAMP, DONE)[1] == 1
+
+
+def test_its_databases_are_kept_only_after_an_episode_that_wrote_to_none(env):
+    def was_imported():
+        env.reset(seed=0)
+        return env.unwrapped.page.evaluate("window.imported")
+
+    env.reset(seed=0)
+    assert not was_imported()
+    env.unwrapped.page.evaluate(
+        "database.transaction('files', 'readwrite').objectStore('files').put('x', 1)"
+    )
+    assert was_imported()
+    env.unwrapped.page.reload()
+    assert was_imported() and not was_imported()
 
 
 def test_a_judge_that_raises_is_a_failure_and_so_is_a_task_that_passes_untouched(env):

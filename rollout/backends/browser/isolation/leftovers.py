@@ -22,6 +22,8 @@ class Leftovers:
     def begin_episode(self) -> None:
         self._obstacle: str | None = None
         self.calls.held.clear()
+        #: The task has vouched that IndexedDB holds only what every episode of it starts with.
+        self.keeps_databases = False
         #: The origins of the episode's documents, and those that wrote to sessionStorage.
         self.origins: set[str] = set()
         self.session_origins: set[str] = set()

@@ -11,7 +11,7 @@ from rollout.backends.browser.isolation.context import TabbedContext
 _WIPE_S = 5.0
 _WORKERS = [{"type": "service_worker"}, {"type": "shared_worker"}]
 #: Cookies are cleared for all sites at once.
-_STORAGE = "file_systems,indexeddb,local_storage,service_workers,cache_storage"
+_STORAGE = "file_systems,local_storage,service_workers,cache_storage"
 
 
 class _ObstacleError(Exception):
@@ -128,8 +128,9 @@ class _Wipe:
             raise _ObstacleError("a page opened a storage bucket")
         if "storage" in traces and any(x.startswith("file:") for x in leftovers.origins):
             raise _ObstacleError("a local file used storage")
+        kinds = _STORAGE if leftovers.keeps_databases else f"{_STORAGE},indexeddb"
         replies = [
-            tab.post("Storage.clearDataForOrigin", {"origin": each, "storageTypes": _STORAGE})
+            tab.post("Storage.clearDataForOrigin", {"origin": each, "storageTypes": kinds})
             for each in leftovers.origins.copy()
             if each.startswith("http")
         ]
