@@ -49,7 +49,7 @@ docs: .venv/base
 	$(INSTALL) --editable '.[docs]'
 	$(BIN)/mkdocs build
 
-bench: setup-dev .venv-browsergym/ready
+bench: setup-dev .venv-browser-use/ready .venv-browsergym/ready
 	scripts/fetch_widgets.sh $(DASHBOARD)
 	for name in $(BENCH); do PYTHONPATH=. $(SANDBOX) $(BIN)/python benchmarks/$$name.py || exit; done
 
@@ -72,7 +72,7 @@ setup-dev: setup .venv/dev .venv-gcs/ready .venv-openenv/ready .venv-verl/ready
 
 # The `webarena` extra pins an older pydantic and python-dateutil than ours, but works on ours.
 .venv/dev: .venv/base
-	$(INSTALL) --editable '.[android-world,dev,docs,llm,mobilegym,rllib,serve,shop]'
+	$(INSTALL) --editable '.[agents,android-world,dev,docs,llm,mobilegym,rllib,serve,shop]'
 	$(call install_in,.venv,--overrides constraints.txt webarena-verified)
 	touch $@
 
@@ -87,6 +87,11 @@ setup-dev: setup .venv/dev .venv-gcs/ready .venv-openenv/ready .venv-verl/ready
 	touch $@
 
 # With another Ray than ours, as a trainer would have.
+.venv-browser-use/ready:
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-browser-use
+	$(call install_in,.venv-browser-use,browser-use==0.13.14)
+	touch $@
+
 .venv-verl/ready:
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-verl
 	$(call install_in,.venv-verl,verl==0.9.1 torch==2.13.0 torchvision 'ray==2.55.*' \

@@ -23,8 +23,9 @@ nav:
       - tutorials/own-app.md
       - tutorials/own-agent.md
       - tutorials/training.md
+      - tutorials/existing-agent.md
       - tutorials/cluster.md
   - Tasks: [browser.md, datasets.md, archives.md, apps.md, suites.md, shop.md, webarena.md, phones.md, android.md, android-world.md, rewards.md, browsergym.md]
-  - Training: [language-models.md, training.md, trainers.md, serve.md, rllib.md]
+  - Training: [language-models.md, programs.md, training.md, trainers.md, serve.md, rllib.md]
   - Running: [configuration.md, clusters.md, run-folder.md, report.md, replay.md]
   - Reference: [api.md, glossary.md, benchmarks.md, architecture.md, CONTRIBUTING.md]

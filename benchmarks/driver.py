@@ -22,6 +22,7 @@ from rollout.api.hosting import hosted_by
 from rollout.cluster.calls import CallResult, Play, SlotState
 from rollout.cluster.on_ray import connection
 from rollout.planning.plan import load_plan
+from rollout.programs.playing import play as play_episode
 from rollout.results.open_run import OpenRun
 from tests.support import simulated
 from tests.support.fake_cluster import FakeCluster, solved
@@ -73,7 +74,9 @@ class TimerCluster(FakeCluster):
 
     def play_for_real(self, plan):
         state = SlotState()
-        result = state.attempt(lambda: state.runner.play(plan, next(plan.specs(plan.sources[0]))))
+        result = state.attempt(
+            lambda: play_episode(state.runner, plan, next(plan.specs(plan.sources[0])))
+        )
         return pickle.dumps(([*result.get().steps, result.get().final], result.steps_file))
 
 

@@ -49,6 +49,16 @@ class ActionType:
         hints = get_type_hints(self.method, include_extras=True)
         return {name: TypeAdapter(hints[name]) for name in self.signature.parameters}
 
+    @property
+    def schema(self) -> dict[str, Any]:
+        """The JSON Schema of its arguments."""
+        parameters = self.signature.parameters
+        return {
+            "type": "object",
+            "properties": {name: each.json_schema() for name, each in self._checkers.items()},
+            "required": [name for name, each in parameters.items() if each.default is each.empty],
+        }
+
     def bind(self, call: ActionCall) -> dict[str, Any]:
         usage = f"Usage: {call.name}{self.signature}, as in {self.example}."
         try:

@@ -91,7 +91,7 @@ class LocalTransport:
         version = self._switch.state.version if version is None else version
         specs = self._specs(submission, version)
         self.raise_version(version)
-        is_python = self.plan.config.policy.type != "openai"
+        is_python = not self.plan.config.policy.calls_a_server
         brings_weights = not is_python and "model" in options
         at_start = None if brings_weights else self._switch.state
         weights = Weights(self._switch.shared.read, at_start, is_python)
@@ -124,16 +124,20 @@ class LocalTransport:
 
     def _specs(self, submission: Submission, version: int) -> list[EpisodeSpec]:
         """Checks a submission against the config, and returns the recipes of its episodes."""
-        policy_type, urls = self.plan.config.policy.type, submission.base_url
+        policy, urls = self.plan.config.policy, submission.base_url
         size = submission.size or self.plan.config.group_size
         if self.plan.policy is None:
             raise ConfigError("groups are played by the config's `policy`, and it has none.")
-        if submission.policy_options and policy_type not in ("python", "openai"):
-            raise ConfigError("policy_options are for the policy types 'python' and 'openai'.")
-        if submission.policy_options and policy_type == "openai":
+        if submission.policy_options and not (policy.type == "python" or policy.calls_a_server):
+            raise ConfigError(
+                "policy_options are for the policy types 'python', 'openai' and 'command'."
+            )
+        if submission.policy_options and policy.calls_a_server:
             check_request_options(submission.policy_options, "policy_options")
-        if urls and policy_type != "openai":
-            raise ConfigError("base_url is for the policy type 'openai'. Use policy_options.")
+        if urls and not policy.calls_a_server:
+            raise ConfigError(
+                "base_url is for the policy types 'openai' and 'command'. Use policy_options."
+            )
         if isinstance(urls, list) and len(urls) != size:
             raise ConfigError(f"base_url: give one address, or one for each of {size} episodes.")
         held_out = {EVALUATION_TAG: "true"} if submission.evaluation else {}

@@ -41,6 +41,18 @@ class EpisodeSettings:
     action_set: ActionSet
 
 
+@dataclass(frozen=True)
+class DevToolsAccess:
+    """Any thread may call its functions."""
+
+    socket_path: str
+    context_id: str
+    #: Raises ActionError for an address that no request would bring before the guard.
+    check_url: Callable[[str], None]
+    #: Tells which tab the program is working in, by its target's id.
+    use_tab: Callable[[str], None]
+
+
 class Backend(ABC):
     """One browser or device, kept between episodes.
 
@@ -103,6 +115,10 @@ class Backend(ABC):
     def turn(self, patience_s: float) -> contextlib.AbstractContextManager[None]:
         """Returns what the caller holds during a reset or a step. No limit counts that wait."""
         return contextlib.nullcontext()
+
+    def devtools_access(self) -> DevToolsAccess | None:
+        """Returns how a program may drive this episode's browser, if the config allows that."""
+        return None
 
     def cold_start(self) -> str | None:
         """Returns why `prepare` could not keep the last episode's caches, if it could not."""

@@ -23,6 +23,7 @@ from rollout.play.failures import failure_of
 from rollout.play.numeric import NumericPlay, NumericStep
 from rollout.play.runner import Runner
 from rollout.play.weights import Weights
+from rollout.programs.playing import play
 from rollout.store.staging import StepsFile
 
 Value = TypeVar("Value")
@@ -129,7 +130,7 @@ class Play(Call[Episode]):
 
     def run(self, state: SlotState, plan: Plan) -> Episode:
         spec = replace(self.spec, policy_options=self.options())
-        return state.runner.play(plan, spec, self.weights)
+        return play(state.runner, plan, spec, self.weights)
 
     def deadline_s(self, plan: Plan) -> float:
         if script := self.spec.script:

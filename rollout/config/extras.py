@@ -5,12 +5,13 @@ from importlib.util import find_spec
 from rollout.core.errors import ConfigError
 
 MODULES = {
+    "agents": ("mcp", "openai", "websockets"),
     "android": ("adb_shell", "android_env"),
     "android-world": ("adb_shell", "android_env", "cv2", "fuzzywuzzy", "grpc_tools", "pydub"),
     "browsergym": ("bs4", "lxml"),
     "llm": ("openai",),
     "mobilegym": ("opencc", "tqdm"),
-    "serve": ("fastapi", "websockets"),
+    "serve": ("fastapi", "mcp", "websockets"),
     "rllib": ("torch", "tree", "msgpack_numpy", "matplotlib"),
     "webarena": ("webarena_verified",),
 }

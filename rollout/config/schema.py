@@ -41,6 +41,7 @@ _CPUS_WHILE_WAITING = 0.08
 _POLICY_KEYS = {
     "python": ["target", "options", "timeout_s"],
     "rllib": ["checkpoint", "explore"],
+    "command": "command model base_url api_key_env timeout_s max_concurrent options".split(),
     "openai": (
         "model base_url api_key_env timeout_s max_concurrent format context screenshots inputs "
         "history template min_pixels max_pixels options"
@@ -69,8 +70,11 @@ class PromptConfig(StrictModel):
 
 
 class PolicyConfig(PromptConfig):
-    type: Literal["heuristic", "python", "random", "oracle", "openai", "rllib"] = "heuristic"
+    type: Literal["heuristic", "python", "random", "oracle", "openai", "command", "rllib"] = (
+        "heuristic"
+    )
     target: str | Callable[..., Any] | None = None
+    command: str | list[Annotated[str, Field(coerce_numbers_to_str=True)]] | None = None
     options: dict[str, Any] = {}
     checkpoint: str | None = None
     explore: bool = False
@@ -94,12 +98,16 @@ class PolicyConfig(PromptConfig):
 
     @model_validator(mode="after")
     def _no_idle_keys(self) -> Self:
-        for kind, keys in _POLICY_KEYS.items():
+        for kind, keys in sorted(_POLICY_KEYS.items(), key=lambda each: each[0] == "command"):
             for key in keys:
                 is_set = getattr(self, key) != type(self).model_fields[key].default
                 if is_set and key not in _POLICY_KEYS.get(self.type, ()):
                     raise ValueError(f"`{key}` belongs to type '{kind}', not '{self.type}'.")
         return self
+
+    @property
+    def calls_a_server(self) -> bool:
+        return self.type in ("openai", "command")
 
 
 class RewardComponentConfig(StrictModel):
@@ -164,6 +172,8 @@ class BrowserConfig(BackendConfig):
     network: Literal["live", "record", "replay"] = "live"
     har_dir: str = "recordings"
     emulate: str | Emulation | None = None
+    cdp: bool = False
+    cdp_trusted: Names = []
     executable: str | None = None
     headless: bool = True
     allowed_hosts: Names | None = None
@@ -195,6 +205,19 @@ class BrowserConfig(BackendConfig):
     record_trace_dir: str | None = None
     pw_chromium_kwargs: dict[str, Any] = {}
     pw_context_kwargs: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _fit_for_devtools(self) -> Self:
+        if self.cdp and self.is_shared:
+            raise ValueError(
+                "with `cdp`, an episode needs a browser of its own. "
+                "Use `actors`, and leave episodes_per_actor at 1."
+            )
+        if self.cdp and self.clock == "virtual":
+            raise ValueError("with `cdp`, pages run on the real clock. Leave `clock` out.")
+        if self.cdp:
+            self.default_to(dialogs="agent", frames="continuous")
+        return self
 
     def extra_subsets(self) -> dict[str, bool]:
         return {"dialog": self.dialogs == "agent"}
@@ -386,13 +409,15 @@ class RunConfig(EnvConfig):
     @property
     def call_limit(self) -> int:
         """An episode makes one model call at a time, so this many may be under way."""
-        return self.policy.max_concurrent if self.policy.type == "openai" else sys.maxsize
+        return self.policy.max_concurrent if self.policy.calls_a_server else sys.maxsize
 
     @property
     def episode_call_s(self) -> float:
         """The policy's last call may begin just before `episode_s` is up."""
         last_call_s = self.policy.timeout_s if self.policy.type in ("python", "openai") else 0
         limits = self.limits
+        if self.policy.type == "command":  # a step may come before that call too
+            last_call_s = self.policy.timeout_s + limits.step_call_s
         return max(limits.episode_s, limits.reset_deadline_s) + last_call_s + limits.step_call_s
 
     @property

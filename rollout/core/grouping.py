@@ -11,6 +11,8 @@ from rollout.core.types import StopReason
 SUBMISSION_TAG = "rollout.submission"
 #: The tag of the episodes of `pool.evaluate`.
 EVALUATION_TAG = "rollout.evaluation"
+#: Its agent drove the browser itself, so its steps do not hold what it did.
+UNREPLAYABLE_TAG = "rollout.not_replayable"
 
 
 def is_evaluation(tags: Any) -> bool:

@@ -65,6 +65,8 @@ class StopReason(StrEnum):
     TIME_LIMIT = "time_limit"
     #: A limit of the task's own, as when the agent has left its Android app.
     TASK_LIMIT = "task_limit"
+    #: The program of `policy.command` exited with an error.
+    AGENT_CRASHED = "agent_crashed"
     BROKE_ENVIRONMENT = "broke_environment"
     MACHINE_FAULT = "machine_fault"
     UNKNOWN_FAULT = "unknown_fault"

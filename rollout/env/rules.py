@@ -55,6 +55,8 @@ class Rules:
         self.recorded_steps: int | None = None
         #: The step that ends after this monotonic time is the last.
         self.deadline = math.inf
+        #: Once set, the next step is the last: for this reason, and with these words.
+        self.cut_short: tuple[StopReason, str] | None = None
         #: Whether the steps are stored, so that facts are fetched that no reward reads today.
         self.is_stored = False
         #: The facts and the score of the last step.
@@ -96,7 +98,7 @@ class Rules:
             is_late = time.monotonic() > self.deadline
             # A task may end at any message. An oracle does its own waiting.
             has_spoken = self.actions.ending or len(self.chat.messages) > said
-            may_end = has_spoken or is_late or self.steps == self.max_steps
+            may_end = has_spoken or is_late or self.cut_short or self.steps == self.max_steps
             if may_end and not isinstance(action, Cheat):
                 self._await_pending()
         facts, backend_facts, truncation = self._assess(action, calls, error, is_late)
@@ -224,6 +226,8 @@ class Rules:
         return StopReason.AGENT_DONE if self.actions.ending == "success" else None
 
     def _limit_reached(self, action: object, is_late: bool) -> tuple[StopReason | None, str | None]:
+        if self.cut_short:
+            return self.cut_short
         if truncation := self.backend.truncation():
             return StopReason.TASK_LIMIT, truncation
         if self.actions.ending == "context_full":

@@ -101,6 +101,11 @@ class ReplayOpenRun(OpenRun):
         super().add(episode)
 
     def _survey(self, stored: set[str]) -> tuple[int, list[Backlog]]:
+        if self._source.config.browser.cdp and self._source.config.policy.type == "command":
+            raise ConfigError(
+                f"{self._source.location.label} is not replayable, since its agent drove the "
+                "browser through DevTools. `rollout score` works without a replay."
+            )
         columns = "episode_id task_id task_kwargs seed group_index backend status stop_reason"
         rows = [
             row

@@ -1,5 +1,7 @@
 """What pages and task code write to their error consoles while an episode is played."""
 
+from collections.abc import Iterable
+
 from rollout.core.secrets import hide_in_text
 from rollout.core.text import storable
 
@@ -18,6 +20,10 @@ class EpisodeLog:
             self._lines.append(storable(hide_in_text(line[:_LONGEST_LINE])))
         else:
             self._left_out += 1
+
+    def keep(self, lines: Iterable[str]) -> None:
+        """Adds a few lines that no page can crowd out."""
+        self._lines += [storable(hide_in_text(line[:_LONGEST_LINE])) for line in lines]
 
     def take(self) -> list[str]:
         lines, left_out, self._lines, self._left_out = self._lines, self._left_out, [], 0

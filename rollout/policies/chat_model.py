@@ -8,10 +8,11 @@ from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
 
-from rollout.config.schema import RunConfig
+from rollout.config.schema import PolicyConfig, RunConfig
 from rollout.core.errors import ConfigError, EpisodeFailure, FailureKind
 from rollout.core.messages import Messages
-from rollout.core.types import Step
+from rollout.core.types import EpisodeSpec, Step
+from rollout.models.apis.base import Api
 from rollout.models.apis.chat import Chat, ChatWithToolCalls
 from rollout.models.client import PLAIN_SAMPLING, TOKEN_DETAILS, Endpoint, PromptTooLong
 from rollout.models.conversation import CONTEXT_FULL, Conversation
@@ -40,11 +41,22 @@ def chat_model_factory(config: RunConfig, tasks: Collection[TaskEntry]) -> Polic
     api = prompter.format.api if prompter.format else Chat
     if find_spec(api.library) is None:
         raise ConfigError(f"this policy needs `{api.library}`. Install gui-rollout[llm].")
+    return partial(ChatModelPolicy, endpoints_of(policy, api), prompter, policy.options)
+
+
+def endpoints_of(policy: PolicyConfig, api: type[Api]) -> list[Endpoint]:
+    assert policy.model
     given = policy.base_url or os.environ.get(api.url_variable)
     urls: Sequence[str | None] = given if isinstance(given, list) else [given]
     key = policy.api_key_env or api.key_variable
-    endpoints = [Endpoint(policy.model, url, key, policy.timeout_s, api) for url in urls]
-    return partial(ChatModelPolicy, endpoints, prompter, policy.options)
+    return [Endpoint(policy.model, url, key, policy.timeout_s, api) for url in urls]
+
+
+def endpoint_for(endpoints: Sequence[Endpoint], spec: EpisodeSpec) -> Endpoint:
+    """An attempt stays with one server, whose cache has its prompt. The next tries another."""
+    turn = int(spec.group_id, 16) + spec.group_index + spec.attempt
+    endpoint = endpoints[turn % len(endpoints)]
+    return replace(endpoint, base_url=spec.base_url or endpoint.base_url)
 
 
 def check_request_options(options: Mapping[str, Any], key: str) -> None:
@@ -67,10 +79,7 @@ class ChatModelPolicy(Policy):
         context: PolicyContext,
     ) -> None:
         spec = context.spec
-        # An attempt stays with one server, whose cache has its prompt. The next tries another.
-        turn = int(spec.group_id, 16) + spec.group_index + spec.attempt
-        endpoint = endpoints[turn % len(endpoints)]
-        self._endpoint = replace(endpoint, base_url=spec.base_url or endpoint.base_url)
+        self._endpoint = endpoint = endpoint_for(endpoints, spec)
         self._options, self._is_outdated = options | spec.policy_options, context.is_outdated
         self._wishes = dict(prompter.format.request if prompter.format else {})
         has_ids = endpoint.api.has_token_ids

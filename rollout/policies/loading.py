@@ -28,6 +28,10 @@ def policy_factory(config: RunConfig, tasks: Collection[TaskEntry]) -> PolicyFac
         from rollout.policies.chat_model import chat_model_factory
 
         return chat_model_factory(config, tasks)
+    if policy.type == "command":
+        from rollout.policies.proxied import proxied_model_factory
+
+        return proxied_model_factory(config, tasks)
     if policy.type == "oracle":
         for task in tasks:
             if not task.can_cheat:

@@ -39,6 +39,8 @@ class AbstractReward(BaseModel):
 
     config: "AbstractReward.ConfigSchema"
 
+    #: False promises that nothing which a script in the page can change decides it.
+    reads_page: ClassVar[bool] = True
     _registry: ClassVar[dict[str, type["AbstractReward"]]] = {}
 
     def __init_subclass__(cls, discriminator: str | None = None, **kwargs: Any) -> None:

@@ -28,6 +28,8 @@ Regex = Annotated[str, AfterValidator(_compiles)]
 class _NoVerdict(AbstractReward):
     """It passes on what the task decides, or is a cost. So it cannot score a task by itself."""
 
+    reads_page = False
+
     @property
     def scores_goal(self) -> bool:
         return False

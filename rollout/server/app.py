@@ -10,14 +10,17 @@ from fastapi import FastAPI, Path, Request, Response, WebSocket
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.routing import Route
 
 from rollout.config.choices import folded
 from rollout.config.validation import dotted
 from rollout.core.errors import ConfigError
-from rollout.core.text import storable
+from rollout.core.text import as_json, storable
+from rollout.programs.tools import Tools
 from rollout.remote import wire
+from rollout.server.episodes import ToolSessions
 from rollout.server.guard import Guard
-from rollout.server.messages import Action, NewVersion, Poll, SubmissionBody
+from rollout.server.messages import Action, NewVersion, Poll, Reset, SubmissionBody
 from rollout.server.metrics import Metrics
 from rollout.server.pool import ServedPool
 from rollout.server.queues import Queues
@@ -55,7 +58,8 @@ _SCHEMAS = {
 
 def make_app(pool: ServedPool, token: str) -> FastAPI:
     metrics = Metrics()
-    queues = Queues(pool, metrics)
+    queues, episodes = Queues(pool, metrics), ToolSessions(pool, metrics)
+    tools = Tools(lambda request: episodes.find(request.path_params["name"]))
 
     @contextlib.asynccontextmanager
     async def tidying(app: FastAPI) -> AsyncIterator[None]:
@@ -63,9 +67,11 @@ def make_app(pool: ServedPool, token: str) -> FastAPI:
             while True:
                 await asyncio.sleep(min(60, pool.settings.keep_s))
                 queues.delete_abandoned()
+                episodes.forget_abandoned()
 
         task = asyncio.create_task(tidy())
-        yield
+        async with tools.session_manager.run():
+            yield
         task.cancel()
 
     about = {"title": "gui-rollout", "description": _DESCRIPTION, "version": version("gui-rollout")}
@@ -75,6 +81,7 @@ def make_app(pool: ServedPool, token: str) -> FastAPI:
     for kind in (ConfigError, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
     _add_sessions(app, pool, metrics)
+    _add_tools(app, episodes, tools)
     _add_groups(app, queues)
     _add_pool(app, pool)
     metrics.groups.set_function(lambda: queues.open_groups)
@@ -119,8 +126,22 @@ def _add_sessions(app: FastAPI, pool: ServedPool, metrics: Metrics) -> None:
 
     @app.post("/mcp")
     async def mcp() -> dict[str, Any]:
-        """OpenEnv expects this route. There are no MCP tools."""
+        """OpenEnv expects this route. The tools are at /episodes/{id}/mcp."""
         return NO_MCP
+
+
+def _add_tools(app: FastAPI, episodes: ToolSessions, tools: Tools) -> None:
+    app.router.routes.append(Route("/episodes/{name}/mcp", tools))
+
+    @app.post("/episodes")
+    async def begin_episode(asked: Reset) -> dict[str, Any]:
+        """Begin an episode for an MCP client. Gives its id, its goal and the path of its tools."""
+        return await episodes.begin(asked)
+
+    @app.delete("/episodes/{name}")
+    async def end_episode(name: Name, answer: str = "") -> Response:
+        """End it, with this answer if it is still under way, and give its record."""
+        return Response(as_json(await episodes.end(name, answer)), media_type="application/json")
 
 
 def _add_groups(app: FastAPI, queues: Queues) -> None:

@@ -10,8 +10,8 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from rollout.programs.peers import is_own_user
 from rollout.remote.wire import TOKEN_VARIABLE
-from rollout.server.peers import is_own_user
 
 MAX_BODY_BYTES = 2**20
 #: These hold nothing of a run, so a browser or a probe may read them with no token.

@@ -79,8 +79,10 @@ class ServedPool(LocalTransport, Closing):
 
     def _check_options(self, options: Mapping[str, Any]) -> None:
         policy = self.plan.config.policy
-        if options and policy.type != "openai":
-            raise ConfigError("over the network, policy_options are for the policy type 'openai'.")
+        if options and not policy.calls_a_server:
+            raise ConfigError(
+                "over the network, policy_options are for the policy type 'openai' or 'command'."
+            )
         for key in sorted(options.keys() - set(_SAMPLING_KEYS)):
             raise ConfigError(
                 f"policy_options.{key:.80} cannot be set. {suggest(key[:80], _SAMPLING_KEYS)}"

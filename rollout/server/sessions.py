@@ -24,7 +24,7 @@ _MOST_UNANSWERED = 8
 NO_MCP = {
     "jsonrpc": "2.0",
     "id": None,
-    "error": {"code": -32601, "message": "There are no MCP tools."},
+    "error": {"code": -32601, "message": "Begin an episode with POST /episodes to get its tools."},
 }
 
 

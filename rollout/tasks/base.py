@@ -61,6 +61,8 @@ class AbstractBrowserTask(_Task, ABC):
     static_sites: Mapping[str, str | Path] = {}
     #: A WACZ, WARC or HAR file that answers every request in place of the network.
     archive: str | Path | None = None
+    #: False promises that its verdict comes from a server or the answer, and never from the page.
+    reads_page: bool = True
     #: Nothing but `static_sites` answers, so an agent cannot leave them.
     offline: bool = False
     #: One of Playwright's devices, such as "Pixel 7", or a mapping with its keys.

@@ -37,6 +37,7 @@ class ShopTask(AbstractBrowserTask):
     #: Whether the agent is the manager. Otherwise it is `customer`.
     as_staff: ClassVar[bool] = False
     forkable = True
+    reads_page = False
     setup_needs_time = False
     shop = SHOP
     copy: Copy

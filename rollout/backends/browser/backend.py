@@ -9,7 +9,7 @@ from playwright.sync_api import Error as PlaywrightError
 from playwright.sync_api import Page
 
 from rollout.actions.sets import Actions, Chat
-from rollout.backends.base import Backend
+from rollout.backends.base import Backend, DevToolsAccess
 from rollout.backends.browser.acting.actions import BrowserActions
 from rollout.backends.browser.acting.oracle import OracleWatch
 from rollout.backends.browser.acting.phone import PhoneActions
@@ -141,6 +141,18 @@ class BrowserBackend(Backend):
     def cold_start(self) -> str | None:
         return self._keeper.cold_start
 
+    def devtools_access(self) -> DevToolsAccess | None:
+        if not self.config.cdp:
+            return None
+        context, slot = self.context, self.context.slot
+
+        def use_tab(target: str) -> None:
+            context.guest_target = target
+            slot.note_input()
+
+        context_id, check_url = context.first_tab.context_id, slot.router.guard.check_goto
+        return DevToolsAccess(slot.chromium.socket_path, context_id, check_url, use_tab)
+
     def actions(self, chat: Chat) -> Actions:
         settings = self.episode_settings
         kind = PhoneActions if settings.platform.is_phone else BrowserActions
@@ -263,6 +275,8 @@ class BrowserBackend(Backend):
     def observe(self, kinds: Collection[str]) -> dict[str, Any]:
         context, window = self.context, self._window
         self._seen_dialog = context.slot.dialogs.open
+        if self.config.cdp and not self._seen_dialog:
+            context.sync_tabs(0)
         if self._seen_dialog:
             notes = [*notes_for_the_tree(context, window)]
             size = [round(side * window.scale) for side in window.size]

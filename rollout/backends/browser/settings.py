@@ -87,6 +87,7 @@ def resolve(
     is_captured = config.network == "record" or any(captures)
     reasons = {
         "browser.reuse_pages is false": not config.reuse_pages,
+        "an agent may drive the browser itself": config.cdp,
         "the episode is recorded": is_captured or any(key.startswith("record_") for key in options),
         "contexts start from a storage_state": options.get("storage_state"),
         "the network is replayed": recordings and not reusable_page,

@@ -15,6 +15,7 @@ from rollout.cli.stored.export import export_command
 from rollout.core.types import EpisodeSpec
 from rollout.planning.plan import load_plan
 from rollout.play.runner import Runner
+from rollout.programs.playing import play as play_episode
 from tests.support import eventually, free_port
 from tests.support.model_server import ModelServer, completion, refusal
 from tests.support.simulated import SETTINGS, actors
@@ -30,7 +31,7 @@ def play(chromium):
 
     def one_episode(*settings, task="miniwob.click-test"):
         plan = load_plan([{"tasks": task, "max_steps": 3}, *settings])
-        return runner.play(plan, EpisodeSpec(task, 0))
+        return play_episode(runner, plan, EpisodeSpec(task, 0))
 
     yield one_episode
     runner.close()

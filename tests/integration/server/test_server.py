@@ -243,7 +243,7 @@ def test_a_token_is_needed_wherever_one_is_set(monkeypatch):
 @pytest.mark.parametrize("has_tables", [True, False])
 def test_without_a_token_it_serves_its_own_user_alone(url, has_tables, monkeypatch, tmp_path):
     if not has_tables:
-        monkeypatch.setattr("rollout.server.peers._TABLES", tmp_path)
+        monkeypatch.setattr("rollout.programs.peers._TABLES", tmp_path)
     assert call(url, "GET", "/tasks")[0] == 200
     monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)  # the server is another user's
     assert call(url, "GET", "/health")[0] == 200

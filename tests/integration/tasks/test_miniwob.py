@@ -8,6 +8,7 @@ from rollout import ConfigError
 from rollout.core.types import EpisodeSpec
 from rollout.planning.plan import load_plan
 from rollout.play.runner import Runner
+from rollout.programs.playing import play as play_episode
 from rollout.suites.miniwob import pages
 from rollout.suites.miniwob.names import NAMES
 from tests.support import ROOT
@@ -46,7 +47,9 @@ def test_every_task_starts_and_shows_what_browsergym_shows(runner):
 
 def test_the_heuristic_solves_the_demo(runner):
     plan = load_plan([ROOT / "conf/demo.yaml"])
-    solved = [task for task in plan.tasks if runner.play(plan, EpisodeSpec(task, 101)).success]
+    solved = [
+        task for task in plan.tasks if play_episode(runner, plan, EpisodeSpec(task, 101)).success
+    ]
     assert len(solved) == 20
 
 

@@ -81,7 +81,7 @@ class Chromium:
                 browser = playwright.chromium.launch(**self._options)
                 if is_first:
                     self._watch_processes(marker)
-                    self._connect(self._options["env"][_SOCKET])
+                    self._connect(self.socket_path)
             except BaseException as error:
                 if is_first and self._tries_sandbox and _SANDBOX_REFUSED.search(str(error)):
                     Chromium._may_have_sandbox = False
@@ -94,6 +94,10 @@ class Chromium:
                     raise NoSandboxError from error
                 raise
             return browser
+
+    @property
+    def socket_path(self) -> str:
+        return str(self._options["env"][_SOCKET])
 
     @property
     def downloads_folder(self) -> Path:

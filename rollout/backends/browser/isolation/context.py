@@ -46,6 +46,8 @@ class TabbedContext:
         #: The seconds for which this step's settling has waited, by what it waited for.
         self.waits: defaultdict[str, float] = defaultdict(float)
         self.has_opened_tabs = False
+        #: The tab in which a program with a DevTools address last worked. It is the active one.
+        self.guest_target: str | None = None
         #: Its pages draw no more frames than the agent sees.
         self.rests = False
         #: Something may have been copied. The clipboard is the whole browser's.
@@ -104,6 +106,9 @@ class TabbedContext:
             self.slot.pump()
         if not self.tabs:
             self._adopt(self.playwright.new_page())
+        for tab in self.tabs:
+            if tab.id == self.guest_target and tab.page:
+                self.activate(tab.page)
 
     @property
     def arriving(self) -> list[Tab]:

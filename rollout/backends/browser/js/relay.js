@@ -8,6 +8,9 @@ const { PassThrough } = require('node:stream');
 
 // As in devtools.py. The first of our calls opens our session with the browser.
 const FIRST_ID = 1e9;
+// Later connections are guests: agents with a DevTools address. Their calls are numbered anew.
+const FIRST_GUEST_ID = 2e9;
+const GUEST_IDS = 1e8;
 // Chromium writes `id` and `method` first and `sessionId` last, so few messages need parsing.
 const HEAD = /^\{(?:"id":(\d+),?)?(?:"method":"([\w.]+)")?/;
 const SESSION = /"sessionId":"(\w+)"\}\0?$/;
@@ -74,7 +77,53 @@ function relay(browser, path) {
     if (tab && !tabs.has(tab.ours) && !tabs.has(tab.playwrights)) tabs.delete(targetId);
   }
 
+  // By session, and by the id of each call that is under way: the guest's { socket, sessions }.
+  const guestSessions = new Map();
+  const guestCalls = new Map();
+  let guestCount = 0;
+
+  function callAsGuest(guest, call) {
+    const id = FIRST_GUEST_ID + (guestCount++ % GUEST_IDS);
+    guestCalls.set(id, { guest, id: call.id, opens: !call.sessionId });
+    input.write(`${JSON.stringify({ ...call, id })}\0`);
+  }
+
+  function own(guest, session) {
+    guestSessions.set(session, guest);
+    guest.sessions.push(session);
+  }
+
+  function welcome(connection) {
+    const guest = { socket: connection.on('error', () => {}), sessions: [] };
+    eachMessage(connection, (message) => {
+      const call = parse(message);
+      if (!guest.sessions.length || guestSessions.get(call.sessionId) === guest) return callAsGuest(guest, call);
+      const error = { code: -32001, message: 'Session with given id not found.' };
+      return connection.write(`${JSON.stringify({ id: call.id, error })}\0`);
+    });
+    connection.on('close', () => {
+      const [sessionId] = guest.sessions;
+      if (sessionId) callAsGuest(guest, { method: 'Target.detachFromTarget', params: { sessionId } });
+      guest.sessions.forEach((each) => guestSessions.delete(each));
+    });
+  }
+
+  function answerGuest(message, ourId) {
+    const { guest, id, opens } = guestCalls.get(ourId);
+    guestCalls.delete(ourId);
+    if (guest.socket.destroyed) return;
+    if (opens) own(guest, parse(message).result.sessionId);
+    guest.socket.write(`{"id":${JSON.stringify(id ?? null)}`);
+    guest.socket.write(message.subarray(`{"id":${ourId}`.length));
+  }
+
   function onEvent(message, { method, session }) {
+    const guest = guestSessions.get(session);
+    if (guest) {
+      if (method === 'Target.attachedToTarget') own(guest, parse(message).params.sessionId);
+      guest.socket.write(message);
+      return;
+    }
     const tab = tabs.get(session);
     const isOurs = Boolean(session) && (session === ourBrowserSession || session === tab?.ours);
     if (DROPPED_EVENTS.has(method) && (isOurs || session === tab?.playwrights)) return;
@@ -90,21 +139,23 @@ function relay(browser, path) {
   }
 
   const server = net.createServer((connection) => {
-    server.close();
+    if (socket) return welcome(connection);
     socket = connection.on('error', () => {});
     toUs = batched(socket);
-    eachMessage(socket, (message) => input.write(message));
+    return eachMessage(socket, (message) => input.write(message));
   }).listen(path).unref();
   eachMessage(output, (message) => {
     const parts = envelope(message);
     const { id } = parts;
     if (!id) return onEvent(message, parts);
+    if (id >= FIRST_GUEST_ID) return answerGuest(message, id);
     if (id === FIRST_ID) ourBrowserSession = parse(message).result.sessionId;
     return (id >= FIRST_ID ? toUs : toPlaywright)(message);
   });
   output.on('error', () => {}).on('close', () => {
     server.close();
     socket?.end();
+    guestSessions.forEach((guest) => guest.socket.end());
     forPlaywright.end();
   });
 }
