@@ -18,8 +18,8 @@ def view_command(addresses: Sequence[str], port: int) -> int:
 
     with listen(port) as listener:
         runs = Runs(addresses)
-        server = PageServer(listener, page_with({"runs": runs.names}), runs.routes)
-        return _serve(server, listener, "Showing " + ", ".join(runs.names))
+        server = PageServer(listener, page_with({"runs": [*runs.names.items()]}), runs.routes)
+        return _serve(server, listener, "Showing " + ", ".join(runs.names.values()))
 
 
 def play_command(task: str, settings: Sequence[str], seed: int, port: int) -> int:

@@ -9,6 +9,8 @@ from enum import StrEnum
 
 #: Comparing a name with all of a large data set would take seconds.
 _MOST_COMPARED = 5000
+#: How the action error of a step begins if that step broke its environment.
+BROKE = "The environment broke."
 
 
 class ConfigError(ValueError):

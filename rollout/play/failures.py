@@ -4,7 +4,7 @@ import copy
 import traceback
 from dataclasses import replace
 
-from rollout.core.errors import Cause, EpisodeFailure, FailureKind, locate
+from rollout.core.errors import BROKE, Cause, EpisodeFailure, FailureKind, locate
 from rollout.core.ranking import WorstSoFar
 from rollout.core.secrets import hide_in_text
 from rollout.core.text import storable
@@ -53,7 +53,7 @@ def as_broken(attempt: Episode, failure: Failure, broken_reward: float | None) -
     if last.action is None:  # the break came after that observation
         last = earlier.pop()
     last = copy.deepcopy(last)  # `replace` would read what is still in a file
-    last.action_error = f"The environment broke. {failure}"[:_LONGEST_MESSAGE]
+    last.action_error = f"{BROKE} {failure}"[:_LONGEST_MESSAGE]
     episode = replace(
         attempt, steps=[*earlier, last], success=False, stop_reason=StopReason.BROKE_ENVIRONMENT
     )

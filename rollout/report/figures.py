@@ -9,8 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rollout.config.schema import RunConfig
+from rollout.core.secrets import without_secrets
 from rollout.core.types import StopReason
 from rollout.report.index import Episodes, RunIndex, finite
+from rollout.report.timings import shown_profile
 from rollout.results.intervals import ProblemSums
 from rollout.results.tally import Totals
 from rollout.store.reader import CONFIG, VERSIONS, Row
@@ -18,12 +21,12 @@ from rollout.store.reader import CONFIG, VERSIONS, Row
 _BARS = 60
 #: Of each table. The rest is counted.
 _MOST_ROWS = {"task": 1000, "tag": 1000, "version": 1000, "stop": 30, "error": 30, "cause": 30}
-_LONGEST_CONFIG = 200_000
+_LONGEST_CONFIG, _LONGEST_SETTING = 200_000, 120
 
 
 def figures(index: RunIndex) -> dict[str, Any]:
     reader, episodes = index.reader, index.episodes
-    policy, table, counts = reader.config.policy, episodes.table, _counts(episodes.table)
+    table, counts = episodes.table, _counts(episodes.table)
     seconds = {
         x: pc.sum(table[f"{x}_s"]).as_py() or 0 for x in ("duration", "reset", "policy", "env")
     }
@@ -31,7 +34,7 @@ def figures(index: RunIndex) -> dict[str, Any]:
     return {
         "name": reader.location.path.rpartition("/")[2],
         # A session's time is not counted, since a trainer or a person chooses its actions.
-        "policy": (policy.model or policy.target or policy.type) if seconds["policy"] else None,
+        "setup": _setup(reader.config, has_policy=bool(seconds["policy"])),
         "overall": _overall(counts),
         "by": {name: _split(episodes, counts, name) for name in _MOST_ROWS},
         "groups": {"count": len(signals), "withoutSignal": signals.count("none")},
@@ -42,9 +45,31 @@ def figures(index: RunIndex) -> dict[str, Any]:
             "Steps": seconds["env"],
             "Teardown and waiting": max(0, 2 * seconds["duration"] - sum(seconds.values())),
         },
+        "profile": shown_profile(reader),
         "config": (reader.location.read(CONFIG) or b"").decode(errors="replace")[:_LONGEST_CONFIG],
         "versions": json.loads(reader.location.read(VERSIONS) or "[]"),
     }
+
+
+def _setup(config: RunConfig, has_policy: bool) -> dict[str, str]:
+    """The settings that someone asks for first."""
+    policy, limits, seeds = config.policy, config.limits, config.seeds
+    of_the_policy = {
+        "policy": policy.target or policy.command or policy.checkpoint or policy.type,
+        "model": policy.model,
+        "format": policy.type == "openai" and policy.format,
+        "options": policy.options and json.dumps(without_secrets(policy.options)),
+    }
+    listed = f"0 to {seeds - 1}" if isinstance(seeds, int) else ", ".join(map(str, seeds[:100]))
+    found = (of_the_policy if has_policy else {"policy": "the caller's"}) | {
+        "seeds": listed,
+        "group_size": config.group_size,
+        "max_steps": config.max_steps or "the task's",
+        "step_s": f"{limits.step_s:g}",
+        "episode_s": f"{limits.episode_s:g}",
+        "observation": ", ".join(config.observation),
+    }
+    return {name: str(value)[:_LONGEST_SETTING] for name, value in found.items() if value}
 
 
 def totals_by_task(episodes: Episodes) -> dict[str, Row]:
@@ -118,11 +143,13 @@ def _with_problem_sums(problems: pa.Table) -> pa.Table:
 
 
 def _split(episodes: Episodes, counts: pa.Table, name: str) -> dict[str, Any]:
-    """The most common values first, and among equals the least solved."""
+    """The weakest tasks come first, and otherwise the commonest values."""
     sums = _sums(episodes.facet(name), counts)
-    sums = sums.sort_by(
-        [("times", "descending"), ("successes", "ascending"), ("value", "ascending")]
-    )
+    members = pc.add(sums["scored"], sums["failed"])
+    rates = pc.divide(sums["successes"].cast(pa.float64()), members)
+    sums = sums.append_column("members", members).append_column("rate", rates)
+    order = [("times" if name == "cause" else "members", "descending"), ("rate", "ascending")]
+    sums = sums.sort_by([*(order[::-1] if name == "task" else order), ("value", "ascending")])
     shown = sums.slice(0, _MOST_ROWS[name]).to_pylist()
     rows = [_totals(x) | {key: x[key] for key in ("value", "label", "times")} for x in shown]
     return {"rows": rows, "more": sums.num_rows - len(rows)}

@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rollout.core.grouping import SUBMISSION_TAG, group_name, has_signal
+from rollout.core.errors import BROKE
+from rollout.core.grouping import EVALUATION_TAG, SUBMISSION_TAG, group_name, has_signal
 from rollout.core.ranking import Outcome
 from rollout.core.types import StopReason
+from rollout.report.kinds import error_kinds, failure_kinds
 from rollout.store import schema
 from rollout.store.files.threads import in_threads
 from rollout.store.reader import Row, RunReader
@@ -23,6 +25,7 @@ _KEPT = (
 _READ = [*_KEPT, "task_id", "task_kwargs", "goal", "failures", "error_examples"]
 _PARTS_AT_ONCE, _THREADS = 200, 8
 _LONGEST_TEXT = 300
+_KINDS = {"error": error_kinds, "cause": failure_kinds}
 #: The ways to choose episodes. An episode may have several values of one, or none.
 FACETS = ("task", "outcome", "stop", "version", "tag", "error", "cause", "signal", "group")
 
@@ -38,10 +41,12 @@ class Episodes:
         """A line for each `row` and `value`, with a `label` that spells the value out."""
         if name not in self._facets:
             rows, labels = self._labelled(name)
-            values = kinds_of(labels) if name in ("error", "cause") else labels
+            values = _KINDS[name](labels) if name in _KINDS else labels
             found = pa.table({"row": rows, "value": values, "label": labels})
             if name == "tag":
                 found = found.filter(pc.invert(pc.starts_with(values, f"{SUBMISSION_TAG}=")))
+            elif name == "error":  # a break is among the failures
+                found = found.filter(pc.invert(pc.starts_with(labels, BROKE)))
             self._facets[name] = found.filter(pc.is_valid(found["value"]))
         return self._facets[name]
 
@@ -128,7 +133,11 @@ class RunIndex:
         with_kwargs = _joined(column["task_id"], column["task_kwargs"], " ")
         failures, tags = column["failures"], column["tags"]
         first_lines = pc.replace_substring_regex(failures.values.field("message"), r"(?s)\n.*", "")
-        causes = _joined(failures.values.field("kind"), _shortened(first_lines), ": ")
+        blamed = pc.fill_null(failures.values.field("cause"), "unknown")
+        kinds = _joined(failures.values.field("kind"), blamed, ", cause ")
+        causes = _joined(kinds, _shortened(first_lines), ": ")
+        versions = column["policy_version"].cast(pa.string())
+        is_evaluation = pc.is_valid(pc.map_lookup(tags, EVALUATION_TAG, "first"))
         judged = pc.if_else(pc.fill_null(column["success"], False), "solved", "unsolved")
         submissions = pc.map_lookup(tags, SUBMISSION_TAG, "first")
         keys = (x.to_pylist() for x in (column["group_id"], column["policy_version"], submissions))
@@ -142,7 +151,9 @@ class RunIndex:
                 "goal": _shortened(column["goal"]),
                 "outcome": pc.if_else(pc.is_null(column["total_reward"]), "failed", judged),
                 "stop": column["stop_reason"],
-                "version": column["policy_version"].cast(pa.string()),
+                "version": pc.if_else(
+                    is_evaluation, _joined(versions, "evaluation", " "), versions
+                ),
                 "group": pa.array(map(group_name, *keys), pa.string()),
                 "tag": pa.ListArray.from_arrays(tags.offsets, _joined(tags.keys, tags.items, "=")),
                 "error": column["error_examples"],
@@ -175,14 +186,3 @@ def _shortened(texts: pa.Array) -> pa.Array:
 def _holds(texts: pa.Array, words: str) -> np.ndarray:
     found = pc.fill_null(pc.match_substring(texts, words, ignore_case=True), False)
     return np.asarray(found, bool)
-
-
-def kinds_of(messages: pa.Array) -> pa.Array:
-    """Messages that differ only in what they quote, or in their numbers, are of one kind."""
-    distinct = pc.dictionary_encode(messages)
-    kinds = pc.replace_substring_regex(
-        distinct.dictionary, r"""\B'[^']*'|"[^"]*"|https?://\S+""", "…"
-    )
-    return pc.take(
-        pc.replace_substring_regex(kinds, r"\b[0-9a-z]*\d[0-9a-f]*\b", "#"), distinct.indices
-    )

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 import orjson
 
-_SCRIPTS = "dom address source screen step episode figures list compare play main".split()
+_SCRIPTS = "dom address source screen step episode figures progress list compare play main".split()
 
 
 def page_with(data: dict[str, Any]) -> bytes:

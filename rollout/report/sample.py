@@ -5,12 +5,14 @@ import json
 from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from rollout.core.errors import ConfigError
 from rollout.report.episode import StoredEpisode, members_of
 from rollout.report.index import Episodes, RunIndex
-from rollout.report.steps import COLUMNS, outlined, shown_picture, shown_step
+from rollout.report.pictures import shown_picture, stored_with
+from rollout.report.steps import COLUMNS, outlined, shown_step
 from rollout.store.reader import Row
 
 MOST_EPISODES = 200
@@ -19,6 +21,7 @@ MOST_BYTES = 30 * 2**20
 _SHARE_OF_EPISODES = 0.85
 #: No episode takes more than its part among this many.
 _FEWEST_EPISODES = 10
+_SCREEN_SIDE, _GIVEN_SIDE = 1280, 400
 _OUTCOMES = ("unsolved", "solved", "failed")
 _MOST_EXAMPLES, _MOST_GROUPS, _MOST_MEMBERS = 20, 6, 16
 
@@ -46,9 +49,14 @@ def sample_episodes(index: RunIndex, wanted: Collection[str]) -> list[Row]:
 
 def _worth_showing(episodes: Episodes) -> Iterator[int]:
     """A few whole groups, an example of each thing that went wrong, and then in turn one of each
-    task and outcome."""
+    task and outcome, from the weakest task on."""
     kinds = episodes.rows_with({}).group_by(["task", "outcome"]).aggregate([("row", "list")])
-    kinds = kinds.sort_by("task")
+    solved = pc.equal(episodes.table["outcome"], "solved")
+    rates = pa.table({"task": episodes.table["task"], "rate": solved})
+    rates = rates.group_by("task").aggregate([("rate", "mean")])
+    places = pc.index_in(kinds["task"], rates["task"].combine_chunks())
+    kinds = kinds.append_column("rate", rates["rate_mean"].take(places))
+    kinds = kinds.sort_by([("rate", "ascending"), ("task", "ascending")])
     by_outcome = (
         kinds.filter(pc.equal(kinds["outcome"], x))["row_list"][:MOST_EPISODES] for x in _OUTCOMES
     )
@@ -79,12 +87,15 @@ def _spread(rows: np.ndarray) -> list[int]:
 def _within(room: float, rows: Iterable[Row]) -> list[Row]:
     """Pictures may take three quarters of the room. Past the rest, a step has only its outline."""
     steps, for_pictures = [], 0.75 * room
-    for row in rows:
-        step = shown_step(row) if room > 0 else {}
+    for row, following in itertools.pairwise(itertools.chain(rows, [{}])):
+        step = shown_step(row, following.get("axtree_txt")) if room > 0 else {}
         if row["screenshot"] and for_pictures > 0 and step:
-            picture = shown_picture(row["screenshot"], shrink=True)
+            picture = shown_picture(row["screenshot"], _SCREEN_SIDE)
             for_pictures -= len(picture.get("screenshot", ""))
             step |= picture if for_pictures > 0 else {}
+        if for_pictures > 0 and step:
+            step["pictures"] = {x: shown_picture(y, _GIVEN_SIDE) for x, y in stored_with(row)}
+            for_pictures -= len(json.dumps(step["pictures"]))
         if (room := room - len(json.dumps(step))) < 0 or not step:
             step = outlined(row)
         steps.append(

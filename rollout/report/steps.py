@@ -1,15 +1,14 @@
 """A stored step as the page shows it."""
 
-import io
 import json
+from collections import Counter
 from typing import Any
 
 import pyarrow as pa
-from PIL import Image
 
-from rollout.core.messages import data_url
-from rollout.report.index import kinds_of
+from rollout.report.kinds import error_kinds
 from rollout.report.marks import marks_of
+from rollout.report.pictures import given_to
 from rollout.store.reader import Row
 from rollout.store.schema import error_examples
 
@@ -22,8 +21,7 @@ _SHOWN = (
 )
 COLUMNS = (*_SHOWN, "screenshot", "targets", "model_calls")
 _LONGEST_TEXT, _LONGEST_LINE = 50_000, 200
-#: A picture of more bytes is shown as a JPEG with no side longer than this.
-_LARGE_PICTURE, _LONGEST_SIDE = 100_000, 1280
+_MOST_CHANGES, _LONGEST_CHANGE = 200, 500
 
 
 def outlined(row: Row) -> Row:
@@ -31,30 +29,28 @@ def outlined(row: Row) -> Row:
     return shown | _error_kind(row)
 
 
-def shown_step(row: Row) -> Row:
-    """Without its picture."""
+def shown_step(row: Row, next_tree: str | None = None) -> Row:
+    """Without its pictures."""
     shown = {key: _cut_short(row[key]) for key in _SHOWN if row[key] is not None}
     calls = [_shown_call(call) for call in row["model_calls"] or ()]
+    if row["axtree_txt"] and next_tree:
+        shown["changes"] = _changes(row["axtree_txt"], next_tree)
     return shown | _error_kind(row) | {"calls": calls, "marks": marks_of(row)}
 
 
-def shown_picture(content: bytes, shrink: bool) -> Row:
-    """With the size that the step's coordinates refer to. Nothing if it cannot be read."""
-    try:
-        with Image.open(io.BytesIO(content)) as image:
-            size = image.size
-            if shrink and len(content) > _LARGE_PICTURE:
-                image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE), Image.Resampling.BILINEAR)
-                image.convert("RGB").save(smaller := io.BytesIO(), "JPEG", quality=70)
-                content = min(content, smaller.getvalue(), key=len)
-    except (OSError, Image.DecompressionBombError):
-        return {}
-    return {"screenshot": data_url(content), "size": size}
+def _changes(before: str, after: str) -> list[Row]:
+    """The lines that have come, and those that have gone, from the whole trees."""
+    old, new = (Counter(map(str.strip, tree.split("\n"))) for tree in (before, after))
+    parts = [list(each.elements()) for each in (new - old, old - new)]
+    return [
+        {"lines": [line[:_LONGEST_CHANGE] for line in lines[:_MOST_CHANGES]], "total": len(lines)}
+        for lines in parts
+    ]
 
 
 def _error_kind(row: Row) -> Row:
     examples = error_examples([row["action_error"]])
-    return {"errorKind": kinds_of(pa.array(examples))[0].as_py()} if examples else {}
+    return {"errorKind": error_kinds(pa.array(examples))[0].as_py()} if examples else {}
 
 
 def _shown_call(call: Row) -> Row:
@@ -64,7 +60,10 @@ def _shown_call(call: Row) -> Row:
     shown = {"thought": thought, "reply": call["response"], "usage": call.get("usage")}
     # A long prompt keeps its end, which has the newest observation.
     cut = f"(cut short)\n{prompt[-_LONGEST_TEXT:]}" if len(prompt) > _LONGEST_TEXT else prompt
-    return {key: _cut_short(value) for key, value in shown.items()} | {"prompt": cut}
+    return {key: _cut_short(value) for key, value in shown.items()} | {
+        "prompt": cut,
+        "given": given_to(call),
+    }
 
 
 def _thought_in(reply: str) -> str | None:

@@ -1,17 +1,22 @@
-"""Two runs by task, and the problems that one solved and the other did not."""
+"""Two runs overall and by task, and the problems that only one of them solved."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rollout.config.choices import Selection
 from rollout.core.types import StopReason
+from rollout.offline.compare import difference, figures_of, problems_in, rows_to_compare
 from rollout.report.figures import totals_by_task
-from rollout.report.index import Episodes
+from rollout.report.index import Episodes, RunIndex
 from rollout.store.reader import Row
 
 _MOST_ROWS = 1000
+_TRIES = (2, 4, 8)
 
 
-def compare(first: Episodes, second: Episodes) -> Row:
+def compare(*runs: RunIndex) -> Row:
+    first, second = (run.episodes for run in runs)
+    rows = [rows_to_compare(run.reader, Selection()) for run in runs]
     totals = totals_by_task(first), totals_by_task(second)
     tasks = [
         _task(task, [each.get(task) for each in totals])
@@ -23,6 +28,8 @@ def compare(first: Episodes, second: Episodes) -> Row:
     both = both.filter(pc.not_equal(both["outcome"], both["outcome_b"]))
     only = [both.filter(pc.equal(both[side], "solved")) for side in ("outcome", "outcome_b")]
     return {
+        "figures": [figures_of(each, _TRIES) for each in rows],
+        "difference": difference(*map(problems_in, rows)),
         "tasks": tasks[:_MOST_ROWS],
         "moreTasks": len(tasks[_MOST_ROWS:]),
         "only": [{"total": each.num_rows, "rows": _listed(each)} for each in only],
@@ -31,8 +38,8 @@ def compare(first: Episodes, second: Episodes) -> Row:
 
 def _task(task: str, totals: list[Row | None]) -> Row:
     before, after = (each["success"] if each else None for each in totals)
-    difference = None if before is None or after is None else after - before
-    return {"task": task, "totals": totals, "difference": difference}
+    gain = None if before is None or after is None else after - before
+    return {"task": task, "totals": totals, "difference": gain}
 
 
 def _problems(episodes: Episodes) -> pa.Table:

@@ -10,7 +10,8 @@ from rollout.core.secrets import without_secrets
 from rollout.core.text import as_json, storable
 from rollout.core.types import Observation
 from rollout.pool.session import Session
-from rollout.report.steps import COLUMNS, shown_picture, shown_step
+from rollout.report.pictures import shown_picture
+from rollout.report.steps import COLUMNS, shown_step
 from rollout.store.reader import Row
 from rollout.viewer.server import Routes
 
@@ -80,7 +81,7 @@ class Player:
             }
             self._state = state = state | {
                 "now": _observed(seen),
-                "last": shown_step(row),
+                "last": shown_step(row, seen.get("axtree_txt")),
                 "steps": [*state["steps"], row["action"]],
                 "total": state["total"] + reward,
             }
@@ -95,7 +96,7 @@ class Player:
 def _observed(seen: Observation) -> Row:
     shown = {key: seen.get(key) for key in ("url", "axtree_txt")}
     picture = seen.get("screenshot")
-    return shown if picture is None else shown | shown_picture(as_png(picture), shrink=False)
+    return shown if picture is None else shown | shown_picture(as_png(picture))
 
 
 def _info(info: Any) -> str | None:

@@ -1,14 +1,17 @@
 """What the page of `rollout view` can ask about the runs."""
 
+import hashlib
 import threading
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from rollout.report.episode import StoredEpisode, listed
 from rollout.report.figures import figures
 from rollout.report.index import Episodes, RunIndex
-from rollout.report.steps import COLUMNS, OUTLINE, outlined, shown_picture, shown_step
+from rollout.report.pictures import given_to, shown_picture, stored_with
+from rollout.report.steps import COLUMNS, OUTLINE, outlined, shown_step
 from rollout.store.files.location import Location
 from rollout.store.reader import Row, RunReader
 from rollout.viewer.compare import compare
@@ -19,12 +22,13 @@ _MOST_LISTED = 1000
 
 
 class Runs:
-    """A run is named by its place in the list, so no request can name a file."""
+    """A run's id is a digest of its place. So a link outlives a change of the list, and no request
+    can name a file."""
 
     def __init__(self, addresses: Sequence[str]) -> None:
         # In an outage the page shows the error, and asks again.
         locations = [Location(address).without_waiting() for address in addresses]
-        self._indexes = {str(at): RunIndex(RunReader(x)) for at, x in enumerate(locations)}
+        self._indexes = {_id_of(each): RunIndex(RunReader(each)) for each in locations}
         self._refreshing = threading.Lock()
         self._figures = lru_cache(len(addresses))(lambda index, version: figures(index))
         self._stored = lru_cache(64)(_stored)
@@ -32,14 +36,14 @@ class Runs:
         self.routes: Routes = {("GET", name): getattr(self, f"_{name}") for name in names}
 
     @property
-    def names(self) -> list[str]:
-        """As short as still tells them apart."""
+    def names(self) -> dict[str, str]:
+        """By id, and as short as still tells them apart."""
         paths = [index.reader.location.path.split("/") for index in self._indexes.values()]
         for depth in range(1, max(map(len, paths)) + 1):
             names = ["/".join(each[-depth:]) for each in paths]
             if len(set(names)) == len(names):
                 break
-        return names
+        return dict(zip(self._indexes, names, strict=True))
 
     def _versions(self, query: Query) -> list[int]:
         with self._refreshing:
@@ -73,13 +77,29 @@ class Runs:
     def _step(self, query: Query) -> Row | None:
         index = self._indexes[query["run"]]
         stored = self._stored(index.reader, index.episodes, query["id"])
-        for row in stored.steps(int(query["play"]), COLUMNS, int(query["step"])) if stored else ():
-            picture = shown_picture(row["screenshot"], shrink=False) if row["screenshot"] else {}
-            return shown_step(row) | picture
-        return None
+        play, number = int(query["play"]), int(query["step"])
+        if not (stored and (row := next(stored.steps(play, COLUMNS, number), None))):
+            return None
+        following = next(stored.steps(play, ["axtree_txt"], number + 1), {})
+        picture = shown_picture(row["screenshot"]) if row["screenshot"] else {}
+        step = shown_step(row, following.get("axtree_txt"))
+        return step | picture | {"pictures": _pictures_given(stored, play, row)}
 
     def _compare(self, query: Query) -> Row:
-        return compare(self._indexes[query["a"]].episodes, self._indexes[query["b"]].episodes)
+        return compare(self._indexes[query["a"]], self._indexes[query["b"]])
+
+
+def _id_of(location: Location) -> str:
+    return hashlib.sha256(location.path.encode(errors="replace")).hexdigest()[:10]
+
+
+def _pictures_given(stored: StoredEpisode, play: int, row: Row) -> Row:
+    wanted = {address for call in row["model_calls"] or () for address in given_to(call)}
+    found = dict(stored_with(row))
+    if wanted - found.keys():  # an earlier step has stored them
+        for earlier in islice(stored.steps(play, ("screenshot", "model_calls")), row["step"]):
+            found |= {address: x for address, x in stored_with(earlier) if address in wanted}
+    return {address: shown_picture(content) for address, content in found.items()}
 
 
 def _stored(reader: RunReader, episodes: Episodes, episode_id: str) -> StoredEpisode | None:

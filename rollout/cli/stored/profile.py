@@ -1,7 +1,7 @@
 """`rollout profile`."""
 
 from rollout.cli.display import print_table, printable
-from rollout.offline.profile import PHASES, Cost, by_time, profile_of
+from rollout.results.profile import PHASES, Cost, by_time, profile_of
 from rollout.store.files.location import Location
 from rollout.store.reader import RunReader
 

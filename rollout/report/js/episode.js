@@ -35,7 +35,7 @@ async function episodeView(source, run, episode, at) {
   const steps = episode.plays[play] ?? [];
   const index = Math.max(0, Math.min(+(at.step ?? firstStepOf(steps, at)) || 0, steps.length - 1));
   const where = { episode: episode.episode_id, play: play || null };
-  const [step, next] = await Promise.all([index, index + 1].map((x) => steps[x] && source.step(run, episode, play, x)));
+  const step = steps[index] && await source.step(run, episode, play, index);
   const button = (label, by) => el('button', { disabled: !steps[index + by], onclick: () => move(by) }, label);
   const facts = [episode.episode_id, episode.stop_reason ?? episode.status,
     episode.reward === null ? 'no reward' : `reward ${fixed(episode.reward, 3)}`,
@@ -54,7 +54,7 @@ async function episodeView(source, run, episode, at) {
             play > 0 && ` of broken attempt ${play} `),
           play > 0 && episode.plays[0] && link({ ...where, play: null, step: null }, 'Show the scored attempt')),
         stepView(observationView(step), [
-          actionView(step, next),
+          actionView(step),
           foldable('All steps', false, outline(steps, index, (number) => ({ ...where, step: number }))),
         ]),
       ],

@@ -7,12 +7,13 @@ function duration(seconds) {
   return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
 }
 
-function showHeadline({ name, policy, overall, throughput, by, groups }) {
+function showHeadline({ name, setup, overall, throughput, by, groups }) {
   document.title = byId('name').textContent = name;
   const started = new Date(1000 * throughput.start).toLocaleString();
   const jump = (id, label) => el('button', { onclick: () => byId(id).parentElement.scrollIntoView() }, label);
-  fill('about', [policy && `policy ${policy}`, throughput.seconds > 0 && started].filter(Boolean).join(' · '),
+  fill('about', throughput.seconds > 0 && started,
     by.error.rows.length > 0 && jump('errors', 'Action errors ↓'), by.cause.rows.length > 0 && jump('causes', 'Failures ↓'));
+  fill('setup', Object.entries(setup).map(([key, value]) => el('span', null, el('span.quiet', null, `${key} `), value)));
   fill('headline', [
     ['Episodes', count(overall.episodes), `of ${counted(by.task.rows.length + by.task.more, 'task')}`],
     ['Success', successOf(overall), range(overall.interval)],
@@ -30,7 +31,7 @@ function showHeadline({ name, policy, overall, throughput, by, groups }) {
 
 const tagNameOf = ({ value }) => value.split('=')[0];
 
-function showRates({ by }, { split = 'task', sort = 'value' }) {
+function showRates({ by }, { split = 'task', sort = split === 'task' ? 'success' : 'value' }) {
   const ways = new Map([['task', 'task'], ...(by.version.rows.length ? [['version', 'policy version']] : []),
     ...by.tag.rows.map(tagNameOf).sort().map((name) => [`tag:${name}`, `tag ${name}`])]);
   const way = ways.has(split) ? split : 'task';
@@ -50,7 +51,7 @@ function showRates({ by }, { split = 'task', sort = 'value' }) {
     rows.toSorted((a, b) => sign * compare(a[key], b[key])).map((each) => row('td', [
       examples(facet, each.value), count(each.episodes), successOf(each), interval(each),
       fixed(each.reward, 3), fixed(each.steps, 1), count(each.failed)])),
-    by[facet].more > 0 && row('td', [`and ${count(by[facet].more)} more, with fewer episodes or no lower success`]));
+    by[facet].more > 0 && row('td', [`and ${count(by[facet].more)} more, ${facet === 'task' ? 'which are no weaker' : 'with no more episodes'}`]));
 }
 
 function showThroughput({ rates, width, seconds }) {
@@ -64,11 +65,20 @@ function showThroughput({ rates, width, seconds }) {
     el('div.ends quiet', null, el('span', null, '0'), el('span', null, duration(seconds)))]);
 }
 
-function showTime({ time, overall }) {
+function showProfile({ episodes, phases, waits, advice }, overall) {
+  const costs = (heading, rows) => rows.length > 0 && table([heading, 'times', 'share', 'mean'],
+    rows.map((each) => [each.name, count(each.count), percent(each.share), duration(each.seconds / each.count)]));
+  fill('time', costs('phase', phases), costs('settling waited longest for', waits), advice.map((line) => el('p', null, line)),
+    episodes < overall.episodes - overall.failed && quiet(`From ${count(episodes)} episodes. "rollout profile" reads them all.`));
+}
+
+// A run of an earlier format has no timings of its steps.
+function showTime({ time, overall, profile }) {
+  if (profile) return showProfile(profile, overall);
   const parts = Object.entries(time);
   const scored = Math.max(1, overall.episodes - overall.failed);
   const total = parts.reduce((sum, [, seconds]) => sum + seconds, 0) || 1;
-  fill('time',
+  return fill('time',
     el('div.shares', null, parts.map(([, seconds], index) =>
       el('span', { style: { width: share(seconds / total), background: COLOURS[index] } }))),
     el('div.legend', null, parts.map(([name, seconds], index) => el('span', null,
@@ -86,6 +96,7 @@ function showFigures(summary) {
   showHeadline(summary);
   showThroughput(summary.throughput);
   showTime(summary);
+  showProgress(summary);
   showRanking('errors', 'error', by.error, ['such as', 'episodes', 'success'], withSuccess, 'No action had an error.');
   showRanking('stops', 'stop', by.stop, ['stop reason', 'episodes', 'success'], withSuccess, 'None is recorded.');
   showRanking('causes', 'cause', by.cause, ['such as', 'broken attempts', 'failed episodes'],

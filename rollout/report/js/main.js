@@ -1,13 +1,18 @@
 // Shows what the address names, again whenever that or the run changes.
 const POLL_MS = 1000;
 
+// Why the last check for news failed. Until one succeeds, the page is no longer live.
+let outage = '';
+
+const troubleOf = (error) => (error.name === 'TimeoutError' || (error instanceof TypeError && /fetch|load/i.test(error.message))
+  ? 'The server does not answer. Has it been stopped?' : error.message);
+
 async function reporting(work) {
   try {
     await work();
-    byId('trouble').textContent = '';
+    byId('trouble').textContent = outage;
   } catch (error) {
-    byId('trouble').textContent = error instanceof TypeError && /fetch|load/i.test(error.message)
-      ? 'The server does not answer. Has it been stopped?' : error.message;
+    byId('trouble').textContent = outage || troubleOf(error);
   }
 }
 
@@ -19,14 +24,21 @@ function startViewer(source) {
     if (!shown[part]?.every((each, at) => each === inputs[at])) show();
     shown[part] = inputs;
   };
-  const runOf = (text, otherwise) => (source.runs[text] === undefined ? otherwise : +text);
+  const ids = [...source.runs.keys()];
+  let hasScrolled = false;
+
+  function known(id) {
+    if (source.runs.has(id)) return id;
+    byId('run').hidden = byId('compare').hidden = true;
+    throw new Error('This link is to a run that this viewer was not given.');
+  }
 
   function showRuns(run, isComparing) {
     const home = { ...without(Object.keys(address())), ...NO_FILTER, ...NO_EPISODE };
     const entry = (changes, label, isCurrent) => Object.assign(link({ ...home, ...changes }, label), { ariaCurrent: isCurrent });
-    fill('runs', source.runs.length > 1 && [
-      source.runs.map((name, at) => entry({ view: null, run: at }, name, !isComparing && at === run)),
-      entry({ view: 'compare' }, 'Compare', isComparing)]);
+    fill('runs', ids.length > 1 && [
+      ids.map((id) => entry({ view: null, run: id }, source.runs.get(id), !isComparing && id === run)),
+      entry({ view: 'compare', a: ids[0], b: ids[1] }, 'Compare', isComparing)]);
     [byId('run').hidden, byId('compare').hidden] = [isComparing, !isComparing];
   }
 
@@ -44,23 +56,34 @@ function startViewer(source) {
     const place = JSON.stringify([run, id, stepping, episode?.groupSize]);
     const absent = source.held === undefined ? 'This run has no episode' : 'This file does not hold the episode';
     ifChanged('episode', [place], () => fill('episode', view ? view.content : id && quiet(`${absent} ${id}.`)));
+    if (at.episode && !hasScrolled) byId('episode').scrollIntoView();
+    hasScrolled = true;
     const group = episode ? await groupView(source, run, episode, view.position) : [];
     if (isCurrent()) ifChanged('group', [place], () => fill('group', group));
   }
 
   async function show() {
     const [turn, at] = [++turns, address()];
-    const isComparing = at.view === 'compare' && source.runs.length > 1;
-    showRuns(runOf(at.run, 0), isComparing);
-    if (!isComparing) return showRun(runOf(at.run, 0), at, () => turn === turns);
-    const pair = [runOf(at.a, 0), runOf(at.b, 1)];
+    const isComparing = at.view === 'compare' && ids.length > 1;
+    // So that any address which is copied names its run.
+    if (!at.run && ids[0]) history.replaceState(null, '', addressWith({ run: ids[0] }));
+    const run = (ids[0] && at.run) || ids[0];
+    showRuns(run, isComparing);
+    if (!isComparing) return showRun(known(run), at, () => turn === turns);
+    const pair = [at.a ?? ids[0], at.b ?? ids[1]].map(known);
     const comparison = await source.compare(...pair);
     [stepping, shown.figures] = [null, null];
     if (turn === turns) showComparison(comparison, source.runs, pair);
   }
 
   async function follow() {
-    await reporting(async () => (await source.hasNews()) && show());
+    const before = outage;
+    const hasNews = await source.hasNews().then((news) => { outage = ''; return news; }, (error) => {
+      outage = `${troubleOf(error)} This page is no longer live.`;
+    });
+    document.body.classList.toggle('stale', Boolean(outage));
+    if (outage) byId('trouble').textContent = outage;
+    else if (hasNews || before) await reporting(show);
     setTimeout(follow, POLL_MS);
   }
 

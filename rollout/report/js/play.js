@@ -43,7 +43,7 @@ function startPlay({ tasks }) {
     byId('state').textContent = ending ?? `${counted(steps.length, 'step')} so far, with a reward of ${fixed(state.total, 3)}`;
     for (const control of byId('act').elements) control.disabled = Boolean(ending);
     fill('played', stepView(observationView(now, true), last ? [
-      actionView(last, now),
+      actionView(last),
       titled('All steps', steps.map((action, at) => `${at}. ${action}`).join('\n')),
     ] : titled('Task info', now.task_info)));
     const image = byId('played').querySelector('img');

@@ -33,6 +33,6 @@ function screen({ screenshot, size, marks = [] }) {
   const placeless = marks.filter((mark) => !mark.boxes.length && !mark.scroll);
   return el('div.screen', null,
     el('img', { src: screenshot, alt: 'The screen', draggable: false }),
-    shape('svg', { viewBox: `0 0 ${size.join(' ')}` }, marks.flatMap((mark) => shapesOf(mark, size))),
+    shape('svg', { viewBox: `0 0 ${size.join(' ')}`, preserveAspectRatio: 'none' }, marks.flatMap((mark) => shapesOf(mark, size))),
     placeless.length > 0 && el('span.badge', null, placeless.map((mark) => mark.name).join(', ')));
 }

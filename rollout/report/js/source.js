@@ -1,5 +1,6 @@
 // A report holds its data, and the viewer asks its server. Both answer the same questions.
 const PAGE_SIZE = 250;
+const PATIENCE_MS = 15000;
 
 function heldSource({ summary, episodes }) {
   const fits = (episode, filters) => {
@@ -9,20 +10,23 @@ function heldSource({ summary, episodes }) {
   };
   return {
     held: episodes.length,
-    runs: [summary.name],
+    runs: new Map([['', summary.name]]),
     summary: async () => summary,
     async list(run, filters) {
       const rows = episodes.filter((each) => fits(each, filters));
       return { total: rows.length, rows: rows.slice(+(filters.from ?? 0)).slice(0, PAGE_SIZE) };
     },
     episode: async (run, id) => episodes.find((each) => each.episode_id === id),
-    step: async (run, episode, play, step) => episode.plays[play]?.[step],
+    async step(run, episode, play, step) {
+      const steps = episode.plays[play] ?? [];
+      return steps[step] && { ...steps[step], pictures: Object.assign({}, ...steps.map((each) => each.pictures)) };
+    },
   };
 }
 
-async function ask(path, query = {}, body = undefined) {
+async function ask(path, query = {}, body = undefined, signal = undefined) {
   const sending = body && { method: 'POST', headers: { 'Content-Type': 'application/json' }, body: JSON.stringify(body) };
-  const reply = await (await fetch(`api/${path}?${new URLSearchParams(query)}`, sending)).json();
+  const reply = await (await fetch(`api/${path}?${new URLSearchParams(query)}`, { ...sending, signal })).json();
   if (reply?.error) throw new Error(reply.error);
   return reply;
 }
@@ -37,7 +41,7 @@ function serverSource({ runs }) {
   };
   let versions;
   return {
-    runs,
+    runs: new Map(runs),
     summary: (run) => remembered('summary', { run }),
     list: (run, filters) => remembered('episodes', { run, ...filters, count: PAGE_SIZE }),
     episode: (run, id) => remembered('episode', { run, id }),
@@ -45,7 +49,7 @@ function serverSource({ runs }) {
     compare: (a, b) => remembered('compare', { a, b }),
     async hasNews() {
       const before = versions;
-      versions = String(await ask('versions'));
+      versions = String(await ask('versions', {}, undefined, AbortSignal.timeout(PATIENCE_MS)));
       if (versions !== before) known.clear();
       return versions !== before;
     },

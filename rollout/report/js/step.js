@@ -1,40 +1,42 @@
 // One step: what the agent saw, what it did, and what came of that.
-const MOST_CHANGES = 200;
 
-function linesMissing(tree, other) {
-  const spare = new Map();
-  for (const line of other.split('\n')) spare.set(line.trim(), (spare.get(line.trim()) ?? 0) + 1);
-  return tree.split('\n').map((line) => line.trim()).filter((line) => {
-    spare.set(line, (spare.get(line) ?? 0) - 1);
-    return spare.get(line) < 0;
-  });
-}
-
-function treeChanges(before, after) {
-  if (!before || !after) return null;
-  const part = (lines, sign, kind) => [
-    lines.slice(0, MOST_CHANGES).map((line) => el(`div.${kind}`, null, `${sign} ${line}`)),
-    lines.length > MOST_CHANGES && el('div.quiet', null, `and ${count(lines.length - MOST_CHANGES)} more`),
+function treeChanges(changes) {
+  if (!changes) return null;
+  const part = ({ lines, total }, sign, kind) => [
+    lines.map((line) => el(`div.${kind}`, null, `${sign} ${line}`)),
+    total > lines.length && el('div.quiet', null, `and ${count(total - lines.length)} more`),
   ];
-  const [gone, come] = [linesMissing(before, after), linesMissing(after, before)];
-  return [el('h3', null, 'What changed in the tree'), gone.length || come.length
+  const [come, gone] = changes;
+  return [el('h3', null, 'What changed in the tree'), come.total || gone.total
     ? el('pre.changes', null, part(come, '+', 'solved'), part(gone, '-', 'failed')) : quiet('Nothing.')];
 }
 
-function callView({ thought, reply, prompt, usage }, index, all) {
-  const of = all.length > 1 ? ` (call ${index + 1} of ${all.length})` : '';
+// The action is drawn on the newest picture too, if that has the screen's shape.
+function givenView(addresses, { pictures = {}, size, marks }) {
+  return el('div.given', null, addresses.map((address, at) => {
+    const picture = pictures[address];
+    if (!picture?.size) return quiet('A picture that is not held here.');
+    const [width, height] = picture.size;
+    const isScreen = size && at === addresses.length - 1 && Math.abs((width * size[1]) / (height * size[0]) - 1) < 0.1;
+    return el('figure', null, screen(isScreen ? { ...picture, size, marks } : picture), quiet(`${width} × ${height}`));
+  }));
+}
+
+function callView(step, { thought, reply, prompt, usage, given }, index) {
+  const of = step.calls.length > 1 ? ` (call ${index + 1} of ${step.calls.length})` : '';
   return [
+    given.length > 0 && [el('h3', null, `Pictures that the model was given${of}`), givenView(given, step)],
     titled(`Model's thought${of}`, thought),
     titled(`Model's reply${of}`, reply),
     prompt && foldable(`Prompt${of}`, false, el('pre', null, prompt), quiet(usage)),
   ];
 }
 
-function actionView(step, next) {
+function actionView(step) {
   const { action, marks = [], reward } = step;
   const parts = [...Object.entries(step.reward_components ?? {}), ['step total', reward]];
   return [
-    (step.calls ?? []).map(callView),
+    (step.calls ?? []).map((call, index) => callView(step, call, index)),
     titled('Policy info', step.policy_info),
     titled('Prompt shortened', step.prompt_shortened),
     titled('Action', action !== undefined && (action || '(empty)')),
@@ -47,7 +49,7 @@ function actionView(step, next) {
       : [el('h3', null, 'Reward'), el('table', null, parts.map(([x, value]) => row('td', [x, fixed(value, 3)])))],
     titled('Reward info', step.reward_info),
     titled('Task info', step.task_info),
-    treeChanges(step.axtree_txt, next?.axtree_txt),
+    treeChanges(step.changes),
   ];
 }
 

@@ -7,7 +7,7 @@ import pytest
 
 import rollout
 from rollout.cli.stored.profile import profile_command
-from rollout.offline.profile import profile_of
+from rollout.results.profile import profile_of
 from rollout.store.files.location import Location
 from rollout.store.reader import RunReader
 from tests.support import ROOT

@@ -4,15 +4,18 @@ import contextlib
 import http.client
 import shutil
 import threading
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 import pandas as pd
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
-from rollout import ConfigError, Episode
+from rollout import ConfigError, Episode, ModelCall
 from rollout.cli.stored.export import export_command
-from rollout.core.errors import FailureKind
+from rollout.core.errors import Cause, FailureKind
+from rollout.core.messages import plain_messages
 from rollout.core.types import EpisodeSpec, Failure, StopReason
 from rollout.report import write_report
 from rollout.report.page import page_with
@@ -45,7 +48,7 @@ def view(page):
 
         def open_viewer(*folders):
             runs = Runs(list(map(str, folders)))
-            server = PageServer(listener, page_with({"runs": runs.names}), runs.routes)
+            server = PageServer(listener, page_with({"runs": [*runs.names.items()]}), runs.routes)
             thread = threading.Thread(target=server.run, args=([listener],))
             thread.start()
             stack.callback(thread.join)
@@ -132,7 +135,9 @@ def test_what_went_wrong_is_ranked_and_leads_to_examples(show):
         ["Could not find", "3", "0%", "Blocked", "1"]
     )
     expect(page.locator("#stops td:first-child")).to_have_text(["task_done", "unknown_fault"])
-    expect(page.locator("#causes td")).to_have_text([f"task: port 1 {MARKUP}", "2", "1"])
+    expect(page.locator("#causes td")).to_have_text(
+        [f"task, cause machine: port 1 {MARKUP}", "2", "1"]
+    )
     page.locator("#errors a").first.press("Enter")
     expect(page.locator("#list button")).to_have_count(3)
     expect(page.locator("#episode")).to_contain_text("Action errorCould not find")
@@ -239,8 +244,9 @@ def test_runs_are_compared(view, tmp_path):
         store(tmp_path / name, [episode(x, success=x in solved) for x in range(4)])
     page = view(tmp_path / "before", tmp_path / "after")
     page.get_by_role("link", name="Compare").click()
-    expect(page.locator("#compare section").first.locator("td")).to_have_text(
-        ["a", "50% of 4", "75% of 4", "+25%"]
+    expect(page.locator("#by-task td")).to_have_text(["a", "50% of 4", "75% of 4", "+25%"])
+    expect(page.locator("#overall")).to_contain_text(
+        "+25.0 points of success over 4 shared problems (95% interval: -100.0 to +100.0)"
     )
     expect(page.locator("#compare .halves h2")).to_contain_text(
         ["before: 1 problem", "after: 2 problems"]
@@ -248,6 +254,115 @@ def test_runs_are_compared(view, tmp_path):
     page.get_by_role("link", name="unsolved").first.click()
     expect(page.locator("#name")).to_have_text("after")
     expect(page.locator("#list [aria-current=true]")).to_have_text("a seed 0unsolved")
+
+
+def test_errors_are_ranked_by_kind_whatever_they_name_and_a_crash_is_none(show):
+    messages = [
+        *(f"The click went to [{x}] {y} {z!r}, which came over [a{x}] just before." for x, y, z in
+          ((1, "button", 'Don\'t "go"'), (22, "link", "Shop"), (3, "dialog", "Cookies"))),
+        "(-5, 10.5) is off the screen, which is 800 by 600.",
+        "(900, 1) is off the screen, which is 800 by 600.",
+        "Unknown action 'clik'. Did you mean 'click'?",
+        "Unknown action 'zzz'. Known: click, fill.",
+        "Blocked file:///etc/passwd: only http:// and https:// can be opened.",
+        "Blocked chrome:x: only http:// and https:// can be opened.",
+        *["The environment broke. browser: the tab has crashed"] * 5,
+    ]  # fmt: skip
+    page = show([episode(seed, action_error=each) for seed, each in enumerate(messages)])
+    expect(page.locator("#errors td:nth-child(2)")).to_have_text(["3", "2", "2", "2"])
+    page.locator("#errors a").first.click()
+    expect(page.locator("#episode")).to_contain_text("Action errorThe click went to")
+
+
+def test_failures_with_different_causes_have_lines_of_their_own(show):
+    failures = [
+        *(("KeyError: 'a'", Cause.MACHINE), ("KeyError: 'b'", Cause.MACHINE)),
+        *(("KeyError: 'a'", Cause.EPISODE), ("it answered 429", Cause.MACHINE)),
+        *((f"it answered 503 on port {x}", Cause.MACHINE) for x in (8001, 8002)),
+    ]
+    episodes = [Episode.of(EpisodeSpec("a", seed)) for seed in range(len(failures))]
+    for each, (message, cause) in zip(episodes, failures, strict=True):
+        each.failures = [Failure(FailureKind.TASK, message, cause=cause)]
+    expect(show(episodes).locator("#causes td:nth-child(2)")).to_have_text(["2", *"1111"])
+
+
+def test_the_weakest_of_thousands_of_tasks_come_first_and_lead_to_an_episode(show):
+    strong = [episode(x, f"a{number}", success=True) for number in range(1100) for x in (0, 1)]
+    page = show([*strong, episode(0, "weak", success=False)])
+    expect(page.locator("#tasks td").first).to_have_text("weak")
+    page.locator("#tasks a").first.click()
+    expect(page.locator("#list button")).to_have_text(["weak seed 0unsolved"])
+
+
+def test_a_link_to_a_step_outlives_a_change_of_the_list_and_scrolls_there(page, tmp_path):
+    for name in "abc":
+        store(tmp_path / name, [episode(0, name)])
+    page.set_viewport_size({"width": 1000, "height": 400})
+    with contextlib.ExitStack() as servers:
+        before, after = (
+            servers.enter_context(viewing.serving("view", *(tmp_path / x for x in names)))
+            for names in ("ab", "ca")
+        )
+        page.goto(before)
+        page.get_by_role("button", name="Next").click()
+        expect(page.locator("#episode")).to_contain_text("step 1 of 1")
+        to_a = urlsplit(page.url).fragment
+        page.get_by_role("link", name="b", exact=True).click()
+        page.goto(f"{after}#{urlsplit(page.url).fragment}")
+        expect(page.locator("#trouble")).to_contain_text("was not given")
+        page.goto("about:blank")
+        page.goto(f"{after}#{to_a}")
+        expect(page.locator("#name")).to_have_text("a")
+        expect(page.get_by_text("step 1 of 1")).to_be_in_viewport()
+        page.evaluate("void (window.fetch = () => new Promise(() => {}))")
+
+
+def test_a_change_at_the_end_of_a_long_tree_is_shown(show):
+    long, made = "\n".join(f"[{x}] link 'Some text'" for x in range(5000)), episode(0)
+    made.steps[0].axtree_txt, made.final.axtree_txt = long, f"{long}\n[a] alert 'Saved'"
+    expect(show([made]).locator(".changes div")).to_have_text(["+ [a] alert 'Saved'"])
+
+
+def test_a_page_whose_viewer_has_stopped_says_so_wherever_it_is_scrolled(browser, tmp_path):
+    store(tmp_path, [episode(0)])
+    with browser.new_page() as page:
+        with viewing.serving("view", tmp_path) as url:
+            page.goto(url)
+            page.get_by_role("button", name="Next").click()
+            expect(page.locator("#episode")).to_contain_text("step 1 of 1")
+        expect(page.locator("body")).to_have_class("stale")
+        page.get_by_role("button", name="Previous").click()
+        page.locator("#config").scroll_into_view_if_needed()
+        expect(page.get_by_text("no longer live")).to_be_in_viewport()
+
+
+def test_the_setup_the_profile_and_a_trainings_progress_are_shown(show):
+    episodes = [episode(x, success=x > 1, timings={"act": 0.25, "settle": 0.75}) for x in range(4)]
+    for each, version in zip(episodes, (0, 1, 1, 2), strict=True):
+        each.policy_version, each.policy_s = version, 1
+    episodes[2].tags = {"rollout.evaluation": "true"}
+    page = show(episodes)
+    for text in ("policy heuristic", "seeds 0 to 999999", "max_steps 30", "episode_s 600"):
+        expect(page.locator("#setup").get_by_text(text)).to_be_in_viewport()
+    expect(page.locator("#time")).to_contain_text("settle475%750 ms")
+    assert page.locator("#progress title").all_text_contents() == [
+        *(f"training, version {x}: {y}% of 1" for x, y in ((0, 0), (1, 0), (2, 100))),
+        "evaluation, version 1: 100% of 1",
+    ]
+
+
+def test_a_step_shows_the_pictures_that_its_model_was_given_and_where_it_pointed(show):
+    def call(*widths):
+        pictures = [{"type": "image", "image": Image.new("RGB", (x, x // 2))} for x in widths]
+        return [ModelCall(messages=plain_messages([{"role": "user", "content": pictures}], {}))]
+
+    made = episode(0, model_calls=call(64))
+    made.steps.append(replace(made.steps[0], step=1, model_calls=call(64, 96)))
+    made.final.step = 2
+    page = show([made])
+    page.get_by_role("button", name="Next").click()
+    expect(page.locator(".given figure")).to_have_text(["64 \u00d7 32", "96 \u00d7 48"])
+    expect(page.locator(".given figure:last-child .target")).to_have_count(1)
 
 
 def test_only_its_own_page_gets_anything(browser, site, tmp_path):
@@ -260,7 +375,8 @@ def test_only_its_own_page_gets_anything(browser, site, tmp_path):
             return connection.getresponse().status
 
     with viewing.serving("view", tmp_path) as url, browser.new_page() as other:
-        assert status("/api/summary?run=0") == 200
+        (run,) = Runs([str(tmp_path)]).names
+        assert status(f"/api/summary?run={run}") == 200
         for guess in ("", "/" + "0" * 32):
             assert status("/", secret=guess) == status("/api/summary?run=0", secret=guess) == 403
         assert status("/api/summary?run=0", Host="rebound.example") == 400

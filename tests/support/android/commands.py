@@ -91,8 +91,9 @@ def run_am(state, verb, *args):
             log("Calculator", "result: started")
         else:
             print(f"Error type 3\nError: Activity class {{{wanted}}} does not exist.")
-    elif "clipper.set" in args:
-        print('Broadcast completed: result=-1, data="Text is copied into clipboard."')
+    elif "clipper.set" in args or "clipper.get" in args:
+        state["clip"] = args[-1] if "clipper.set" in args else state.get("clip", "")
+        print(f'Broadcast completed: result=-1, data="{state["clip"]}"')
     elif verb == "force-stop" and state["activity"].startswith(args[0]):
         state["activity"] = HOME
     elif verb == "stack":

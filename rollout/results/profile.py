@@ -1,5 +1,7 @@
 """Works out where a run's time went, and which setting would save some of it."""
 
+import math
+import random
 import re
 import shlex
 from collections import Counter, defaultdict
@@ -101,10 +103,15 @@ class Profile:
             self.waits[_ID.sub("*", cause)].add(timings.get("settle", 0.0))
 
 
-def profile_of(reader: RunReader) -> Profile:
+def profile_of(reader: RunReader, most_episodes: float = math.inf) -> Profile:
+    """It stops after the part with which it has `most_episodes`. Parts come from across the run."""
     profile = Profile(reader.config)
     columns = ["episode_id", "status", "reset_s", "cold_start", "steps_file"]
-    for part in reader.parts():
+    parts = list(reader.parts())
+    random.Random(0).shuffle(parts)
+    for part in parts:
+        if profile.phases["reset"].count >= most_episodes:
+            break
         by_file = defaultdict(set)
         for row in reader.table("episodes", part, columns).to_pylist():
             if row["status"] == "failed":
