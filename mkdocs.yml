@@ -28,4 +28,4 @@ nav:
   - Tasks: [browser.md, datasets.md, archives.md, apps.md, suites.md, shop.md, webarena.md, phones.md, android.md, android-world.md, rewards.md, browsergym.md]
   - Training: [language-models.md, programs.md, training.md, trainers.md, serve.md, rllib.md]
   - Running: [configuration.md, clusters.md, run-folder.md, report.md, replay.md]
-  - Reference: [api.md, glossary.md, benchmarks.md, architecture.md, CONTRIBUTING.md]
+  - Reference: [observations.md, actions.md, timing.md, isolation.md, api.md, glossary.md, benchmarks.md, architecture.md, CONTRIBUTING.md]

@@ -84,9 +84,9 @@ class SessionRequest(SteppedRequest[Transition]):
         (spec,) = self.source.recorder.numbered(spec, 1)
         return self._ask(lambda: self._coordinator.leases.ask(self, spec, self._lease))
 
-    def act(self, decision: Decision) -> Future[Transition]:
+    def act(self, decision: Decision, is_overdue: bool = False) -> Future[Transition]:
         before, self._paused_s = self._paused_s, self.source.switch.paused_s
-        call = Act(decision, self._version_shown, self._paused_s - before)
+        call = Act(decision, self._version_shown, self._paused_s - before, is_overdue)
         leases, self._is_stepping = self._coordinator.leases, True
         return self._ask(lambda: self._on_lease(lambda held: leases.step(held, call)))
 

@@ -224,6 +224,8 @@ def register_backend(name: str, backend_class: type[Backend]) -> None:
 
     Its keys go under `backends.<name>` in a config. Registering a name again replaces it for the
     tasks that are registered afterwards.
+
+    `backend_class` is a subclass of `rollout.backends.Backend`.
     """
     if not isinstance(name, str) or not re.fullmatch(r"[\w-]+", name):
         raise ConfigError(f"back end {name!r}: a name may hold only letters, digits, '_' and '-'.")

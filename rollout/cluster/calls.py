@@ -15,6 +15,7 @@ from rollout.core.types import (
     EpisodeSpec,
     Failure,
     Position,
+    StopReason,
     Transition,
 )
 from rollout.planning.plan import Plan
@@ -173,8 +174,12 @@ class Act(Call[Stepped[Transition]]):
     policy_version: int | None = None
     #: How long the pool has been paused since the last call.
     paused_s: float = 0.0
+    #: The caller has gone quiet, so this step ends the episode.
+    is_overdue: bool = False
 
     def run(self, state: SlotState, plan: Plan) -> Stepped[Transition]:
+        if self.is_overdue:
+            state.runner.cut_short(StopReason.TIME_LIMIT, "the agent has gone quiet")
         state.runner.discount(self.paused_s)
         last = state.runner.advance(self.decision, self.policy_version)
         return Stepped(last, state.runner.end() if last.over else None)

@@ -403,7 +403,14 @@ class RunConfig(EnvConfig):
     def _room_for_suites_own_limits(self) -> Self:
         suites = {getattr(choice, "suite", None) for choice in self.tasks}
         if suites & _SUITES_WITH_LIMITS and "max_steps" not in self.model_fields_set:
+            if suites - _SUITES_WITH_LIMITS:
+                raise ValueError(
+                    "some of the tasks have step limits of their own, of up to 120, and the others "
+                    "have none. Set max_steps, which caps them all."
+                )
             self.max_steps = None
+        if suites & _SUITES_WITH_LIMITS and "episode_s" not in self.limits.model_fields_set:
+            self.limits.episode_s = 3600.0
         return self
 
     @property

@@ -48,7 +48,11 @@ class Cause(StrEnum):
 
 
 class EpisodeFailure(RuntimeError):
-    """The episode broke, so it has no reward."""
+    """The episode broke, so it has no reward.
+
+    `kind` says what broke, and `message` how. `cause` is `machine`, `episode` or `unknown`.
+    Play the seed again only if it is `machine`.
+    """
 
     def __init__(self, kind: FailureKind, message: str, cause: Cause = Cause.UNKNOWN) -> None:
         super().__init__(kind, message)

@@ -88,6 +88,8 @@ class Script:
     pause_s: float = 0.0
     #: `limits.episode_s` had passed by the last of them, which rewards may act on.
     runs_out_of_time: bool = False
+    #: The last of them was made the episode's last, for this reason.
+    cut_short: tuple[StopReason, str] | None = None
 
 
 @dataclass
@@ -198,7 +200,13 @@ class Platform:
 
 @dataclass(kw_only=True)
 class ModelCall:
-    """One call of a model, as far as the policy knows it."""
+    """One call of a model, as far as the policy knows it.
+
+    A picture in `messages` is a URL, an array or a PIL image, in a part whose `type` is
+    `image` or `image_url`. Of a path or a web address, only that text is stored. A `(role,
+    content)` pair becomes a dict, and bare text becomes a message of the user. Any other
+    message is refused.
+    """
 
     #: Chat messages, as they were sent.
     messages: list[dict[str, Any]] | None = field(default=None, repr=False)
@@ -369,7 +377,9 @@ class Episode:
     def trajectories(
         self, advantage: float | None = None, by: Unit = "sequence"
     ) -> list[Trajectory]:
-        """Its model calls as token sequences, as `rollout export` writes them."""
+        """Returns its model calls as token sequences with that `advantage`, as `rollout export`
+        writes them. With `by="step"`, each call is a sequence of its own.
+        """
         steps = ((step.step, step.policy_version, step.model_calls) for step in self.steps)
         return trajectories(vars(self), steps, advantage, by)
 
@@ -405,7 +415,9 @@ class Group:
         return advantages([each.outcome() for each in self.episodes])
 
     def trajectories(self, by: Unit = "sequence") -> list[Trajectory]:
-        """Those of every member that has an advantage."""
+        """Returns those of every member that has an advantage. With `by="step"`, each model call
+        is a sequence of its own.
+        """
         members = zip(self.episodes, self.advantages, strict=True)
         return [
             x for each, gain in members if gain is not None for x in each.trajectories(gain, by)

@@ -45,7 +45,10 @@ class TensorBatch:
         return TensorBatch({name: each.to(device) for name, each in self.inputs.items()}, **moved)
 
     def logprobs_under(self, model: Any, temperature: float = 1.0) -> torch.Tensor:
-        """Runs the model, and returns its logprob of each sampled token, laid out as `logprobs`."""
+        """Runs the model, and returns its logprob of each sampled token, laid out as `logprobs`.
+
+        `temperature` is the one at which they were sampled.
+        """
         sampled = self.loss_mask.any(dim=0).nonzero()[:, 0]
         # Logits for a whole prompt of pictures would take more memory than the model.
         logits = model(**self.inputs, logits_to_keep=sampled - 1, use_cache=False).logits

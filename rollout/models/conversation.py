@@ -34,6 +34,10 @@ class Conversation:
         obs, *_ = session.step(conversation.decision(reply))
 
     The options are the keys of `policy` that shape a prompt.
+
+    `format` is a format's name or class, and `backend` names the back end whose actions are
+    offered. The options are `context`, `screenshots`, `inputs`, `history`, `template`,
+    `min_pixels` and `max_pixels`. Make a new conversation for each episode.
     """
 
     def __init__(
@@ -78,7 +82,9 @@ class Conversation:
         return self._sent
 
     def shorter(self) -> Messages | None:
-        """In place of a prompt that was too long. None if nothing more can be left out."""
+        """Returns a prompt in place of one that was too long. If nothing more can be left out,
+        it returns None, and you step with `end_episode('context_full')`.
+        """
         if (prompt := next(self._prompts, None)) is None:
             return None
         self._sent, self.shortened = prompt
@@ -95,6 +101,8 @@ class Conversation:
         """The action, with the call to be stored. `details` are further fields of a `ModelCall`.
 
         Pass `reasoning` and `tool_calls` if your server gives them apart from the reply.
+
+        `reply` and `cut_off` are as for `action`.
         """
         if not self._is_waiting:
             raise RuntimeError("there is no prompt to reply to: call messages() first")

@@ -20,6 +20,8 @@ class Agent(ABC):
         self, runner: Runner, plan: Plan, spec: EpisodeSpec, weights: Weights | None = None
     ) -> None:
         self.runner, self.plan, self.spec = runner, plan, spec
+        #: The pool was paused during the last question.
+        self.was_paused = False
         self._decider = Decider(plan, spec, weights or Weights())
 
     def play(self) -> Episode:
@@ -42,6 +44,7 @@ class Agent(ABC):
         with self._policy_call():
             yield self._decider.decide(question, self.runner.recorder.row)
         self.runner.discount(paused_s := self._decider.take_paused_s())
+        self.was_paused = paused_s > 0
         episode.policy_s = max(0.0, episode.policy_s - paused_s)
 
     @contextlib.contextmanager

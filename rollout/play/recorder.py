@@ -7,7 +7,16 @@ from dataclasses import replace
 from rollout.core.decisions import pictures_of, plain_decision, with_pictures
 from rollout.core.messages import OWN_SCREENSHOT, address_of, data_url, map_pictures, pictures_in
 from rollout.core.text import as_json, storable
-from rollout.core.types import Decision, Episode, ModelCall, Observation, Script, Step, Transition
+from rollout.core.types import (
+    Decision,
+    Episode,
+    ModelCall,
+    Observation,
+    Script,
+    Step,
+    StopReason,
+    Transition,
+)
 from rollout.env.rules import Rules
 from rollout.play.record import note_ending, note_facts, note_score, stored_info
 from rollout.store.spool import Spool
@@ -30,6 +39,7 @@ class EpisodeRecorder:
         #: As they were given. The steps hold them in a form that can be stored.
         self._actions: list[str] = []
         self._first_url = ""
+        self.cut_short: tuple[StopReason, str] | None = None
         self._first_info: object = None
         self._pictures: dict[str, str] = {}
         #: Those of a session's last step, which its next one gives by their addresses.
@@ -37,7 +47,7 @@ class EpisodeRecorder:
         self._known_messages = self._shown = 0
 
     def script(self, runs_out_of_time: bool = False) -> Script:
-        return Script(tuple(self._actions), self._first_url, runs_out_of_time=runs_out_of_time)
+        return Script(tuple(self._actions), self._first_url, 0.0, runs_out_of_time, self.cut_short)
 
     def decision_of(self, answer: object) -> Decision:
         """Checks what a policy has returned, and holds each of its pictures once."""

@@ -160,7 +160,7 @@ class Runner:
     def cut_short(self, reason: StopReason, words: str) -> None:
         """Makes the next step the last."""
         assert self._running.rules, "no episode"
-        self._running.rules.cut_short = reason, words
+        self._running.rules.cut_short = self.recorder.cut_short = reason, words
 
     def break_in_policy(self) -> None:
         self._broke_in_policy = True
@@ -202,6 +202,8 @@ class Runner:
                 return
             is_late = script.runs_out_of_time and number == len(script.actions)
             rules.deadline = -math.inf if is_late else math.inf
+            if script.cut_short and number == len(script.actions):
+                self.cut_short(*script.cut_short)
             if script.pause_s:
                 time.sleep(random.uniform(0, script.pause_s))
             moved = with_port_of(self.recorder.script().first_url, script.first_url, action)

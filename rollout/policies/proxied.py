@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
 from rollout.config.extras import require
 from rollout.config.schema import RunConfig
-from rollout.core.errors import ConfigError, RequestRefused
+from rollout.core.errors import ConfigError, EpisodeFailure, RequestRefused
 from rollout.core.types import Step
+from rollout.models.apis.base import Completion
 from rollout.models.apis.chat import Chat
 from rollout.models.client import PLAIN_SAMPLING, TOKEN_DETAILS, Endpoint, PromptTooLong
 from rollout.policies.base import Policy, PolicyContext
@@ -21,6 +22,13 @@ from rollout.tasks.entry import TaskEntry
 _SAMPLING = {*PLAIN_SAMPLING, *TOKEN_DETAILS, "frequency_penalty", "presence_penalty", "seed"}
 _NOT_PASSED_ON = {*_SAMPLING, "messages", "model", "n", "stream", "stream_options", "top_logprobs"}
 _LENGTHS = {"max_tokens", "max_completion_tokens"}
+_PROBE_S = 10.0
+
+
+class ProxiedReply(NamedTuple):
+    outcome: Completion | PromptTooLong | RequestRefused
+    #: The server failed at first, so the program had to wait through no fault of its own.
+    was_repeated: bool
 
 
 def proxied_model_factory(config: RunConfig, tasks: Collection[TaskEntry]) -> "ProxiedModelFactory":
@@ -69,15 +77,35 @@ class ProxiedModel(Policy):
         self._is_outdated = context.is_outdated
 
     def act(self, observation: dict[str, Any], record: Step) -> object:
-        """`observation` is the program's request. Returns the completion, or an error for it."""
+        """`observation` is the program's request. Returns a `ProxiedReply`."""
         if self._endpoint is None:
             raise ConfigError("the program has called a model. Set policy.model and base_url.")
         left_out = _NOT_PASSED_ON | (_LENGTHS if _LENGTHS & self._options.keys() else set())
         options = {k: v for k, v in observation.items() if k not in left_out} | self._options
-        wishes = PLAIN_SAMPLING | TOKEN_DETAILS
+        was_repeated = False
+
+        def before_a_repeat() -> bool:
+            nonlocal was_repeated
+            was_repeated = True
+            return self._is_outdated()
+
         try:
-            return self._endpoint.complete(
-                observation["messages"], options, wishes, self._is_outdated
-            )
+            wishes, messages = PLAIN_SAMPLING | TOKEN_DETAILS, observation["messages"]
+            completion = self._endpoint.complete(messages, options, wishes, before_a_repeat)
         except (PromptTooLong, RequestRefused) as error:
-            return error
+            return ProxiedReply(error, was_repeated)
+        except EpisodeFailure as error:
+            if " answered 5" not in error.message or self._is_outdated() or not self._is_up():
+                raise
+            # It fails at this request alone, so a retry of the episode would be a second try.
+            return ProxiedReply(RequestRefused(error.kind, error.message), was_repeated=False)
+        return ProxiedReply(completion, was_repeated)
+
+    def _is_up(self) -> bool:
+        assert self._endpoint
+        probe = replace(self._endpoint, timeout_s=min(self._endpoint.timeout_s, _PROBE_S))
+        options = {k: v for k, v in self._options.items() if k == "model"} | {"max_tokens": 1}
+        try:
+            return bool(probe.complete([{"role": "user", "content": "Hello"}], options, {}))
+        except EpisodeFailure:
+            return False

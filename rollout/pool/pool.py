@@ -77,11 +77,25 @@ class BasePool(Closing):
         max_episode_steps: int | None = None,
         tags: Mapping[str, str] | None = None,
     ) -> GroupFuture:
-        """Queues `size` episodes of one problem, and returns their future at once.
+        """Queues `size` episodes of the problem that `task` and `seed` make, and returns their
+        future at once.
 
-        `task_kwargs` and `policy_options` override the config's. `base_url` is the model server of
-        the whole group, or a list with one for each episode. `max_episode_steps` replaces the step
-        limit of the config and the task. `tags` are added to each episode's own.
+        - `size` is the config's `group_size` by default. Submitting a problem again continues
+          its `group_index`, so episode ids stay distinct.
+        - `policy_version` is a label of your own. The pool's version rises to it.
+        - `task_kwargs` and `policy_options` override the config's. The options may be weights
+          for a Python policy, or `{"model": "adapter-7"}` for a server. If they cannot be
+          pickled, taking the group raises `ConfigError`, and other groups go on.
+        - `base_url` is the model server of the whole group, or a list with one for each
+          episode.
+        - `max_episode_steps` replaces the step limit of the config and the task.
+        - `tags` maps names to text, and is added to each episode's own. Names that begin with
+          `rollout.` are reserved.
+
+        The future can be awaited or cancelled. Episodes under way then finish unseen, and its
+        `result()` raises a `CancelledError` that says why, as it does for a stale or a
+        skipped group. Its callbacks run on a thread of their own, so they may be slow or wait
+        for another group, and `close` waits for them.
         """
         given = {
             "task": task,
@@ -129,6 +143,9 @@ class BasePool(Closing):
         """Returns how each task's last 100 episodes went, in groups and sessions.
 
         Skipped groups count. Evaluations do not, nor do episodes that a fault took.
+
+        It maps a task to the `episodes`, `success` and `mean_reward` of those. It remembers
+        100,000 tasks, and starts empty in a new pool.
         """
         return self._transport.task_stats()
 
@@ -157,8 +174,12 @@ class BasePool(Closing):
         task_kwargs: Mapping[str, Any] | None = None,
         wait_s: float | None = None,
     ) -> Session:
-        """Returns an environment to step. Its `reset` waits up to `wait_s` for a free actor, which
-        by default is 300 seconds, or the server's `serve.wait_s`."""
+        """Returns an environment of `task` to step, with `task_kwargs` over the config's.
+
+        Its `reset` leases an actor, ahead of queued groups, and raises `TimeoutError` if none
+        comes free in `wait_s`. That is 300 seconds by default, or the server's
+        `serve.wait_s`.
+        """
         given = validate(Arguments, {"task_kwargs": task_kwargs or {}, "wait_s": wait_s})
         return Session(self._transport.stepper(task, given.task_kwargs, given.wait_s))
 

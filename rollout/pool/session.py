@@ -54,17 +54,26 @@ class Session(Closing):
         return self._platform or self._stepper.platform
 
     def reset(self, seed: int | None = None) -> Started:
-        """Starts an episode. Returns its first observation, and info."""
+        """Starts an episode with `seed`, or with a random one. Returns its first observation,
+        and info. A reset that breaks is retried.
+        """
         return self._submit(self._reset, seed).result()
 
     async def areset(self, seed: int | None = None) -> Started:
+        """Does what `reset` does with `seed`, for async code."""
         return await asyncio.wrap_future(self._submit(self._reset, seed))
 
     def step(self, action: Answer) -> Stepped:
-        """Returns the observation, the reward, `terminated`, `truncated` and info."""
+        """Takes `action`, which is text, `(text, info)` or a `Decision`.
+
+        Returns the observation, the reward, `terminated`, `truncated` and info. If a model
+        call in it cannot be stored, this raises `TypeError` or `ValueError`, and the episode
+        can go on.
+        """
         return self._submit(self._step, checked_decision(action)).result()
 
     async def astep(self, action: Answer) -> Stepped:
+        """Does what `step` does with `action`, for async code."""
         return await asyncio.wrap_future(self._submit(self._step, checked_decision(action)))
 
     def fork(self, n: int) -> list["Session"]:
@@ -72,10 +81,13 @@ class Session(Closing):
         return self._submit(self._fork, n).result()
 
     async def afork(self, n: int) -> list["Session"]:
+        """Does what `fork` does with `n`, for async code."""
         return await asyncio.wrap_future(self._submit(self._fork, n))
 
     def conversation(self, format: Any = "calls", **options: Any) -> Conversation:
-        """Returns a new conversation, which offers the model just the actions of this task."""
+        """Returns a new `Conversation` with this `format` and these `options`, which offers the
+        model just the actions of this task.
+        """
         self._conversations.add(made := Conversation(format, backend=self.platform, **options))
         return made
 

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import os
 import queue
+import re
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -18,13 +19,14 @@ from rollout.core.errors import (
     ConfigError,
     EpisodeFailure,
     FailureKind,
+    RequestRefused,
 )
 from rollout.core.grouping import UNREPLAYABLE_TAG
 from rollout.core.secrets import hide_in_text
 from rollout.core.types import Decision, ModelCall, StopReason, Transition
-from rollout.models.apis.base import Completion, Json
+from rollout.models.apis.base import Completion, Json, outage
 from rollout.play.agents import Agent
-from rollout.policies.proxied import ProxiedModelFactory
+from rollout.policies.proxied import ProxiedModelFactory, ProxiedReply
 from rollout.programs.gateway import Gateway
 from rollout.programs.keeper import NOT_FOUND
 from rollout.programs.process import Program
@@ -34,6 +36,12 @@ logger = logging.getLogger("rollout")
 _Result = TypeVar("_Result")
 #: The action of a step in which no tool of ours was called.
 _NO_ACTION = "noop(0)"
+#: How Python, Node and shells say that a program could not begin.
+_NO_START = re.compile(
+    r"can't open file|cannot open|No module named|Cannot find (module|package)"
+    r"|^(Import|Syntax|Indentation)Error|Syntax error",
+    re.MULTILINE,
+)
 _LONGEST_ANSWER = 10_000
 #: How long a program may go on once its episode is over, to write its own files.
 _LINGER_S = 1.0
@@ -50,6 +58,9 @@ class ProgramAgent(Agent):
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
         self._jobs, self._is_closed = queue.SimpleQueue(), False
         self._open_call: ModelCall | None = None
+        self._has_sampled = False
+        #: Why the program has had no reply, if neither it nor its model is to blame.
+        self._not_its_fault: EpisodeFailure | None = None
         self._version = self.runner.recorder.episode.policy_version
         self._action_set = self.runner.backend.episode_settings.action_set
         model, access = self.plan.config.policy.model or "", self.runner.backend.devtools_access()
@@ -164,22 +175,31 @@ class ProgramAgent(Agent):
         if self._is_over:
             return ActionError(OVER)
         with self.asking(request) as reply:
-            assert isinstance(reply, Completion | Exception)
-        # A reply that the program has stopped waiting for had no effect, so it is not trained on.
-        if isinstance(reply, Completion) and is_wanted():
-            self._open_call, self._version = reply.call, self.runner.recorder.row.policy_version
-            reply.call.messages = request["messages"]
-        return reply
+            assert isinstance(reply, ProxiedReply)
+        outcome = reply.outcome
+        if not is_wanted():  # the reply had no effect, so it is not trained on
+            if self.was_paused or reply.was_repeated:
+                self._not_its_fault = outage("the program gave up during a pause or an outage")
+        elif isinstance(outcome, Completion):
+            self._open_call, self._version = outcome.call, self.runner.recorder.row.policy_version
+            outcome.call.messages = request["messages"]
+            self._has_sampled, self._not_its_fault = True, None
+        elif isinstance(outcome, RequestRefused) and not self._has_sampled:
+            self._not_its_fault = outcome
+        return outcome
 
     def _end(self, program: Program, has_exited: bool) -> None:
+        if self._not_its_fault:
+            with self._policy_call():
+                raise self._not_its_fault
         if has_exited and not program.exit_code:
             answer = "".join(program.stdout.lines()[-1:])[:_LONGEST_ANSWER]
             self._step(f"end_episode('success', {answer!r})")
             return
         if has_exited:
-            said = "\n".join(program.stderr.lines()[-8:])[-1500:]
-            is_untouched = not (self._open_call or self.runner.recorder.episode.steps)
-            if is_untouched and program.exit_code in (NOT_FOUND - 1, NOT_FOUND):
+            said = "\n".join(program.stderr.lines()[-20:])[-1500:]
+            is_absent = program.exit_code in (NOT_FOUND - 1, NOT_FOUND) or _NO_START.search(said)
+            if is_absent and not self._gateway.was_called:
                 raise ConfigError(f"policy.command cannot be run on this node: {said}")
             _warn_once(program.exit_code, hide_in_text(said))
             cause = f"the program exited with {program.exit_code}"
@@ -193,8 +213,11 @@ class ProgramAgent(Agent):
         try:
             yield
         except EpisodeFailure as error:
-            is_outage = error.kind in (FailureKind.MODEL, FailureKind.SITE)
-            if self._gateway.has_bridged and not (is_outage and error.cause is Cause.MACHINE):
+            is_outage = error.kind in (FailureKind.SITE, FailureKind.ACTOR)
+            is_spared = error.kind is FailureKind.MODEL or (
+                is_outage and error.cause is Cause.MACHINE
+            )
+            if self._gateway.has_bridged and not is_spared:
                 raise EpisodeFailure(error.kind, error.message, Cause.EPISODE) from error
             raise
         finally:

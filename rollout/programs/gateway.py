@@ -36,6 +36,7 @@ class Gateway:
         self._episode, self._model, self._access = episode, model, access
         #: The program has had the browser in its own hands.
         self.has_bridged = False
+        self.was_called = False
         self._secret, self._tools = secrets.token_urlsafe(24), Tools(lambda request: episode)
         listener = socket.create_server(("127.0.0.1", 0))
         self._host = f"127.0.0.1:{listener.getsockname()[1]}"
@@ -89,6 +90,7 @@ class Gateway:
 
     async def _guarded(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan" or await self._admits(scope):
+            self.was_called |= scope["type"] != "lifespan"
             await self._app(scope, receive, send)
         elif scope["type"] == "websocket":
             await send({"type": "websocket.close", "code": 1008})

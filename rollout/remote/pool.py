@@ -24,6 +24,19 @@ class RemotePool(BasePool):
 
         with rollout.RemotePool("http://127.0.0.1:8800") as pool:
             group = pool.submit("miniwob.click-button", seed=0, size=8).result()
+
+    `url` is the server's address. These things differ from a `Pool`:
+
+    - A session gives its actor back when an episode ends, and its `fork` raises `ForkError`.
+      Its observations lack `axtree_object`. Make conversations with `session.conversation()`,
+      since the server knows the task's actions.
+    - If the connection breaks during an episode, `step` raises `EpisodeFailure` with the
+      cause `machine`. A `reset` or a group raises `ConnectionError` after `reconnect_s`.
+    - Groups and a pause do not survive a restart of the server. Their futures raise, but
+      later groups work. The policy version does survive, since the server takes the highest
+      that its clients tell it, until one sets another.
+    - Groups are fetched as they finish, and `max_staleness` no longer applies to one that has
+      arrived.
     """
 
     def __init__(

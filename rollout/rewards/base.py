@@ -70,7 +70,16 @@ class AbstractReward(BaseModel):
 
     @abstractmethod
     def calculate(self, state: dict[str, Any], last_action_response: AgentHistoryItem) -> float:
-        """This step's reward, before weighting."""
+        """Returns this step's reward, before weighting. `state` has the step's facts, which the
+        manual lists.
+
+        `last_action_response` has `timestep`, `action`, `parameters`, `response`, `reward`
+        and `reward_info`. `action` and `parameters` describe the step's last call, and
+        `action` is `invalid` if no call was parsed. `response.status` is `success` or
+        `failure`. `response.data` has `text`, `error`, `calls` (their names) and `attempted`
+        (the name and arguments of each call that was begun). What you put into `reward_info`
+        is passed on in the step's info.
+        """
 
     @property
     def ends_episode(self) -> bool:

@@ -35,7 +35,10 @@ class RewardFunction:
     def register_component(
         self, component: AbstractReward, weight: float = 1.0, name: str | None = None
     ) -> None:
-        """Add a component. It is recorded under `name`, or its type: `x`, then `x#2`, and so on."""
+        """Add a component. It is recorded under `name`, or its type: `x`, then `x#2`, and so on.
+
+        Its value counts `weight` times.
+        """
         stem = unique = name or component.config.type or type(component).__name__
         count = 1
         while unique in self._names:
@@ -45,7 +48,10 @@ class RewardFunction:
         self.reward_components.append((component, weight))
 
     def update(self, state: dict[str, Any], last_action_response: AgentHistoryItem) -> float:
-        """Score one step. A component that raises, or gives no finite number, fails the episode."""
+        """Score one step. A component that raises, or gives no finite number, fails the episode.
+
+        `state` and `last_action_response` go to each component's `calculate`.
+        """
         parts, missing = {}, []
         for name, (component, weight) in zip(self._names, self.reward_components, strict=True):
             try:

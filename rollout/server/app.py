@@ -65,9 +65,9 @@ def make_app(pool: ServedPool, token: str) -> FastAPI:
     async def tidying(app: FastAPI) -> AsyncIterator[None]:
         async def tidy() -> None:
             while True:
-                await asyncio.sleep(min(60, pool.settings.keep_s))
+                await asyncio.sleep(min(60, pool.settings.keep_s, pool.settings.lease_s / 10))
                 queues.delete_abandoned()
-                episodes.forget_abandoned()
+                await episodes.end_abandoned()
 
         task = asyncio.create_task(tidy())
         async with tools.session_manager.run():

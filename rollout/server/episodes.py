@@ -1,6 +1,7 @@
 """Episodes that an MCP client plays. Each has an address of its own, with its tools alone."""
 
 import asyncio
+import contextlib
 import secrets
 import time
 
@@ -31,13 +32,13 @@ class ToolSession:
         self.session.keep_lease()
         return self.last
 
-    async def act(self, action: str) -> Transition:
+    async def act(self, action: str, is_overdue: bool = False) -> Transition:
         async with self._turn:
             if self.last.over or self._has_broken:
                 raise ActionError(OVER)
             try:
                 self.last = await asyncio.shield(
-                    asyncio.wrap_future(self.session.act(Decision(action)))
+                    asyncio.wrap_future(self.session.act(Decision(action), is_overdue))
                 )
             except (EpisodeFailure, RuntimeError, TimeoutError):
                 self._has_broken = True
@@ -82,7 +83,16 @@ class ToolSessions:
             self._metrics.episode(episode)
         return {"episode": episode and wire.write_episode(episode)}
 
-    def forget_abandoned(self) -> None:
+    async def end_abandoned(self) -> None:
+        """Scores each before its lease ends, or an agent could void its episode by going quiet."""
+        settings = self._pool.settings
         for name, each in list(self._open.items()):
-            if time.monotonic() > each.used_at + self._pool.settings.keep_s:
-                self._open.pop(name).session.close()
+            if self._pool.status().is_paused:
+                each.used_at = time.monotonic()
+            if (quiet_s := time.monotonic() - each.used_at) > min(
+                0.8 * settings.lease_s, settings.keep_s
+            ):
+                with contextlib.suppress(ActionError):
+                    await each.act("noop(0)", is_overdue=True)
+            if quiet_s > settings.keep_s and self._open.pop(name, None):
+                each.session.close()

@@ -32,7 +32,9 @@ def expand(pattern: str) -> list[str]:
 
 
 def register_android_task(path: str | os.PathLike[str], id: str | None = None) -> str:
-    """Register an android_env `.textproto` file. Returns the id: the file's own, or its name."""
+    """Registers the android_env `.textproto` file at `path`. Returns its `id`, which by default
+    is the file's own, or its name.
+    """
     require("android")
     from rollout.suites.textproto.task import FileTask
     from rollout.suites.textproto.taskfile import load_task_file

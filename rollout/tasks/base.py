@@ -40,7 +40,27 @@ class _Task:
 
 
 class AbstractBrowserTask(_Task, ABC):
-    """A job to do in a browser."""
+    """A job to do in a browser. It is built anew for each episode, as `Task(seed=seed,
+    **kwargs)`.
+
+        class Agree(rollout.AbstractBrowserTask):
+            def setup(self, page):
+                page.set_content("<input type=checkbox>")
+                return "Tick the box.", {}
+
+            def validate(self, page, chat_messages):
+                done = page.locator(":checked").count() > 0
+                return float(done), done, "", {}
+
+    Its hooks get Playwright's sync `page`, and `chat_messages` are the chat so far.
+    `self.random` is a `RandomState` of the `seed`. `__init__` sets `viewport` (1280 by 720)
+    and `timeout` (5000 ms) for the page, and `locale` and `timezone_id` for its context.
+    `slow_mo` is ignored, in favour of `browser.slow_mo`.
+
+    Attributes are read once, before `setup`, so set them on the class or in `__init__`. Only
+    `upload_files` may be set later. A text file of `static_sites` is served as UTF-8, unless
+    it declares a charset of its own.
+    """
 
     #: Screenshots, boxes and coordinates are this many times the size of the viewport.
     scale_factor: float = 1.0
@@ -92,7 +112,9 @@ class AbstractBrowserTask(_Task, ABC):
 
 
 class AbstractAndroidTask(_Task, ABC):
-    """A job to do on an Android device. Its hooks are a browser task's, with a device."""
+    """A job to do on an Android device. It is built from its `seed` as a browser task is, and
+    its hooks are the same, with a `device` in place of the page and the same `chat_messages`.
+    """
 
     _backend = "android"
 

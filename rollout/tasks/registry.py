@@ -34,6 +34,10 @@ def register_task(
     `task_kwargs` are frozen and `default_task_kwargs` can be overridden. `backend` names a
     registered back end; by default the task's base class decides. Other arguments are those of
     `gymnasium.register`. Registering an id again replaces it, as re-running a notebook cell does.
+
+    `task_class` is called with the seed and those arguments. `nondeterministic` and the
+    `gym_arguments` go to Gymnasium. With `max_episode_steps`, episodes end at that many
+    steps, or at `max_steps` if that is lower.
     """
     entry = replace(
         make_entry(id, task_class, task_kwargs, backend),
@@ -99,5 +103,6 @@ def find(pattern: str) -> list[TaskEntry]:
         return matches
     raise ConfigError(
         f"no task matches '{pattern}'. {suggest(pattern, ENTRIES)} "
+        "A suite's tasks are chosen by {suite: NAME, only: ID}. "
         "Tasks of your own are loaded through `imports`."
     )

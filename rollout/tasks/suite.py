@@ -75,15 +75,18 @@ class Suite:
         starts_clean: bool = False,
         safe_paths: str | Sequence[str] = (),
     ) -> None:
-        """Declare a site by the address of each of its copies.
+        """Declares the site `name`, whose `instances` are the addresses of its copies.
 
-        `reset(address)` restores a copy within `reset_s`, and `check(address)` tells whether it is
-        up. Both run on the driver, and fail by raising or by returning False. Episodes wait for
-        `down_s` while no copy works, and then fail. If the site is not `shared`, every episode
-        counts as changing it. Unless it `starts_clean`, a copy is reset before its first use too.
-
-        An agent whose task only reads the site can send it no request that may change it, such as
-        a POST, except to `safe_paths`, such as `["/search", "/api/reports/*"]`.
+        - `reset(address)` restores a copy within `reset_s`. A site that any task changes
+          needs one.
+        - `check(address)` tells whether a copy is up. By default it has to answer with a
+          status below 500. Both hooks run on the driver, each call on a thread of its own,
+          and fail by raising or by returning False.
+        - Episodes wait for `down_s` while no copy works, and then fail.
+        - If the site is not `shared`, every episode counts as changing it.
+        - Unless it `starts_clean`, a copy is reset before its first use too.
+        - An agent whose task only reads the site can send it no request that may change it,
+          such as a POST, except to `safe_paths`, such as `["/search", "/api/reports/*"]`.
         """
         listed = [instances] if isinstance(instances, str) else instances
         given = {"instances": listed, "reset_s": reset_s, "down_s": down_s}
@@ -121,6 +124,10 @@ class Suite:
         Before its `setup`, the task's attribute `sites` is set to the address that it has been
         leased for each of them, by name. `left_out` says why the task cannot be played. It is then
         only listed, by `rollout tasks`.
+
+        `id`, `task_class`, `task_kwargs`, `backend` and `max_episode_steps` are as for
+        `register_task`. `splits`, `reads` and `changes` each take a name or a list. `tags`
+        are stored with each episode, and so is its split.
         """
         if id in self._tasks:
             raise ConfigError(f"the task '{id}' is added twice.")

@@ -1,5 +1,6 @@
 """The manual's examples, its links, and the files in conf/."""
 
+import ast
 import inspect
 import re
 import shlex
@@ -89,6 +90,35 @@ def test_the_commands_of_a_shell_example_are_valid(text):
             words = [x for key in ("settings", "arguments", "names") for x in given.get(key) or ()]
             settings = [x for x in words if "=" in x or x.endswith(".yaml")]
             assert merge(settings).resolve(RunConfig).tasks
+
+
+def lines_of(blocks, start):
+    return [x for each in blocks for x in each.values[0].splitlines() if re.search(start, x)]
+
+
+@pytest.mark.parametrize("line", lines_of(blocks("text"), r"^(ray job .*-- )?rollout \w"))
+def test_a_command_that_cannot_run_here_has_real_flags_and_keys(line):
+    name, *words = shlex.split(line.partition("rollout ")[2].partition("   [")[0].replace("'s", ""))
+    command = typer.main.get_command(app).commands[name]
+    known = {flag for each in command.params for flag in each.opts}
+    assert set(re.findall(r"--[a-z-]+", line.partition("rollout ")[2])) <= known
+    settings = [x for x in words if re.match(r"[a-z_.]+=", x) and "..." not in x]
+    merge(settings).resolve(RunConfig)
+
+
+@pytest.mark.parametrize("text", blocks("text"))
+def test_any_other_block_is_a_config_or_code_with_real_names(text):
+    if re.match(r"(tasks|policy):", text):
+        RunConfig(**yaml.safe_load(text.replace("{...}", "{}")))
+    elif re.match(r"(async )?with |\w+\.\w+\(", text):
+        compile(text, "block", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    owners = {"rollout": rollout, "pool": rollout.Pool, "session": rollout.Session}
+    for owner, name in re.findall(r"(?<![\w.])(rollout|pool|session)\.(\w+)\(", text):
+        assert hasattr(owners[owner], name)
+    for path in re.findall(r"\b(?:examples|conf)/[\w/.]+", text):
+        assert (ROOT / path).exists()
+    for module, name in re.findall(r"_target_: (\S+)\.(\w+)", text):
+        assert f"class {name}(" in (ROOT / f"{module.replace('.', '/')}.py").read_text()
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("conf/*.yaml")), ids=lambda path: path.name)

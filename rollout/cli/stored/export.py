@@ -117,7 +117,9 @@ def _write(
         if form == "chat":
             return write_chat(reader, trajectories, folder), "every action in them failed"
         if form == "trajectories":
-            why_not = "they have no scored model call with the token ids of its prompt and reply"
+            why_not = (
+                "no scored episode has a model call with the token ids of its prompt and reply"
+            )
             return write_trajectories(reader, trajectories, folder, by), why_not
         return write_tokens(reader, trajectories, folder), "no model was called in them"
     from rollout.rllib.offline import write_episodes

@@ -17,6 +17,10 @@ class ReplyFormat(ABC):
     """How one family of models is prompted, and how its replies become our actions.
 
     It is built for each episode, so it may remember things, such as where the mouse is.
+
+    A subclass may set `grid`, `factor`, `min_pixels`, `max_pixels`, `screenshots` and
+    `request`, which has further keys for the server. It can read `is_phone`, and the two
+    sizes `screen` and `picture`.
     """
 
     #: Each side of a picture is a multiple of this, and its area lies within the two limits.
@@ -44,22 +48,29 @@ class ReplyFormat(ABC):
         self.zoom: tuple[float, float, float, float] | None = None
 
     @abstractmethod
-    def system_prompt(self) -> str: ...
+    def system_prompt(self) -> str:
+        """Returns the text that tells the model how to answer."""
 
     @abstractmethod
     def parse(self, reply: str) -> str:
-        """Our action, such as "mouse_click(20, 30)". Whatever it raises is the agent's error."""
+        """Returns our action for the `reply`, such as "mouse_click(20, 30)". Whatever it raises
+        is the agent's error.
+        """
 
     def notes(self, observation: Mapping[str, Any]) -> list[str]:
         """Returns further lines for the prompt of this observation."""
         return []
 
     def with_tool_calls(self, text: str, tool_calls: Sequence[Mapping[str, Any]]) -> str:
-        """Returns a reply as the model wrote it, before a server took its tool calls out."""
+        """Returns a reply as the model wrote it, before a server split it into `text` and
+        `tool_calls`.
+        """
         return text
 
     def resize(self, width: int, height: int) -> Size:
-        """The size that the model's own processor would leave as it is."""
+        """Returns the size for a screenshot of `width` by `height` that the model's own
+        processor would leave as it is.
+        """
         factor = self.factor
         sides = [max(factor, round(side / factor) * factor) for side in (width, height)]
         if math.prod(sides) > self.max_pixels:
@@ -73,7 +84,7 @@ class ReplyFormat(ABC):
         return sides[0], sides[1]
 
     def point(self, x: float, y: float) -> Point:
-        """The model's coordinates, in pixels of the screenshot."""
+        """Returns the model's `x` and `y` in pixels of the screenshot."""
         across, down = (self.grid, self.grid) if self.grid else self.picture
         if not (0 <= x <= across and 0 <= y <= down):
             raise ActionError(f"({x:g}, {y:g}) is off the screen, which is {across} by {down}.")

@@ -8,6 +8,7 @@ from android_env.components.adb_call_parser import AdbCallParser
 from android_env.proto.a11y.android_accessibility_forest_pb2 import AndroidAccessibilityForest
 
 from rollout.backends.android.device import Device
+from rollout.backends.android.shell import refused
 from rollout.backends.android.uitree import View
 from rollout.suites.android_world.adb import Adb
 
@@ -21,9 +22,14 @@ def env_on(device: Device, harness: SimpleNamespace) -> Any:
         return harness.representation_utils.forest_to_ui_elements(forest)
 
     class Controller(controllers.AndroidWorldController):  # type: ignore[misc,name-defined]
+        #: Set for a judge, which would take an empty tree for an unsolved task.
+        needs_a_screen = False
+
         def get_a11y_forest(self) -> Any:
             device.tree.begin_step()  # its code polls, for longer than one step may fail
-            return forest_of(device.views())
+            if not (views := device.views()) and self.needs_a_screen:
+                raise refused(f"the judge got no UI tree: {device.tree.problem}")
+            return forest_of(views)
 
         def get_ui_elements(self) -> Any:
             return elements_of(self.get_a11y_forest())

@@ -45,7 +45,11 @@ class AndroidWorldTask(AbstractAndroidTask):
         if not ending.stop_reason.is_terminal:
             return 0.0, {"success": False}
         self._env.interaction_cache = ending.answer or ""
-        score = float(self._task.is_successful(self._env))
+        self._env.controller.needs_a_screen = True
+        try:
+            score = float(self._task.is_successful(self._env))
+        finally:
+            self._env.controller.needs_a_screen = False
         device.read("true")  # raises if the judge has swallowed the loss of the device
         return score, {"success": score > 0.5}
 

@@ -44,7 +44,9 @@ class MobileGymTask(AbstractBrowserTask):
         self._phone: Any = None
 
     def setup(self, page: "Page") -> tuple[Goal, dict[str, Any]]:
-        self._page, self._had_other_tabs = page, False
+        self._page, self._had_other_pages = page, False
+        # Its browser app can open a second phone in a frame, whose writes are not watched.
+        page.on("frameattached", lambda frame: setattr(self, "_had_other_pages", True))
         self._phone = phone_on(page, self._checkout, self._has_all_data)
         self._first, _ = finish(self._harness.Controller.setup(self._phone, self._task))
         if self._judge(self._first, None).passed:
@@ -53,7 +55,7 @@ class MobileGymTask(AbstractBrowserTask):
 
     def validate(self, page: "Page", chat_messages: ChatMessages) -> Verdict:
         for other in page.context.pages[1:]:  # a link that opens a tab would be a second phone
-            self._had_other_tabs = True
+            self._had_other_pages = True
             other.close()
         return 0.0, first_answer(chat_messages) is not None, "", {}
 
@@ -70,7 +72,7 @@ class MobileGymTask(AbstractBrowserTask):
     def teardown(self) -> None:
         if self._phone:
             self._task.teardown(self._phone)
-            self._keeps_databases = not self._had_other_tabs and seal_databases(self._page)
+            self._keeps_databases = seal_databases(self._page) and not self._had_other_pages
 
     def on_tap(self, page: "Page", x: float, y: float) -> None:
         finish(self._phone._tap(x, y))

@@ -32,6 +32,8 @@ class App:
     `ready` is a path that answers with a status below 400 once the app is up, or a function that is
     given the copy and returns whether it is. By default any answer below 500 at `/` will do. A copy
     has `start_s` seconds for that.
+
+    That time counts towards `limits.reset_s`.
     """
 
     def __init__(

@@ -35,13 +35,15 @@ _AMOUNT = re.compile(rf"(-?)({_CURRENCY})?(-?[\d.]+)({_CURRENCY}|%)?")
 
 
 def first_answer(chat_messages: ChatMessages) -> str | None:
-    """The agent's first message, if it has sent one. The chat opens with a greeting of ours."""
+    """Returns the agent's first message among the `chat_messages`, if it has sent one. The chat
+    opens with a greeting of ours.
+    """
     said = (each["message"] for each in chat_messages[1:] if each["role"] == "assistant")
     return next(said, None)
 
 
 def is_same_answer(given: str, expected: str) -> bool:
-    """Compares two answers by the rules that score a data set's rows.
+    """Compares the `given` answer with the `expected` one, by the rules that score a data set's rows.
 
     rollout.is_same_answer("1,250.00", "1250")  # True
     """

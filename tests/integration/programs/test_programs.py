@@ -117,9 +117,10 @@ def test_programs_that_misbehave_are_scored_once_and_leave_nothing_running(erran
     assert not [x for x in psutil.process_iter(["cmdline"]) if mark in (x.info["cmdline"] or ())]
 
 
-def test_a_command_that_is_not_there_stops_the_run(errands):
-    with pytest.raises(rollout.ConfigError, match=r"cannot be run.*no-such-program"):
-        list(rollout.run(errands("Go."), "policy.command=no-such-program"))
+@pytest.mark.parametrize("command", ["no_such", "python no_such.py", "python -c 'import no_such'"])
+def test_a_command_that_cannot_start_stops_the_run(errands, command):
+    with pytest.raises(rollout.ConfigError, match=r"(?s)cannot be run.*no_such"):
+        list(rollout.run(errands("Go."), {"policy": {"command": command}}))
 
 
 ASK = """
@@ -148,6 +149,32 @@ def test_only_replies_that_the_program_got_are_steps_and_an_outage_is_not_scored
         server.script = [refusal(503, "down", **{"Retry-After": "9"})]
         (episode,) = rollout.run(errands("[{}]"), policy, "limits.retries=0")
     assert (episode.total_reward, episode.failures[0].cause) == (None, Cause.MACHINE)
+
+
+def test_a_program_is_not_scored_for_its_servers_faults_and_cannot_cause_one(errands):
+    def play(goal, *script):
+        with ModelServer(*script) as server:
+            policy = server.policy | {"command": ["python", "-c", ASK], "timeout_s": 2}
+            return [*rollout.run(errands(goal), {"policy": policy}, "limits.retries=0")][0]
+
+    def slow(request):
+        time.sleep(1)
+        return "late"
+
+    def chokes(request):
+        return "up" if request.get("max_tokens") == 1 else refusal(500, "bad history")
+
+    with pytest.raises(rollout.ConfigError, match="tools are off"):
+        play("[{}]", refusal(400, "tools are off"))
+    gave_up = play("[{'timeout': 0.5}]", refusal(503, "down"), slow)
+    assert (gave_up.total_reward, gave_up.stop_reason) == (None, "machine_fault")
+    assert play("[{}, {}]", "first", chokes).total_reward == 0
+
+
+def test_a_crash_whose_last_step_breaks_the_task_earns_no_second_try(errands, monkeypatch):
+    monkeypatch.setattr(Errand, "validate_end", lambda *given: 1 / 0, raising=False)
+    (episode,) = rollout.run(errands("Go."), "policy.command='exit 1'")
+    assert (episode.stop_reason, episode.attempts) == ("broke_environment", 1)
 
 
 def test_a_devtools_address_reaches_its_episode_alone_and_a_crash_earns_no_second_try(
@@ -201,6 +228,16 @@ def test_the_server_offers_an_episodes_tools(errands):
             httpx2.delete(f"{url}/episodes/{x['id']}").json()["episode"] for x in (solved, left)
         ]
     assert [(x["total_reward"], len(x["steps"])) for x in ends] == [(1, 2), (0, 1)]
+
+
+def test_a_served_episode_that_is_left_alone_is_scored(errands):
+    config = errands("Go on.")
+    with serving(config, "serve.lease_s=2") as url:
+        begin = {"task": "test.errand", "task_kwargs": config["tasks"][0]["kwargs"]}
+        name = httpx2.post(f"{url}/episodes", json=begin, timeout=60).json()["id"]
+        time.sleep(2.5)
+        episode = httpx2.delete(f"{url}/episodes/{name}").json()["episode"]
+    assert (episode["total_reward"], episode["stop_reason"]) == (0, "time_limit")
 
 
 def test_the_tutorial_gets_a_batch(tmp_path, monkeypatch, capsys):

@@ -11,6 +11,7 @@ import pytest
 import rollout
 from rollout.cli.prepare import prepare_command
 from rollout.config.choices import SuiteChoice
+from rollout.config.schema import RunConfig
 from rollout.suites.android_world.apps import set_up_apps
 from rollout.suites.android_world.task import AndroidWorldTask
 from rollout.tasks.suite import load_suite
@@ -88,6 +89,20 @@ def test_apps_open_by_its_names_and_a_judge_reads_the_screen(env):
     assert env.step("open_app('notes')")[0]["activity"].startswith("org.small.editor/")
     env.device.type_text("hi")
     assert env.step(DONE)[1] == 1
+
+
+def test_a_judge_that_cannot_read_the_screen_gives_no_score(env):
+    env.reset(seed=2)
+    env.device.shell("touch /data/no-tree")
+    with pytest.raises(rollout.EpisodeFailure, match="the judge got no UI tree"):
+        env.step(DONE)
+
+
+def test_its_limits_replace_the_defaults_but_not_those_of_other_tasks():
+    config = RunConfig(tasks=[suite := {"suite": "android-world"}])
+    assert (config.max_steps, config.limits.episode_s) == (None, 3600)
+    with pytest.raises(ValueError, match="Set max_steps"):
+        RunConfig(tasks=[suite, "miniwob.click-test"])
 
 
 def test_prepare_boots_the_avd_so_that_it_is_written(checkout, android_sdk, capsys):

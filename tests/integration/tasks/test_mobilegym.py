@@ -85,6 +85,8 @@ def test_its_databases_are_kept_only_after_an_episode_that_wrote_to_none(env):
         "database.transaction('files', 'readwrite').objectStore('files').put('x', 1)"
     )
     assert was_imported()
+    env.unwrapped.page.evaluate("document.body.append(document.createElement('iframe'))")
+    assert was_imported()
     env.unwrapped.page.reload()
     assert was_imported() and not was_imported()
 

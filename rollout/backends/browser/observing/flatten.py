@@ -25,7 +25,15 @@ def flatten_axtree_to_str(
     hide_all_children: bool = False,
     **options: Any,
 ) -> str:
-    """`axtree_object` as text. With no options, that is the observation's `axtree_txt`."""
+    """Returns `AX_tree`, an observation's `axtree_object`, as text. With no options, that is its
+    `axtree_txt`.
+
+    `extra_properties` are its `extra_element_properties`, which the `options` that show or
+    filter by visibility and boxes need. `skip_generic` leaves out containers that say
+    nothing, and `remove_redundant_static_text` text that repeats its parent's name.
+    `ignored_roles` and `ignored_properties` are not printed. `hide_all_children` also leaves
+    out what is inside a filtered element. All have BrowserGym's meaning.
+    """
     style = axtree.Style(
         Listing(extra_properties, **options),
         skip_generic,
@@ -40,12 +48,15 @@ def flatten_axtree_to_str(
 def flatten_dom_to_str(
     dom_snapshot: Json, extra_properties: Json | None = None, **options: Any
 ) -> str:
-    """`dom_object` as indented HTML, with each frame's document inside its element."""
+    """Returns `dom_snapshot`, an observation's `dom_object`, as indented HTML, with each frame's
+    document inside its element. `extra_properties` and the `options` are as for
+    `flatten_axtree_to_str`.
+    """
     return _document(dom_snapshot, 0, Listing(extra_properties, **options))
 
 
 def prune_html(html: str) -> str:
-    """Drops scripts, styles and comments, and the containers that have only a bid."""
+    """Drops scripts, styles and comments from `html`, and the containers that have only a bid."""
     soup = _parsed(re.sub("<!--.*?-->", "", html.replace("\n", " ")))
     for element in soup.find_all()[::-1]:
         is_bare = element.name in ("div", "span", "i", "p") and list(element.attrs) == ["bid"]
