@@ -6,6 +6,8 @@ import sys
 import urllib.request
 from pathlib import Path
 
+from rollout.viewer.runs import Runs
+
 ROLLOUT = Path(sys.executable).with_name("rollout")
 
 
@@ -23,5 +25,7 @@ def check(arguments: list[str], expected: dict[str, bytes]) -> None:
     print(f"rollout {arguments[0]} works")
 
 
-check(["view", *sys.argv[1:], "--port=0"], {"/": b"startViewer", "/api/episodes?run=0": b"solved"})
+run_id = next(iter(Runs(sys.argv[1:]).names))
+pages = {"/": b"startViewer", f"/api/episodes?run={run_id}": b"solved"}
+check(["view", *sys.argv[1:], "--port=0"], pages)
 check(["serve", "serve.port=0"], {"/tasks": b"miniwob.login-user"})

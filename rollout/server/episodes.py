@@ -86,13 +86,14 @@ class ToolSessions:
     async def end_abandoned(self) -> None:
         """Scores each before its lease ends, or an agent could void its episode by going quiet."""
         settings = self._pool.settings
+        longest_s = min(0.8 * settings.lease_s, settings.keep_s)
         for name, each in list(self._open.items()):
             if self._pool.status().is_paused:
                 each.used_at = time.monotonic()
-            if (quiet_s := time.monotonic() - each.used_at) > min(
-                0.8 * settings.lease_s, settings.keep_s
-            ):
+            quiet_s = time.monotonic() - each.used_at
+            if quiet_s > longest_s:
                 with contextlib.suppress(ActionError):
                     await each.act("noop(0)", is_overdue=True)
-            if quiet_s > settings.keep_s and self._open.pop(name, None):
+            if quiet_s > settings.keep_s and name in self._open:
+                del self._open[name]
                 each.session.close()

@@ -43,7 +43,7 @@ def first_answer(chat_messages: ChatMessages) -> str | None:
 
 
 def is_same_answer(given: str, expected: str) -> bool:
-    """Compares the `given` answer with the `expected` one, by the rules that score a data set's rows.
+    """Compares the `given` answer with the `expected` one, as a data set's rows are scored.
 
     rollout.is_same_answer("1,250.00", "1250")  # True
     """

@@ -376,17 +376,18 @@ def test_only_its_own_page_gets_anything(browser, site, tmp_path):
 
     with viewing.serving("view", tmp_path) as url, browser.new_page() as other:
         (run,) = Runs([str(tmp_path)]).names
-        assert status(f"/api/summary?run={run}") == 200
+        summary = f"/api/summary?run={run}"
+        assert status(summary) == 200
         for guess in ("", "/" + "0" * 32):
-            assert status("/", secret=guess) == status("/api/summary?run=0", secret=guess) == 403
-        assert status("/api/summary?run=0", Host="rebound.example") == 400
+            assert status("/", secret=guess) == status(summary, secret=guess) == 403
+        assert status(summary, Host="rebound.example") == 400
         assert status("/", Host="localhost:1") == status("/", Host="[::1]:1") == 200
-        assert status("/api/summary?run=0", Origin=site.url()) == 403
-        assert status("/api/summary?run=../..") == status("/api/step?run=0") == 400
+        assert status(summary, Origin=site.url()) == 403
+        assert status("/api/summary?run=../..") == status(f"/api/step?run={run}") == 400
         assert status("/../config.yaml") == status("/config.yaml") == 404
         site.pages["/"] = f"<iframe src={url}></iframe>"
         other.goto(site.url())
-        read = f"fetch('{url}api/summary?run=0', {{mode: 'no-cors'}}).then(() => 'read', () => 'refused')"
+        read = f"fetch('{url}api/summary?run={run}', {{mode: 'no-cors'}}).then(() => 'read', () => 'refused')"
         assert other.evaluate(read) == "refused" and not other.frames[1].locator("#run").count()
     assert "is not a run folder" in cli("view", tmp_path / "steps", "--port=0").stderr
 

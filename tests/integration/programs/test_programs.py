@@ -155,7 +155,8 @@ def test_a_program_is_not_scored_for_its_servers_faults_and_cannot_cause_one(err
     def play(goal, *script):
         with ModelServer(*script) as server:
             policy = server.policy | {"command": ["python", "-c", ASK], "timeout_s": 2}
-            return [*rollout.run(errands(goal), {"policy": policy}, "limits.retries=0")][0]
+            (episode,) = rollout.run(errands(goal), {"policy": policy}, "limits.retries=0")
+            return episode
 
     def slow(request):
         time.sleep(1)
