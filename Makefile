@@ -86,12 +86,12 @@ setup-dev: setup .venv/dev .venv-gcs/ready .venv-openenv/ready .venv-verl/ready
 	$(call install_in,.venv-openenv,openenv==0.10.0)
 	touch $@
 
-# With another Ray than ours, as a trainer would have.
 .venv-browser-use/ready:
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-browser-use
 	$(call install_in,.venv-browser-use,browser-use==0.13.14)
 	touch $@
 
+# With another Ray than ours, as a trainer would have.
 .venv-verl/ready:
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-verl
 	$(call install_in,.venv-verl,verl==0.9.1 torch==2.13.0 torchvision 'ray==2.55.*' \

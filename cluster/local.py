@@ -7,6 +7,7 @@ python cluster/local.py --kvm 1
 import argparse
 import os
 import signal
+import tempfile
 import time
 
 # Ray reads these as it is imported. The first is what makes it listen on loopback alone.
@@ -25,6 +26,8 @@ def main() -> None:
     options = parser.parse_args()
 
     cluster = Cluster()
+    # In one folder, each node would delete a job's working directory to unpack its own.
+    folders = tempfile.TemporaryDirectory(dir="/tmp", prefix="ray-")
     try:
         cluster.add_node(
             num_cpus=0,
@@ -32,8 +35,9 @@ def main() -> None:
             dashboard_port=options.port,
             dashboard_agent_listen_port=options.port + 1,
         )
-        for resources in ({}, {"kvm": options.kvm}):
-            node = cluster.add_node(num_cpus=options.cpus, resources=resources)
+        for index, resources in enumerate(({}, {"kvm": options.kvm})):
+            folder = f"{folders.name}/{index}"
+            node = cluster.add_node(num_cpus=options.cpus, resources=resources, temp_dir=folder)
             print(f"node {node.node_id} {resources}")
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # over the one that Ray has set
         submit = f"ray job submit --address http://127.0.0.1:{options.port} --working-dir ."
@@ -44,6 +48,7 @@ def main() -> None:
         pass
     finally:
         cluster.shutdown()
+        folders.cleanup()
 
 
 if __name__ == "__main__":

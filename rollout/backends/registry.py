@@ -50,6 +50,8 @@ class BackendType:
     description: ClassVar[str] = "a computer"
     #: Its tree also holds what is scrolled out of view.
     tree_is_whole: ClassVar[bool] = True
+    #: `browser.cdp` lets a program drive it.
+    has_devtools: ClassVar[bool] = False
 
     def load(self) -> type[Backend]:
         assert self.backend_class
@@ -134,6 +136,7 @@ class _Browser(BackendType):
     description = "a web browser"
     point_action = "mouse_click"
     config_key = "browser"
+    has_devtools = True
 
     def load(self) -> type[Backend]:
         from rollout.backends.browser.backend import BrowserBackend

@@ -171,7 +171,7 @@ def make_plan(
     for warning in filter(None, (entry.never_pays(config) for entry in entries)):
         logger.warning("%s", warning)
     if count := len(chosen.left_out):
-        logger.warning("%d of the chosen tasks are left out. `rollout tasks` says why.", count)
+        logger.warning("%d of the chosen tasks are left out. `rollout tasks` lists them.", count)
     with at("policy"):
         policy = policy_factory(config, entries) if with_policy else None
     choices, allowance_s = list(chosen.choices.values()), sum(each.allowance_s for each in rewards)

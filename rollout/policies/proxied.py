@@ -38,7 +38,7 @@ def proxied_model_factory(config: RunConfig, tasks: Collection[TaskEntry]) -> "P
         raise ConfigError("'command' needs policy.command, such as 'python agent.py'.")
     check_request_options(policy.options, "options")
     if config.browser.cdp:
-        _check_trust(config, [task for task in tasks if task.backend.name == "browser"])
+        _check_trust(config, [task for task in tasks if task.backend.has_devtools])
     return ProxiedModelFactory(endpoints_of(policy, Chat) if policy.model else (), policy.options)
 
 

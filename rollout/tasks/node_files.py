@@ -11,10 +11,7 @@ from typing import Protocol
 from filelock import FileLock
 
 from rollout.archives.limits import check_name, check_size
-from rollout.config.cache import cache_folder
-
-#: A file's size and the time of its last change.
-Version = tuple[int, int]
+from rollout.config.cache import Version, cache_folder, version_of
 
 
 class DriverFiles(Hashable, Protocol):
@@ -40,14 +37,6 @@ def use_driver_files(files: DriverFiles) -> None:
 def driver_files() -> DriverFiles | None:
     """Returns None in the driver itself."""
     return _driver
-
-
-def version_of(path: Path) -> Version | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns
 
 
 def folder_of(name: str | os.PathLike[str]) -> Path:

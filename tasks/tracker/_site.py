@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -109,6 +110,8 @@ def _warm_up(folder: Path) -> None:
         list(_answer(folder, request, lambda *head: len))
 
 
+if sys.version_info < (3, 13):  # or Trac takes python-multipart for the package of that name
+    sys.modules["multipart"] = None  # type: ignore[assignment]
 datefmt.datetime_now = _now  # before the modules that take it from there
 _SCRATCH = Path(tempfile.mkdtemp())
 _ORIGINAL = _build(_SCRATCH / "original")

@@ -5,7 +5,7 @@ from rollout.results.profile import PHASES, Cost, by_time, profile_of
 from rollout.store.files.location import Location
 from rollout.store.reader import RunReader
 
-_MOST_WAITS, _MOST_MISSES = 10, 30
+_MOST_WAITS, _MOST_MISSES, _MOST_CHARACTERS = 10, 30, 120
 
 
 def profile_command(run: str) -> None:
@@ -23,7 +23,8 @@ def profile_command(run: str) -> None:
         print_table(["settling waited longest for", *figures], [row(*each) for each in waits])
     if misses := profile.misses.most_common(_MOST_MISSES):
         print()
-        print_table(["not in the recording", "times"], [[x, f"{count}"] for x, count in misses])
+        rows = [[address[:_MOST_CHARACTERS], f"{count}"] for address, count in misses]
+        print_table(["not in the recording", "times"], rows)
         if more := len(profile.misses) - len(misses):
             print(f"The steps' `unrecorded` has {more} more addresses.")
     print()

@@ -9,7 +9,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from rollout.tasks.node_files import Version, version_of
+from rollout.config.cache import Version, version_of
 
 _BLOCK_BYTES = 16 * 2**20
 

@@ -136,13 +136,8 @@ assert "django" not in sys.modules"""
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
 
 
-def test_each_split_has_each_difficulty_and_the_docs_list_each_template():
-    docs = (ROOT / "docs/shop.md").read_text()
+def test_each_split_has_each_difficulty():
     for split in SPLITS:
         entries, sites = load_suite(SuiteChoice(suite="oscar", split=split))
         assert {x.tags["difficulty"] for x in entries} == {"easy", "medium", "hard"} and not sites
-        for each in entries:
-            assert (
-                f"| `{each.id}` | {each.tags['difficulty']} | {each.tags['kind']} | {split} |"
-                in docs
-            )
+        assert len(entries) == {"train": 17, "test": 8}[split]

@@ -47,7 +47,7 @@ def test_repeating_an_episode_narrows_no_interval(cluster, tmp_path):
         assert float(often[key]) == pytest.approx(float(once[key]))
 
     index = RunIndex(RunReader(Location(str(tmp_path / often["folder"]))))
-    shown, (task,) = figures(index), compare(index.episodes, index.episodes)["tasks"]
+    shown, (task,) = figures(index), compare(index, index)["tasks"]
     for totals in (shown["overall"], *shown["by"]["task"]["rows"], *task["totals"]):
         assert totals["interval"] == pytest.approx(
             (float(once["success_low"]), float(once["success_high"]))

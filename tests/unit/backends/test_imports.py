@@ -7,7 +7,7 @@ from tests.support import ROOT
 BACKENDS = ROOT / "rollout/backends"
 #: Each part of the browser imports only those after it.
 ORDER = """backend acting window outage timing isolation settings observing network chromium
-    workers addresses""".split()
+    emulation workers addresses""".split()
 
 
 def test_the_browsers_parts_import_one_way():

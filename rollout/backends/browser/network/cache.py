@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rollout.backends.browser.chromium.devtools import Reply
 from rollout.backends.browser.chromium.tab import Tab
+from rollout.config.cache import Version, version_of
 
 
 class CacheContents:
@@ -21,15 +22,15 @@ class CacheContents:
     def forget(self) -> None:
         #: Something other than a static site has answered since the caches were last emptied.
         self.has_foreign = False
-        self._files: dict[Path, tuple[int, int] | None] = {}
+        self._files: dict[Path, Version | None] = {}
         self._filled_from = self.archive
 
     def note_file(self, path: Path) -> None:
-        self._files.setdefault(path, _version(path))
+        self._files.setdefault(path, version_of(path))
 
     def has_changed_file(self) -> bool:
         known = self._files.copy().items()
-        return self.archive is not self._filled_from or any(_version(x) != y for x, y in known)
+        return self.archive is not self._filled_from or any(version_of(x) != y for x, y in known)
 
     def empty(self, tab: Tab) -> list[Reply]:
         """Starts to empty the context's HTTP cache and the memory cache of the tab's renderer."""
@@ -38,11 +39,3 @@ class CacheContents:
         toggles = ({"cacheDisabled": is_off} for is_off in (True, False))
         memory = [tab.post("Network.setCacheDisabled", each) for each in toggles]
         return [*memory, tab.post("Network.clearBrowserCache")]
-
-
-def _version(path: Path) -> tuple[int, int] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_mtime_ns, status.st_size

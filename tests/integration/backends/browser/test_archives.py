@@ -12,6 +12,7 @@ from fastwarc.warc import ArchiveIterator
 import rollout
 from rollout.cli.stored.profile import profile_command
 from rollout.cluster.on_ray.driver_files import DriverNode
+from rollout.config.cache import version_of
 from rollout.tasks import node_files
 from tests.support import archives, cli, viewing
 from tests.support.archives import exchange
@@ -150,7 +151,7 @@ def test_a_node_that_lacks_the_archive_copies_it_once_from_the_driver(
         """Its files are under other names here, as if this were another machine."""
 
         def version(self, path):
-            return self._call(node_files.version_of, archive)
+            return self._call(version_of, archive)
 
         def blocks(self, path):
             asked.append(path)
