@@ -10,6 +10,7 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [griffe_sphinx]  # for the `#:` comments of attributes
             filters: ["!^_"]
             inherited_members: true
             show_if_no_docstring: true

@@ -58,6 +58,12 @@ class Backend(ABC):
 
     Every method but `__init__`, `turn` and `abort` runs on `thread`. A back end that has a `fault`,
     or misses a deadline, is closed and never used again.
+
+    Its actions are the methods of its `actions_class` that are marked as in `@action("bid",
+    "click('12')")`, which gives the action's subset and an example for prompts. They raise
+    `ActionError` for the agent's mistakes. Models' formats and `rollout play` take it for a phone
+    if it has the action `tap` and no `mouse_click`. A task for it is any class with
+    `__init__(seed)`, `setup` and `validate`, whose hooks get its `handle`.
     """
 
     config_class: ClassVar[type[BackendConfig]] = BackendConfig
@@ -105,7 +111,11 @@ class Backend(ABC):
         """Starts the browser or device, unless it is running and fit for another episode."""
 
     def resolve_settings(self, task_id: str, task: Any, kinds: Collection[str]) -> EpisodeSettings:
-        """Returns the settings for an episode of `task`, which will be observed in `kinds`."""
+        """Returns the settings for an episode of `task`, which will be observed in `kinds`.
+
+        The rules, the policy and its prompts take the platform and the actions from these. Override
+        it if your tasks differ in either.
+        """
         return self.settings_for(task)
 
     @abstractmethod

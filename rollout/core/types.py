@@ -226,7 +226,13 @@ class ModelCall:
 
 @dataclass
 class Decision:
-    """An action, with what the policy wants stored beside it."""
+    """An action, with what the policy wants stored beside it.
+
+        call = rollout.ModelCall(messages=messages, response=reply)
+        return rollout.Decision("click('13')", info={"tries": 1}, calls=[call])
+
+    `info` is stored as JSON of up to 1 MB, and `calls` are the model calls that led to `action`.
+    """
 
     action: str
     #: Anything that JSON can hold, such as the agent's plan.
@@ -298,7 +304,13 @@ class Step:
 
 @dataclass
 class Episode:
-    """One finished episode. If it failed, `total_reward` is None."""
+    """One finished episode. If it failed, `total_reward` is None.
+
+    It has the columns of `episodes/` as attributes, but for `steps_file` and `error_examples`.
+    `steps` is the list of `Step`s, and `final` holds the last observation. A large episode reads
+    its pictures, trees and model calls from the run folder when you first ask for them, so leave
+    the folder in place. A pickled episode holds everything itself.
+    """
 
     episode_id: str
     group_id: str
@@ -411,7 +423,11 @@ class Group:
 
     @property
     def advantages(self) -> list[float | None]:
-        """One for each episode: None if it was lost to a fault."""
+        """One for each episode: (reward - mean) / standard deviation, or 0 if all are equal.
+
+        One that broke its environment ranks last, counts in the mean, and keeps its steps. Any
+        other failed member gets None.
+        """
         return advantages([each.outcome() for each in self.episodes])
 
     def trajectories(self, by: Unit = "sequence") -> list[Trajectory]:

@@ -19,7 +19,18 @@ from rollout.tasks.entry import TaskEntry
 
 
 class RolloutEnv(gym.Env[Observation, str]):
-    """`reset` and `step` raise EpisodeFailure when something breaks; the next `reset` recovers."""
+    """`reset` and `step` raise EpisodeFailure when something breaks; the next `reset` recovers.
+
+    `gym.make("rollout/<id>")` makes it, with no Ray. That takes `task_kwargs`, the config's
+    `observation`, `max_steps`, `terminate_on_infeasible`, `reward_function` and `limits`, and any
+    `browser.*` key without its prefix. It works inside a running asyncio loop and from any thread.
+    Those of one process share a browser if they have the same settings.
+
+    `env.unwrapped` has `page` or `device`, `context`, `task`, `chat` and `action_set`. A step's
+    info has `task_info`, `success`, `reward_components`, `reward_info`, `dialogs`, `downloads`,
+    `unrecorded`, `waited_for`, `target_box`, `targets`, `stop_reason` and `truncation`, which is
+    the reason in words, or None.
+    """
 
     def __init__(
         self,

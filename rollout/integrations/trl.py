@@ -16,7 +16,10 @@ __all__ = ["RolloutFunc", "environment_factory", "rows"]
 def rows(
     tasks: Iterable[str], seeds: Iterable[int], conversational: bool = False
 ) -> list[dict[str, Any]]:
-    """A row for each task and seed. `environment_factory` needs them conversational."""
+    """Returns a row for each of the `tasks` with each of the `seeds`.
+
+    `environment_factory` needs them `conversational`.
+    """
     tasks = list(tasks)
     empty = [{"role": "user", "content": ""}]
     return [
@@ -33,8 +36,15 @@ def rows(
 class RolloutFunc:
     """Give it as `rollout_func`, and its `reward` as a reward function. It is for text models.
 
-    An episode is truncated when its sequence passes `max_tokens`. TRL's `max_completion_length`
-    limits each reply. The options are those of a `Conversation`, whose context is `append`.
+    It plays each episode on `pool` as one appended sequence, in turns if a batch is larger than the
+    pool. An episode whose sequence passes `max_tokens` is truncated and scored, and TRL's
+    `max_completion_length` limits each reply. The `options` are those of a `Conversation`. Other
+    reward functions get `episode_reward` and `episode_success`, and should return None where
+    `episode_reward` is None.
+
+    Several training processes sample in step, so they may share weights or a vLLM while their
+    episodes differ in length. With vLLM, it refuses a `top_p`, `top_k` or `min_p` that cuts
+    anything, since the hook cannot hand TRL the tokens that a cut allowed.
     """
 
     def __init__(self, pool: BasePool, max_tokens: int = 8192, **options: Any) -> None:

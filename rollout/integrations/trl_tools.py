@@ -23,9 +23,24 @@ _OVER = "The episode is over. Call no more tools."
 def environment_factory(
     pool: BasePool, format: str = "calls", **options: Any
 ) -> Callable[[], "Environment"]:
-    """The model's tool is `act` for the format `calls`, and `computer_use` for Qwen's formats.
+    """Returns what TRL takes as `environment_factory`, which plays on `pool`, with pictures.
 
-    The options are those of a `Conversation`.
+    The model gets one tool, so its chat template has to support tools. That is `act` for the
+    `format` `calls`, and `computer_use` for Qwen's formats, which works only in the browser. The
+    `options` are those of a `Conversation`. Pictures count towards `max_completion_length`. When
+    the model calls no more tools, or runs out of tokens, the task scores what it has done.
+
+    TRL resets a whole batch before it samples, so a batch larger than `pool.max_sessions(task)` is
+    refused. With several processes on one server, their batches have to fit together, or a `reset`
+    raises `TimeoutError` after 300 s.
+
+    Two settings of vLLM's `colocate` mode are refused. With pictures, TRL would have their
+    placeholders expanded twice, so use `vllm_mode="server"`. With several processes, sleep mode
+    would hang them once their episodes differ in length.
+
+    `AsyncGRPOTrainer` takes the factory too, with a `RemotePool` and `inputs=["axtree"]`, since it
+    turns pictures into text. It scores each episode alone, so one that broke its environment is
+    ranked as in verl's loop. That trainer needs vLLM, and has not been run.
     """
     if format not in ("calls", "qwen2.5-vl", "qwen3-vl"):
         raise ConfigError("TRL parses tool calls, so `format` is calls, qwen2.5-vl or qwen3-vl.")

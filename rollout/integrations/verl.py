@@ -28,10 +28,23 @@ _MOST_ABORTS, _AFTER_ABORT_S = 60, 0.5
 
 
 class RolloutAgentLoop(AgentLoopBase):  # type: ignore[misc]
-    """Plays the row's `task` and `seed`. verl builds one for each episode.
+    """Plays the row's `task` and `seed` on the server at `url`. verl builds one for each episode.
 
     `conversation` has the options of a `Conversation`. With the context `append`, which is the
-    default here, verl gets one sequence. With `window`, it gets one for each step.
+    default here, verl gets one sequence, and an episode past `response_length` is truncated and
+    scored. With `window`, it gets one for each step, each with the episode's reward, and a prompt
+    past `prompt_length` is shortened here, and never cut by verl. A first prompt that does not fit
+    is an error. A reply that the server aborts is sampled again.
+
+    Each episode holds an actor while it is played, and the others go on waiting, with a warning
+    after each `serve.wait_s`. After a fault of the machine the episode starts afresh, up to
+    `retries` times. If it is still lost, the loop logs that and returns an empty list, for which
+    verl's default trainer stores nothing. With `trainer.use_v1=false`, which takes no list, a lost
+    episode is an error, and so is `window`.
+
+    A loop cannot see its group. An episode that broke its environment therefore waits for those of
+    its problem that are under way in the same process. It is then ranked against the task's worst
+    episode so far in that process, and gets at most 0.
     """
 
     def __init__(

@@ -56,8 +56,19 @@ class BasePool(Closing):
         return self._transport.status().skipped_groups
 
     def pause(self) -> None:
-        """Holds new calls of the policy, with the episodes' clocks stopped. It does not wait for
-        calls in flight: one that fails meanwhile is made again after `resume`."""
+        """Holds new episodes and new calls of the policy, so that you can load new weights.
+
+        It stops the clocks of `limits.episode_s`, `lease_s` and the `elapsed-time` reward, but not
+        those of a live page. Sessions and judges are not held. It does not wait for calls in
+        flight: one that the server aborts or drops meanwhile is made again after `resume`, so the
+        server may even restart. A Python policy's `act` is then called again with the same
+        observation.
+
+        An episode has its group's `policy_version`, and each step has the pool's at the time of its
+        call. Steps keep the group's if `policy_options` name a `model`, and for a Python policy
+        until there has been a pause. A session's step has the version at which its observation was
+        given.
+        """
         self._transport.set_paused(True)
 
     def resume(self) -> None:
@@ -122,6 +133,10 @@ class BasePool(Closing):
         `tasks` are the pool's by default. `seeds` are a list, or a count from 0. `arguments` are
         those of `submit`, from `policy_version` on. The groups are never skipped or stale, and
         stay out of `groups()`, `task_stats()` and exports. Another thread may train meanwhile.
+
+        The result has `success`, `pass_at(k)`, `by_task` and `groups`, counted as `rollout compare`
+        counts. Its episodes are stored with the tag `rollout.evaluation`. The pool does not check
+        that you have held them out.
         """
         tasks = self.tasks if tasks is None else [tasks] if isinstance(tasks, str) else tasks
         seeds = range(seeds) if isinstance(seeds, int) else seeds

@@ -31,6 +31,11 @@ class Session(Closing):
         with pool.session("miniwob.click-test") as session:
             obs, info = session.reset(seed=0)
             obs, reward, terminated, truncated, info = session.step("click('13')")
+
+    `observation` is the last observation, and `episode` is the record of one that has ended. It
+    holds its actor until `close`, or until `lease_s` passes without a call. With
+    `limits.broken_reward`, a step that broke its environment is paid that and ends the episode, and
+    does not raise.
     """
 
     def __init__(self, stepper: Stepper, seen: Transition | None = None) -> None:
@@ -77,7 +82,14 @@ class Session(Closing):
         return await asyncio.wrap_future(self._submit(self._step, checked_decision(action)))
 
     def fork(self, n: int) -> list["Session"]:
-        """Returns `n` new sessions where this one is now, or raises ForkError."""
+        """Returns `n` new sessions where this one is now, or raises ForkError.
+
+        It replays this session's actions on `n` other actors, so it costs what those did. Each fork
+        is then compared with its parent: page time, tree, tabs, chat, rewards so far, the task's
+        last info and, if it is observed, the screenshot. State that shows in none of these cannot
+        be checked, so put it in the info. If any fork differs, breaks or gets no actor, all are
+        closed.
+        """
         return self._submit(self._fork, n).result()
 
     async def afork(self, n: int) -> list["Session"]:

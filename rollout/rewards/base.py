@@ -70,15 +70,28 @@ class AbstractReward(BaseModel):
 
     @abstractmethod
     def calculate(self, state: dict[str, Any], last_action_response: AgentHistoryItem) -> float:
-        """Returns this step's reward, before weighting. `state` has the step's facts, which the
-        manual lists.
+        """Returns this step's reward, before weighting. `state` has these keys:
 
-        `last_action_response` has `timestep`, `action`, `parameters`, `response`, `reward`
-        and `reward_info`. `action` and `parameters` describe the step's last call, and
-        `action` is `invalid` if no call was parsed. `response.status` is `success` or
-        `failure`. `response.data` has `text`, `error`, `calls` (their names) and `attempted`
-        (the name and arguments of each call that was begun). What you put into `reward_info`
-        is passed on in the step's info.
+        - `backend`, `task_id` and `goal` are the episode's. `step` counts this one too.
+        - `elapsed_time` is the seconds since the first observation.
+        - `task_reward` and `info` are what `validate` returned, with `validate_end` at the last
+          step. Put application state in `info`.
+        - `judging` is the task's attribute of that name, or an empty dict.
+        - `done` is whether the task, the agent or a limit ends the episode with this step.
+        - `url` is the activity on Android. `screen_text` is fetched only if it is read.
+        - `chat_messages` are dicts of `role`, `timestamp` and `message`.
+        - `observation` is the new one. Its `["screenshot"]` has `.png()` and `.pixels()`.
+        - `log_lines`, on Android, are this step's, each with `tag` and `message`.
+        - In a browser, `unrecorded` has this step's requests that a recording lacks. Its
+          `downloads` have `name`, `url`, `size` and `state`, and its `dialogs` have `type` and
+          `message`.
+
+        `last_action_response` has `timestep`, `action`, `parameters`, `response`, `reward` and
+        `reward_info`. `action` and `parameters` describe the step's last call, and `action` is
+        `invalid` if no call was parsed. `response.status` is `success` or `failure`.
+        `response.data` has `text`, `error`, `calls` (their names) and `attempted` (the name and
+        arguments of each call that was begun). What you put into `reward_info` is passed on in the
+        step's info.
         """
 
     @property

@@ -37,7 +37,20 @@ _AUTO_SLOTS = 4
 
 
 def register_envs() -> None:
-    """Make `rollout/<task id>` known to RLlib and Tune, for every task registered so far."""
+    """Make `rollout/<task id>` known to RLlib and Tune, for every task registered so far.
+
+    RLlib's own runner steps these in lockstep. After a fault of the machine it plays the episode
+    again up to that step, and raises if that leads elsewhere. Under Tune, its browsers run in the
+    trial's workers.
+
+    It also changes two things in RLlib, for `rollout/` environments alone:
+
+    - RLlib throws away a batch that outlasts `sample_timeout_s`, as one of the default size does on
+      real browsers. `AlgorithmConfig.environment` is wrapped to lift the default timeouts.
+    - When RLlib sends weights, it skips a runner that is still busy with its last message, as
+      happens after a restore. `EnvRunnerGroup` is patched to wait for that runner, for up to
+      `env_runner_health_probe_timeout_s`, and then to warn.
+    """
     entries = registry.entries()
     own_tasks = [each for each in entries if not each.id.startswith("miniwob.")]
     tune.register_env(_DEFINITIONS, partial(_adopt, own_tasks, dict(AbstractReward._registry)))

@@ -60,7 +60,11 @@ class _Network(nn.Module):
 
 
 class ElementScorer(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI):
-    """For PPO, APPO, BC and MARWIL. `model_config` may set `hidden`, the width of its layers."""
+    """For PPO, APPO, BC and MARWIL. `model_config` may set `hidden`, the width of its layers.
+
+    It scores every element with one network, and applies the action mask. RLlib's default module
+    ignores masks, so with that a masked action is an action error.
+    """
 
     def setup(self) -> None:
         spaces: Any = self

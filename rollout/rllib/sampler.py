@@ -24,7 +24,20 @@ _TICK_S = 0.2
 
 
 class Sampler(compat.EnvRunner):
-    """Give it as `env_runner_cls`. It runs `num_envs_per_env_runner` episodes at once."""
+    """Give it as `env_runner_cls`. It runs `num_envs_per_env_runner` episodes at once.
+
+    It steps whichever environments are ready, and batches inference over them. It retries a broken
+    reset, and discards the rest of an episode after a broken step, although steps in earlier
+    batches stay. It adds the metrics `success_rate`, `success_rate_of_all`, `num_episodes_failed`,
+    `num_episodes_broke_environment` and `failures_by_kind`. Under a `sample_timeout_s` of your own,
+    it hands in what it has.
+
+    With `browser.episodes_per_actor=2` in `env_config`, it needs half as many browsers. If that
+    config names an `output`, each sampler stores its episodes in a run folder of its own there,
+    `sampler-<id>`. Each keeps its actors, also for evaluation, so Android needs `kvm` slots for all
+    of them. Under Tune its actors reserve no CPU, and run outside the trial's placement group so
+    that they can ask for `kvm`.
+    """
 
     def make_env(self) -> None:
         config = self.config

@@ -17,11 +17,7 @@ if TYPE_CHECKING:
 
 
 class _Task:
-    """A new instance is built, from its seed, for each episode.
-
-    A task may also define `validate_end(page, chat_messages, ending)`, which is called once when
-    the episode ends, and returns a reward and info. `ending` is a `rollout.Ending`.
-    """
+    """A new instance is built, from its seed, for each episode."""
 
     #: Promises that the same seed and actions lead to the same state, and that episodes share none.
     forkable: bool = False
@@ -36,7 +32,11 @@ class _Task:
         raise NotImplementedError(f"{cls.__name__} does not define get_task_id()")
 
     def teardown(self) -> None:
-        """Release what `setup` took. Optional."""
+        """Release what `setup` took. Optional.
+
+        It also runs after a failure, Ctrl-C or SIGTERM. If it raises, the error is logged and the
+        score stands.
+        """
 
 
 class AbstractBrowserTask(_Task, ABC):
@@ -60,6 +60,21 @@ class AbstractBrowserTask(_Task, ABC):
     Attributes are read once, before `setup`, so set them on the class or in `__init__`. Only
     `upload_files` may be set later. A text file of `static_sites` is served as UTF-8, unless
     it declares a charset of its own.
+
+    A task may define `validate_end(page, chat_messages, ending)`, for a check that is slow or that
+    leaves the page. It is called once, after the last `validate`, unless the episode breaks or is
+    given up. `ending` is a `rollout.Ending`. It returns a reward, which is added to that of
+    `validate`, and info. It decides success as a `validate` that ends the episode does.
+
+    On a phone, a task may define methods that run in place of an action. Their points are in the
+    page's pixels, and they raise `rollout.ActionError` for what cannot be done.
+
+    - `on_home(page)`, `on_open_app(page, name)` and `on_app_switch(page)` are for `go_home`,
+      `open_app` and the key `AppSwitch`. Without them, those are action errors.
+    - `on_back(page)` is for `go_back`, which otherwise goes to the previous page.
+    - `on_tap(page, x, y)` is for `tap` and `click`.
+    - `on_swipe(page, start, end, ms)` is for `swipe`, `scroll` and `long_press`.
+    - `on_type(page, text)` and `on_enter(page)` are for `keyboard_type` and the key `Enter`.
     """
 
     #: Screenshots, boxes and coordinates are this many times the size of the viewport.
@@ -100,7 +115,10 @@ class AbstractBrowserTask(_Task, ABC):
 
     @abstractmethod
     def setup(self, page: "Page") -> tuple[Goal, dict[str, Any]]:
-        """Bring `page` to the starting state. Returns the goal and an info dict."""
+        """Bring `page` to the starting state. Returns the goal and an info dict.
+
+        The goal is text, None, or a list of `text` and `image_url` parts.
+        """
 
     @abstractmethod
     def validate(self, page: "Page", chat_messages: ChatMessages) -> Verdict:
@@ -119,7 +137,10 @@ class AbstractAndroidTask(_Task, ABC):
     _backend = "android"
 
     def install(self, device: "Device") -> None:
-        """Prepare a device for this task, once. Optional."""
+        """Prepare a device for this task when it takes the task up, and not for each episode.
+
+        It is optional. A task file's `setup_steps` run at the same time.
+        """
 
     @abstractmethod
     def setup(self, device: "Device") -> tuple[Goal, dict[str, Any]]:

@@ -1,9 +1,12 @@
 """The manual's examples, its links, and the files in conf/."""
 
 import ast
+import html
 import inspect
+import random
 import re
 import shlex
+import subprocess
 import sys
 import types
 from functools import partial
@@ -20,14 +23,16 @@ from rollout.planning.plan import load_plan
 from rollout.planning.sweep import load_sweep
 from tests.support import ROOT
 from tests.support.surface import config_keys
+from tests.support.tutorials import example_in
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TRAINERS = ROOT / "docs/trainers.md"
 
 
-def blocks(language):
+def blocks(language, pages=PAGES):
     return [
         pytest.param(text, id=f"{page.stem}-{index}")
-        for page in PAGES
+        for page in pages
         for index, text in enumerate(
             re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
         )
@@ -63,9 +68,41 @@ def test_the_trainers_examples_run_up_to_the_training(tmp_path, monkeypatch, clu
         "tasks=miniwob.click-button", "observation=screenshot", "output=null"
     ) as pool:
         monkeypatch.setitem(vars(rollout), "RemotePool", lambda url: pool)
-        exec("\n".join(block.values[0] for block in blocks("py")), {})
+        exec("\n".join(block.values[0] for block in blocks("py", [TRAINERS])), {})
     assert trained == [100, 100]
     assert len(pd.read_parquet("gui.parquet")) == 1000
+
+
+def test_the_example_of_an_app_defines_a_task(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(example_in("apps", "rollout.App"), names := {"rollout": rollout})
+    assert isinstance(names["Checkout"].shop, rollout.App)
+
+
+def test_the_curriculum_draws_the_task_that_teaches_most():
+    exec(example_in("training", "next_task"), names := {"random": random.Random(0)})
+    stats = {"easy": types.SimpleNamespace(success=1), "open": types.SimpleNamespace(success=0.5)}
+    pool = types.SimpleNamespace(tasks=list(stats), task_stats=lambda: stats)
+    assert 80 < [names["next_task"](pool) for _ in range(100)].count("open") < 100
+
+
+@pytest.fixture(scope="module")
+def api_page(tmp_path_factory):
+    """Building it also checks the links into it."""
+    site = tmp_path_factory.mktemp("site")
+    command = [sys.executable, "-m", "mkdocs", "build", "--quiet", "--site-dir", site]
+    subprocess.run(command, cwd=ROOT, check=True)
+    return " ".join(html.unescape(re.sub("<.*?>", "", (site / "api.html").read_text())).split())
+
+
+@pytest.mark.parametrize("name", sorted({*rollout.__all__} - {"ChatMessages", "Verdict"}))
+def test_the_api_page_describes_a_public_name(name, api_page):
+    opening = inspect.getdoc(getattr(rollout, name)).replace("`", "").split()[:6]
+    assert " ".join(opening) in api_page
+
+
+def test_the_api_page_describes_attributes(api_page):
+    assert "The only files that the agent may upload." in api_page
 
 
 @pytest.mark.parametrize("text", blocks("yaml"))
@@ -134,7 +171,7 @@ def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / name if name else page
         assert target.exists(), name
-        if anchor:
+        if anchor and not anchor.startswith("rollout."):  # mkdocs checks those of docstrings
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings]
 

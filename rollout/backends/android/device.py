@@ -34,12 +34,19 @@ class Device(DeviceShell):
         self.is_secure = False
 
     def root(self) -> bool:
+        """Restarts adbd as root, unless it is root already, and returns whether it did.
+
+        An image with Google Play refuses.
+        """
         if has_restarted := super().root():
             self.tree.restart_server()  # Android ends what the old adbd had started
         return has_restarted
 
     def console(self, command: str) -> str:
-        """Sends one line, such as `sms send 5551234 Hello`, to the emulator's console."""
+        """Sends one line, such as `sms send 5551234 Hello`, to the emulator's console.
+
+        The emulator has to be on this machine.
+        """
         host, _, port = self.address.rpartition(":")
         if host != "127.0.0.1":
             raise ConfigError(f"{self.address} has no console: it is no emulator of this machine.")
@@ -50,9 +57,11 @@ class Device(DeviceShell):
             raise refused(f"the console did not take `{command:.100}`: {error}") from None
 
     def pull(self, path: str) -> bytes:
+        """Returns the content of the file at `path`."""
         return self.shell(["cat", "--", path], repeatable=True).output
 
     def install(self, apk: bytes | str | Path, timeout_s: float | None = None) -> None:
+        """Installs an `apk`, given as a path or as bytes."""
         self.push(apk if isinstance(apk, bytes) else Path(apk).read_bytes(), _APK, timeout_s)
         result = self.shell(f"pm install -r -t -g {_APK}; rm -f {_APK}", timeout_s or 120)
         if "Success" not in result.stdout:
@@ -66,6 +75,7 @@ class Device(DeviceShell):
             raise refused(f"`am {arguments:.200}`: {error}")
 
     def start_activity(self, activity: str, force_stop: bool = False) -> None:
+        """Starts `activity`. With `force_stop`, its app is ended first."""
         self.am(f"start {'-S ' if force_stop else ''}-W -n {shlex.quote(activity)}")
 
     def launcher_activity(self, package: str) -> str | None:
@@ -82,6 +92,7 @@ class Device(DeviceShell):
         return next(filter(self.launcher_activity, fitting[:5]), None)
 
     def swipe(self, start: Sequence[float], end: Sequence[float], duration_ms: float) -> None:
+        """Moves a finger from the point `start` to `end`."""
         self.shell(["input", "swipe", *(str(round(each)) for each in (*start, *end, duration_ms))])
 
     def type_text(self, text: str) -> None:
@@ -97,6 +108,7 @@ class Device(DeviceShell):
         return self.shell("pidof system_server", check=False, repeatable=True).stdout.strip()
 
     def screen_size(self) -> tuple[int, int]:
+        """Returns the width and the height."""
         output = self.read("wm size")
         if size := outputs.screen_size(output):
             return size
@@ -115,5 +127,8 @@ class Device(DeviceShell):
             raise refused(f"screencap gave {error}") from None
 
     def views(self) -> list[uitree.View]:
-        """Returns the views on the screen, or none if the screen gives no tree."""
+        """Returns the views on the screen, or none if the screen gives no tree.
+
+        Each has `bid`, `role`, `text`, `description` and `bounds`.
+        """
         return self.tree.views()

@@ -67,6 +67,8 @@ class DeviceShell:
         """Runs a line of shell, or a list of words that are quoted for you.
 
         If the reply is lost, the command is sent again only if it is `repeatable`.
+
+        The result has `stdout`, `stderr`, `exit_code` and `output`, which is bytes.
         """
         line = command if isinstance(command, str) else shlex.join(command)
         if "\0" in line:
@@ -96,6 +98,7 @@ class DeviceShell:
         )
 
     def push(self, content: bytes, path: str, timeout_s: float | None = None) -> None:
+        """Writes `content` to the file at `path`."""
         seconds = timeout_s or self.timeout_s + len(content) / 1e6
         try:
             self._send(f"push {path}", lambda: self._connection.push(content, path, seconds), True)
@@ -119,10 +122,12 @@ class DeviceShell:
         return True
 
     def tap(self, x: float, y: float) -> None:
+        """Touches a point of the screen."""
         self.shell(f"input tap {round(x)} {round(y)}")
         self.tapped_at = time.monotonic()
 
     def press_keys(self, *keycodes: str) -> None:
+        """Presses keys such as `KEYCODE_HOME`."""
         self.shell(["input", "keyevent", *keycodes])
 
     def try_to_connect(self, needs_launcher: bool = False) -> str | None:

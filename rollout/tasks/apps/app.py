@@ -31,9 +31,15 @@ class App:
 
     `ready` is a path that answers with a status below 400 once the app is up, or a function that is
     given the copy and returns whether it is. By default any answer below 500 at `/` will do. A copy
-    has `start_s` seconds for that.
+    has `start_s` seconds for that, which count towards `limits.reset_s`.
 
-    That time counts towards `limits.reset_s`.
+    Each episode under way has an address, `$APP_URL`, which later episodes get again, so the
+    browser keeps its warm start. It passes bytes on to the copy, so WebSockets, streams and
+    redirects work. The next copy for an address starts while the current one is played. When an
+    episode ends, its copy gets SIGTERM and 2 s. Then its process group is killed, and its folder is
+    deleted. If the run is killed, a watchdog does the same at once.
+
+    In a copy, a link to a data file or a folder outside `state` is replaced by a copy of that.
     """
 
     def __init__(

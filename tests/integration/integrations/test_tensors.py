@@ -1,5 +1,6 @@
 import io
 import json
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from rollout.core.messages import data_url
 from rollout.integrations.tensors import to_tensors
 from tests.support import ROOT
 from tests.support.served import peer
+from tests.support.tutorials import example_in
 
 
 @pytest.fixture(scope="module")
@@ -63,3 +65,13 @@ def test_a_qwen_model_gives_the_logprobs_with_which_it_sampled(tmp_path):
     process = peer("verl", "python", ROOT / "tests/support/peers/qwen_tensors.py", tmp_path)
     gaps = json.loads(process.communicate(timeout=400)[0].splitlines()[-1])
     assert gaps["same"] < 1e-3 < gaps["swapped"]
+
+
+def test_the_manuals_loss_favours_the_sampled_token_of_a_good_episode(processor):
+    logits = torch.zeros(1, 1, 10, requires_grad=True)
+    model = Mock(device="cpu", return_value=Mock(logits=logits))
+    group = Mock(**{"trajectories.return_value": [line([5, 6], [7])]})
+    names = {"group": group, "model": model, "processor": processor}
+    exec(example_in("training", "to_tensors"), names)
+    names["loss"].backward()
+    assert (logits.grad < 0).nonzero().tolist() == [[0, 0, 7]]
