@@ -106,6 +106,7 @@ class Actions:
             self.targets.append({"call": self.call, "box": box, "scrolled": False})
 
     def wait(self, seconds: float) -> None:
+        """Sleeps for `seconds`, if the step has that long."""
         self.check_time_left(seconds)
         time.sleep(seconds)
 
@@ -114,6 +115,7 @@ class Actions:
 
     def check_time_left(self, seconds: float) -> None:
         # Running into the step's deadline would fail the episode, and so dodge its reward.
+        """Raises ActionError unless the step has `seconds` left."""
         if seconds > self.deadline - time.monotonic():
             raise ActionError("This would take longer than one step may. Spread it over several.")
 

@@ -87,7 +87,7 @@ class Backend(ABC):
     episode_settings: EpisodeSettings
 
     def __init__(self, config: Any, limits: Limits) -> None:
-        """`config` is a `config_class`. Nothing is started before `launch`."""
+        """`config` is a `config_class`, and `limits` are the run's. `launch` starts it."""
         self.config, self.limits = config, limits
         #: The actions of the current episode, which follow its settings.
         self.action_set = ActionSet(
@@ -123,7 +123,10 @@ class Backend(ABC):
         """Gets to a clean state for `task`, which will be observed in `kinds`."""
 
     def turn(self, patience_s: float) -> contextlib.AbstractContextManager[None]:
-        """Returns what the caller holds during a reset or a step. No limit counts that wait."""
+        """Returns what the caller holds during a reset or a step.
+
+        The caller waits for it for up to `patience_s`, and no limit counts that wait.
+        """
         return contextlib.nullcontext()
 
     def devtools_access(self) -> DevToolsAccess | None:
@@ -144,6 +147,7 @@ class Backend(ABC):
         """Builds an `actions_class` for this episode."""
 
     def setup(self, task: Any) -> tuple[Goal, dict[str, Any]]:
+        """Calls the `task`'s `setup` with the handle."""
         return task.setup(self.handle)  # type: ignore[no-any-return]
 
     def perform(self, actions: Actions, name: str, arguments: dict[str, Any]) -> None:
@@ -158,9 +162,11 @@ class Backend(ABC):
         """Waits for work that was put off, such as saving a draft, before the last verdict."""
 
     def cheat(self, task: Any, messages: ChatMessages) -> None:
+        """Calls the `task`'s `cheat` with the handle and the chat's `messages`."""
         task.cheat(self.handle, messages)
 
     def validate(self, task: Any, messages: ChatMessages) -> Verdict:
+        """Calls the `task`'s `validate` with the handle and the chat's `messages`."""
         return task.validate(self.handle, messages)  # type: ignore[no-any-return]
 
     @abstractmethod
@@ -211,4 +217,5 @@ class Backend(ABC):
         """Ends the processes, so that whatever waits on them raises. Any thread may call it."""
 
     def close(self) -> None:
+        """Ends the browser or device for good."""
         self.abort()

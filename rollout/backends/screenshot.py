@@ -42,6 +42,7 @@ class Screenshot:
         return Screenshot(encoded_as(image, media_type_of(self.encoded())))
 
     def png(self) -> bytes:
+        """Returns the picture as a PNG file's bytes."""
         is_png = media_type_of(self.encoded()) == "image/png"
         return self.encoded() if is_png else as_png(self.pixels())
 

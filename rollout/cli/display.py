@@ -48,7 +48,7 @@ def check(name: str, attempt: Callable[[], str], optional: bool = False) -> bool
         mark, detail = "ok", attempt()
     except (ConfigError, EpisodeFailure) as error:
         mark, detail = "--" if optional else "FAIL", str(error)
-    print(f"{mark:<5}{name:<20}{printable(detail)}", flush=True)
+    print(f"{mark:<5}{name:<19} {printable(detail)}", flush=True)
     return mark == "ok"
 
 

@@ -21,6 +21,7 @@ a `Group`, whose `advantages` compare them with each other.
 
 import hashlib
 import json
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -392,6 +393,12 @@ class Episode:
         """Returns its model calls as token sequences with that `advantage`, as `rollout export`
         writes them. With `by="step"`, each call is a sequence of its own.
         """
+        calls = (call for step in self.steps for call in step.model_calls)
+        if not all(call.prompt_token_ids and call.response_token_ids for call in calls):
+            warnings.warn(
+                "Model calls with no token ids are left out. Use a server that returns them.",
+                stacklevel=2,
+            )
         steps = ((step.step, step.policy_version, step.model_calls) for step in self.steps)
         return trajectories(vars(self), steps, advantage, by)
 

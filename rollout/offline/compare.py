@@ -13,7 +13,10 @@ from rollout.store.reader import Row, RunReader
 
 #: The outcomes of each problem's episodes.
 Problems = Mapping[str, Sequence[Outcome]]
-_READ = [*COLUMNS, *"group_id tags total_reward steps prompt_tokens completion_tokens".split()]
+_READ = [
+    *COLUMNS,
+    *"episode_id group_id tags total_reward steps prompt_tokens completion_tokens".split(),
+]
 _CONFIDENCE = 0.95
 
 

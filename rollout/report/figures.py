@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import defaultdict
 from dataclasses import fields
 from typing import Any
 
@@ -20,7 +21,10 @@ from rollout.store.reader import CONFIG, VERSIONS, Row
 
 _BARS = 60
 #: Of each table. The rest is counted.
-_MOST_ROWS = {"task": 1000, "tag": 1000, "version": 1000, "stop": 30, "error": 30, "cause": 30}
+_MOST_ROWS = {
+    **dict.fromkeys(("task", "tag", "version"), 1000),
+    **dict.fromkeys(("stop", "error", "cause", "recording"), 30),
+}
 _LONGEST_CONFIG, _LONGEST_SETTING = 200_000, 120
 
 
@@ -146,13 +150,26 @@ def _split(episodes: Episodes, counts: pa.Table, name: str) -> dict[str, Any]:
     """The weakest tasks come first, and otherwise the commonest values."""
     sums = _sums(episodes.facet(name), counts)
     members = pc.add(sums["scored"], sums["failed"])
-    rates = pc.divide(sums["successes"].cast(pa.float64()), members)
+    rates = pc.divide(sums["successes"].cast(pa.float64()), pc.max_element_wise(sums["count"], 1))
     sums = sums.append_column("members", members).append_column("rate", rates)
     order = [("times" if name == "cause" else "members", "descending"), ("rate", "ascending")]
     sums = sums.sort_by([*(order[::-1] if name == "task" else order), ("value", "ascending")])
-    shown = sums.slice(0, _MOST_ROWS[name]).to_pylist()
+    most = _MOST_ROWS[name]
+    shown = _spread(sums.to_pylist(), most) if name == "version" else sums[:most].to_pylist()
     rows = [_totals(x) | {key: x[key] for key in ("value", "label", "times")} for x in shown]
     return {"rows": rows, "more": sums.num_rows - len(rows)}
+
+
+def _spread(versions: list[Row], most: int) -> list[Row]:
+    """Evenly from the first to the last, and whatever their success. Evaluations get their half."""
+    series = defaultdict(list)
+    for row in sorted(versions, key=lambda row: int(row["value"].split()[0])):
+        series[row["value"].partition(" ")[2]].append(row)
+    return [
+        rows[round(place)]
+        for rows in series.values()
+        for place in np.linspace(0, len(rows) - 1, min(len(rows), most // len(series)))
+    ]
 
 
 def _totals(sums: Row) -> Row:

@@ -22,12 +22,12 @@ _KEPT = (
     "episode_id group_id seed policy_version success total_reward steps action_errors attempts "
     "stop_reason tags started_at duration_s reset_s policy_s env_s"
 ).split()
-_READ = [*_KEPT, "task_id", "task_kwargs", "goal", "failures", "error_examples"]
+_READ = [*_KEPT, "task_id", "task_kwargs", "goal", "failures", "error_examples", "unrecorded"]
 _PARTS_AT_ONCE, _THREADS = 200, 8
 _LONGEST_TEXT = 300
 _KINDS = {"error": error_kinds, "cause": failure_kinds}
 #: The ways to choose episodes. An episode may have several values of one, or none.
-FACETS = ("task", "outcome", "stop", "version", "tag", "error", "cause", "signal", "group")
+FACETS = tuple("task outcome stop version tag error cause signal group recording".split())
 
 
 class Episodes:
@@ -154,6 +154,7 @@ class RunIndex:
                 "version": pc.if_else(
                     is_evaluation, _joined(versions, "evaluation", " "), versions
                 ),
+                "recording": pc.if_else(pc.greater(column["unrecorded"], 0), "has gaps", None),
                 "group": pa.array(map(group_name, *keys), pa.string()),
                 "tag": pa.ListArray.from_arrays(tags.offsets, _joined(tags.keys, tags.items, "=")),
                 "error": column["error_examples"],

@@ -15,7 +15,14 @@ _OF_ERRORS = (
     _NUMBER,
 )
 #: What a failure quotes, and the status that it names, tell its cause. So those stay.
-_OF_FAILURES = (_ADDRESS, (r"\b([45]\d\d)\b", r"_\1_"), _NUMBER, (r"_([45]\d\d)_", r"\1"))
+_OF_FAILURES = (
+    _ADDRESS,
+    (r"/tmp/[^\s'\"]+", "…"),
+    (r"\d+\.\d+|\d+ ?(?:m?s|bytes|pixels|tokens)\b", "#"),
+    (r"\b([45]\d\d)\b", r"_\1_"),
+    _NUMBER,
+    (r"_([45]\d\d)_", r"\1"),
+)
 
 
 def error_kinds(messages: pa.Array) -> pa.Array:

@@ -17,7 +17,7 @@ OUTLINE = ("step", "action", "action_error", "reward")
 _SHOWN = (
     *OUTLINE,
     *"url axtree_txt reward_components reward_info prompt_shortened unrecorded task_info".split(),
-    "policy_info",
+    *("policy_info", "judging"),
 )
 COLUMNS = (*_SHOWN, "screenshot", "targets", "model_calls")
 _LONGEST_TEXT, _LONGEST_LINE = 50_000, 200
@@ -35,6 +35,7 @@ def shown_step(row: Row, next_tree: str | None = None) -> Row:
     calls = [_shown_call(call) for call in row["model_calls"] or ()]
     if row["axtree_txt"] and next_tree:
         shown["changes"] = _changes(row["axtree_txt"], next_tree)
+        shown["isTreeSame"] = row["axtree_txt"] == next_tree
     return shown | _error_kind(row) | {"calls": calls, "marks": marks_of(row)}
 
 

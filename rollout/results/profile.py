@@ -1,22 +1,24 @@
 """Works out where a run's time went, and which setting would save some of it."""
 
-import math
 import random
 import re
 import shlex
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 from rollout.config.schema import RunConfig
 from rollout.core.errors import ConfigError
 from rollout.core.types import FIRST_START
+from rollout.store.files.threads import in_threads
 from rollout.store.reader import Row, RunReader
 
 PHASES = ("reset", "queue", "model", "act", "settle", "observe", "validate", "reward")
 #: A cost gets advice once it has this share of the time.
 _NOTABLE = 0.1
-_MOST_REQUESTS = 3
+_MOST_REQUESTS, _THREADS = 3, 8
 _REQUEST = re.compile(r"[A-Z]+ (\w+://\S+)")
 #: What looks like an id in an address.
 _ID = re.compile(r"(?<=/)(?:\d+|[0-9a-fA-F-]{16,})(?=/|$)")
@@ -95,6 +97,13 @@ class Profile:
         if phases["queue"].seconds > notable_s:
             yield "Steps wait for a turn in their browser. Lower browser.episodes_per_actor."
 
+    def _add_reset(self, episode: Row) -> None:
+        reason = episode["cold_start"]
+        self.has_browser |= reason is not None  # only browsers report one
+        self.phases["reset"].add(episode["reset_s"])
+        if reason not in (None, FIRST_START):
+            self.cold_starts[reason].add(episode["reset_s"])
+
     def _add_step(self, step: Row) -> None:
         for phase, seconds in (timings := step["timings"] or {}).items():
             self.phases[phase].add(seconds)
@@ -103,29 +112,35 @@ class Profile:
             self.waits[_ID.sub("*", cause)].add(timings.get("settle", 0.0))
 
 
-def profile_of(reader: RunReader, most_episodes: float = math.inf) -> Profile:
-    """It stops after the part with which it has `most_episodes`. Parts come from across the run."""
+def profile_of(
+    reader: RunReader, most_episodes: int = sys.maxsize, most_files: int = sys.maxsize
+) -> Profile:
+    """It stops at `most_files` of steps, or after the part with which it has `most_episodes`.
+
+    Parts come from across the run.
+    """
+
+    def steps_in(file: tuple[str, list[Row]]) -> list[Row]:
+        ids = {episode["episode_id"] for episode in file[1]}
+        return [*reader.step_rows(file[0], ids, ["timings", "waited_for", "unrecorded"])]
+
     profile = Profile(reader.config)
     columns = ["episode_id", "status", "reset_s", "cold_start", "steps_file"]
     parts = list(reader.parts())
     random.Random(0).shuffle(parts)
     for part in parts:
-        if profile.phases["reset"].count >= most_episodes:
+        if profile.phases["reset"].count >= most_episodes or not most_files:
             break
-        by_file = defaultdict(set)
+        by_file = defaultdict(list)
         for row in reader.table("episodes", part, columns).to_pylist():
-            if row["status"] == "failed":
-                continue
-            by_file[row["steps_file"] or part].add(row["episode_id"])
-            profile.has_browser |= row["cold_start"] is not None  # only browsers report one
-            profile.phases["reset"].add(row["reset_s"])
-            if row["cold_start"] not in (None, FIRST_START):
-                profile.cold_starts[row["cold_start"]].add(row["reset_s"])
-        for file, episode_ids in by_file.items():
-            for step in reader.step_rows(
-                file, episode_ids, ["timings", "waited_for", "unrecorded"]
-            ):
-                profile._add_step(step)
+            if row["status"] != "failed":
+                by_file[row["steps_file"] or part].append(row)
+        files = [*by_file.items()][:most_files]
+        most_files -= len(files)
+        for episode in chain.from_iterable(episodes for _, episodes in files):
+            profile._add_reset(episode)
+        for step in chain.from_iterable(in_threads(steps_in, files, _THREADS)):
+            profile._add_step(step)
     if not profile.phases["act"].count:
         raise ConfigError(
             f"{reader.location.label} has no timed step. It has no scored episode, or an earlier "

@@ -30,6 +30,10 @@ class AbstractReward(BaseModel):
     """One component of a reward. It is built afresh for each episode, so fields may hold state.
 
     Register a subclass with `class Mine(AbstractReward, discriminator="mine")`.
+
+        class Short(rollout.AbstractReward, discriminator="short"):
+            def calculate(self, state, last_action_response):
+                return -0.1 * (state["step"] > 10)
     """
 
     model_config = ConfigDict(arbitrary_types_allowed=True, defer_build=True)

@@ -132,6 +132,14 @@ class AbstractBrowserTask(_Task, ABC):
 class AbstractAndroidTask(_Task, ABC):
     """A job to do on an Android device. It is built from its `seed` as a browser task is, and
     its hooks are the same, with a `device` in place of the page and the same `chat_messages`.
+
+        class OpenSettings(rollout.AbstractAndroidTask):
+            def setup(self, device):
+                return "Open the settings.", {}
+
+            def validate(self, device, chat_messages):
+                done = device.activity().startswith("com.android.settings/")
+                return float(done), done, "", {}
     """
 
     _backend = "android"

@@ -38,6 +38,8 @@ def register_task(
     `task_class` is called with the seed and those arguments. `nondeterministic` and the
     `gym_arguments` go to Gymnasium. With `max_episode_steps`, episodes end at that many
     steps, or at `max_steps` if that is lower.
+
+        rollout.register_task("notes.add", AddNote, {"title": "Milk"}, max_episode_steps=10)
     """
     entry = replace(
         make_entry(id, task_class, task_kwargs, backend),

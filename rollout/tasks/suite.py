@@ -45,6 +45,11 @@ class Suite:
     A subclass is registered by `class Forum(Suite, name="forum")`. For each entry
     `{suite: forum, options: {...}}` of a config, the driver builds it as `Forum(**options)`, and
     its `__init__` calls `add_site` and `add_task`.
+
+        class Forum(rollout.Suite, name="forum"):
+            def __init__(self, urls):
+                self.add_site("forum", urls)
+                self.add_task("forum.find-post", FindPost, reads="forum", splits="train")
     """
 
     _registry: ClassVar[dict[str, type["Suite"]]] = {}

@@ -15,8 +15,8 @@ _TRIES = (2, 4, 8)
 
 
 def compare(*runs: RunIndex) -> Row:
-    first, second = (run.episodes for run in runs)
     rows = [rows_to_compare(run.reader, Selection()) for run in runs]
+    first, second = map(_among, runs, rows)
     totals = totals_by_task(first), totals_by_task(second)
     tasks = [
         _task(task, [each.get(task) for each in totals])
@@ -34,6 +34,11 @@ def compare(*runs: RunIndex) -> Row:
         "moreTasks": len(tasks[_MOST_ROWS:]),
         "only": [{"total": each.num_rows, "rows": _listed(each)} for each in only],
     }
+
+
+def _among(run: RunIndex, rows: list[Row]) -> Episodes:
+    table, ids = run.episodes.table, pa.array([row["episode_id"] for row in rows], pa.string())
+    return Episodes(table.filter(pc.is_in(table["episode_id"], ids)))
 
 
 def _task(task: str, totals: list[Row | None]) -> Row:

@@ -17,8 +17,8 @@ from rollout.viewer.server import Routes
 
 
 class Player:
-    def __init__(self, pool: Pool, output: str | None) -> None:
-        self._pool, self._output = pool, output
+    def __init__(self, pool: Pool, output: str | None, archive: str | None) -> None:
+        self._pool, self._output, self._archive = pool, output, archive
         self._session: Session | None = None
         self._lock = threading.Lock()
         self._state: Row = {}
@@ -49,6 +49,7 @@ class Player:
                 "seed": seed,
                 "goal": storable(seen["goal"]),
                 "output": self._output,
+                "archive": self._archive,
                 "actions": platform.actions,
                 "click": click,
                 "drag": drag,

@@ -4,7 +4,6 @@ import hashlib
 import threading
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import islice
 from typing import Any
 
 from rollout.report.episode import StoredEpisode, listed
@@ -31,6 +30,7 @@ class Runs:
         self._indexes = {_id_of(each): RunIndex(RunReader(each)) for each in locations}
         self._refreshing = threading.Lock()
         self._figures = lru_cache(len(addresses))(lambda index, version: figures(index))
+        self._compared = lru_cache(4)(lambda pair, versions: compare(*pair))
         self._stored = lru_cache(64)(_stored)
         names = ("versions", "summary", "episodes", "episode", "step", "compare")
         self.routes: Routes = {("GET", name): getattr(self, f"_{name}") for name in names}
@@ -86,7 +86,8 @@ class Runs:
         return step | picture | {"pictures": _pictures_given(stored, play, row)}
 
     def _compare(self, query: Query) -> Row:
-        return compare(self._indexes[query["a"]], self._indexes[query["b"]])
+        pair = self._indexes[query["a"]], self._indexes[query["b"]]
+        return self._compared(pair, tuple(index.version for index in pair))
 
 
 def _id_of(location: Location) -> str:
@@ -96,8 +97,10 @@ def _id_of(location: Location) -> str:
 def _pictures_given(stored: StoredEpisode, play: int, row: Row) -> Row:
     wanted = {address for call in row["model_calls"] or () for address in given_to(call)}
     found = dict(stored_with(row))
-    if wanted - found.keys():  # an earlier step has stored them
-        for earlier in islice(stored.steps(play, ("screenshot", "model_calls")), row["step"]):
+    for number in reversed(range(row["step"])):  # a picture is with the first step that showed it
+        if wanted <= found.keys():
+            break
+        for earlier in stored.steps(play, ("screenshot", "model_calls"), number):
             found |= {address: x for address, x in stored_with(earlier) if address in wanted}
     return {address: shown_picture(content) for address, content in found.items()}
 

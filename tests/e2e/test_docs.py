@@ -8,6 +8,7 @@ import re
 import shlex
 import subprocess
 import sys
+import textwrap
 import types
 from functools import partial
 
@@ -99,6 +100,20 @@ def api_page(tmp_path_factory):
 def test_the_api_page_describes_a_public_name(name, api_page):
     opening = inspect.getdoc(getattr(rollout, name)).replace("`", "").split()[:6]
     assert " ".join(opening) in api_page
+
+
+@pytest.mark.parametrize(
+    "name",
+    """AbstractAndroidTask AbstractBrowserTask AbstractReward App Conversation Decision Ending Pool
+    RemotePool ReplyFormat Session Suite register_task run""".split(),
+)
+def test_a_docstrings_example_is_code_with_real_names(name):
+    text = inspect.getdoc(getattr(rollout, name))
+    code = textwrap.dedent(re.search(r"\n\n((?:    .*\n+)+)", f"{text}\n")[1])
+    owners = {"rollout": rollout, "pool": rollout.Pool, "session": rollout.Session}
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.Attribute) and (owner := owners.get(ast.unparse(node.value))):
+            assert hasattr(owner, node.attr)
 
 
 def test_the_api_page_describes_attributes(api_page):

@@ -66,7 +66,8 @@ class DeviceShell:
     ) -> ShellResult:
         """Runs a line of shell, or a list of words that are quoted for you.
 
-        If the reply is lost, the command is sent again only if it is `repeatable`.
+        `timeout_s` is its deadline. With `check`, an exit code other than 0 raises. If the reply is
+        lost, the command is sent again only if it is `repeatable`.
 
         The result has `stdout`, `stderr`, `exit_code` and `output`, which is bytes.
         """

@@ -21,6 +21,13 @@ class ReplyFormat(ABC):
     A subclass may set `grid`, `factor`, `min_pixels`, `max_pixels`, `screenshots` and
     `request`, which has further keys for the server. It can read `is_phone`, and the two
     sizes `screen` and `picture`.
+
+        class Pairs(rollout.ReplyFormat):
+            def system_prompt(self):
+                return "Answer with the x and y of your click."
+
+            def parse(self, reply):
+                return "mouse_click(%s, %s)" % self.point(*map(float, reply.split()))
     """
 
     #: Each side of a picture is a multiple of this, and its area lies within the two limits.

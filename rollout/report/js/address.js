@@ -1,5 +1,5 @@
 // All that is shown follows from the address, so it survives a reload, and Back works.
-const FACETS = ['task', 'outcome', 'stop', 'version', 'tag', 'error', 'cause', 'signal', 'group'];
+const FACETS = ['task', 'outcome', 'stop', 'version', 'tag', 'error', 'cause', 'signal', 'group', 'recording'];
 const FILTERS = ['q', ...FACETS];
 const without = (keys) => Object.fromEntries(keys.map((key) => [key, null]));
 const NO_EPISODE = without(['episode', 'play', 'step']);

@@ -20,7 +20,8 @@ function showComparison({ figures, difference, tasks, moreTasks, only }, runs, p
     ...[each.success, ...tries.map((k) => each.pass_at[k])].map(percent),
     fixed(each.steps, 1), fixed(each.prompt_tokens, 0), fixed(each.completion_tokens, 0)];
   fill('compare',
-    el('section', { id: 'overall' }, el('h2', null, 'Overall ', el('span.quiet', null, 'of a training, only its newest evaluation counts')),
+    el('section', { id: 'overall' }, el('h2', null, 'Overall'),
+      quiet('Of a training, only its newest evaluation counts on this page.'),
       table(['run', 'problems', 'episodes', 'lost', 'success', ...tries.map((k) => `pass@${k}`), 'steps', 'tokens in', 'tokens out'], figures.map(cells)),
       el('p', null, difference.value === null ? 'The runs share no scored problem.' : [
         `The second less the first: ${points(difference.value)} points of success over ${counted(difference.problems, 'shared problem')}`,

@@ -51,7 +51,7 @@ function showRates({ by }, { split = 'task', sort = split === 'task' ? 'success'
     rows.toSorted((a, b) => sign * compare(a[key], b[key])).map((each) => row('td', [
       examples(facet, each.value), count(each.episodes), successOf(each), interval(each),
       fixed(each.reward, 3), fixed(each.steps, 1), count(each.failed)])),
-    by[facet].more > 0 && row('td', [`and ${count(by[facet].more)} more, ${facet === 'task' ? 'which are no weaker' : 'with no more episodes'}`]));
+    by[facet].more > 0 && row('td', [`and ${count(by[facet].more)} more, ${{ task: 'which are no weaker', version: 'between these' }[facet] ?? 'with no more episodes'}`]));
 }
 
 function showThroughput({ rates, width, seconds }) {
@@ -90,6 +90,13 @@ function showRanking(id, facet, { rows, more }, headings, cells, none) {
     : quiet(none), more > 0 && quiet(`There are ${count(more)} rarer kinds.`));
 }
 
+function showMisses({ by: { recording: { rows: [gaps] } }, profile }) {
+  byId('misses').parentElement.hidden = !gaps;
+  fill('misses', gaps && [
+    el('p', null, examples('recording', gaps.value, counted(gaps.episodes, 'episode')), ` lacked an answer. Their success is ${successOf(gaps)}.`),
+    profile?.misses.length > 0 && table(['address', 'times, in the sample'], profile.misses.map(([x, times]) => [x.slice(0, 120), count(times)]))]);
+}
+
 function showFigures(summary) {
   const { by, versions, config } = summary;
   const withSuccess = (each) => [count(each.episodes), successOf(each)];
@@ -97,6 +104,7 @@ function showFigures(summary) {
   showThroughput(summary.throughput);
   showTime(summary);
   showProgress(summary);
+  showMisses(summary);
   showRanking('errors', 'error', by.error, ['such as', 'episodes', 'success'], withSuccess, 'No action had an error.');
   showRanking('stops', 'stop', by.stop, ['stop reason', 'episodes', 'success'], withSuccess, 'None is recorded.');
   showRanking('causes', 'cause', by.cause, ['such as', 'broken attempts', 'failed episodes'],

@@ -1,5 +1,8 @@
 // `rollout play`: a person chooses the actions.
 const LEAST_DRAG = 6;
+// Keys that follow each other within this time make one step.
+const TYPING_MS = 400;
+const PRESSED = ['Enter', 'Backspace', 'Delete', 'Escape'];
 
 function startPlay({ tasks }) {
   let state;
@@ -15,6 +18,24 @@ function startPlay({ tasks }) {
   }
   const act = (action) => send('act', { action });
 
+  const typed = [];
+  let typing;
+  function sendTyped() {
+    if (isBusy) typing = setTimeout(sendTyped, TYPING_MS);
+    else act(typed.splice(0).map(({ name, text }) => `${name}(${JSON.stringify(text)})`).join('\n'));
+  }
+
+  function followKeys(event) {
+    const { key, target, ctrlKey, metaKey } = event;
+    const name = [...key].length === 1 ? 'keyboard_type' : PRESSED.includes(key) && 'keyboard_press';
+    if (!name || target !== document.body || ctrlKey || metaKey || state?.ending) return;
+    event.preventDefault();
+    if (name === 'keyboard_type' && typed.at(-1)?.name === name) typed.at(-1).text += key;
+    else typed.push({ name, text: key });
+    clearTimeout(typing);
+    typing = setTimeout(sendTyped, TYPING_MS);
+  }
+
   function followPointer(image) {
     const pointOf = ({ clientX, clientY }) => {
       const box = image.getBoundingClientRect();
@@ -23,6 +44,7 @@ function startPlay({ tasks }) {
     };
     image.onpointerdown = (down) => {
       if (down.button) return;
+      document.activeElement.blur(); // so that keys go to the page that is played
       image.setPointerCapture(down.pointerId);
       image.onpointerup = (up) => {
         const isDrag = Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) > LEAST_DRAG;
@@ -37,7 +59,8 @@ function startPlay({ tasks }) {
     const { now, last, steps, ending } = state;
     document.title = byId('name').textContent = state.task;
     [byId('task').value, byId('seed').value] = [state.task, state.seed];
-    byId('about').textContent = state.output ? `Episodes that end are stored in ${state.output}` : 'Nothing is stored';
+    byId('about').textContent = [state.archive && `The site is recorded to ${state.archive} when you reset or stop`,
+      state.output && `Episodes that end are stored in ${state.output}`].filter(Boolean).join('. ') || 'Nothing is stored';
     byId('goal').textContent = state.goal;
     byId('offered').textContent = state.actions;
     byId('state').textContent = ending ?? `${counted(steps.length, 'step')} so far, with a reward of ${fixed(state.total, 3)}`;
@@ -62,6 +85,7 @@ function startPlay({ tasks }) {
     byId('action').value = '';
   };
   byId('finish').onclick = () => act("end_episode('success')");
+  addEventListener('keydown', followKeys);
   byId('play').hidden = false;
   send('state');
 }

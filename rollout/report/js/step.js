@@ -1,6 +1,6 @@
 // One step: what the agent saw, what it did, and what came of that.
 
-function treeChanges(changes) {
+function treeChanges({ changes, isTreeSame }) {
   if (!changes) return null;
   const part = ({ lines, total }, sign, kind) => [
     lines.map((line) => el(`div.${kind}`, null, `${sign} ${line}`)),
@@ -8,7 +8,7 @@ function treeChanges(changes) {
   ];
   const [come, gone] = changes;
   return [el('h3', null, 'What changed in the tree'), come.total || gone.total
-    ? el('pre.changes', null, part(come, '+', 'solved'), part(gone, '-', 'failed')) : quiet('Nothing.')];
+    ? el('pre.changes', null, part(come, '+', 'solved'), part(gone, '-', 'failed')) : quiet(isTreeSame ? 'Nothing.' : 'Only the order of its lines.')];
 }
 
 // The action is drawn on the newest picture too, if that has the screen's shape.
@@ -49,7 +49,8 @@ function actionView(step) {
       : [el('h3', null, 'Reward'), el('table', null, parts.map(([x, value]) => row('td', [x, fixed(value, 3)])))],
     titled('Reward info', step.reward_info),
     titled('Task info', step.task_info),
-    treeChanges(step.changes),
+    titled('Expected', step.judging !== '{}' && step.judging),
+    treeChanges(step),
   ];
 }
 

@@ -13,6 +13,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from rollout import ConfigError, Episode, ModelCall
+from rollout.archives.index import open_archive
 from rollout.cli.stored.export import export_command
 from rollout.core.errors import Cause, FailureKind
 from rollout.core.messages import plain_messages
@@ -278,7 +279,8 @@ def test_failures_with_different_causes_have_lines_of_their_own(show):
     failures = [
         *(("KeyError: 'a'", Cause.MACHINE), ("KeyError: 'b'", Cause.MACHINE)),
         *(("KeyError: 'a'", Cause.EPISODE), ("it answered 429", Cause.MACHINE)),
-        *((f"it answered 503 on port {x}", Cause.MACHINE) for x in (8001, 8002)),
+        ("it answered 503 on port 8001 after 450 ms, in /tmp/xq", Cause.MACHINE),
+        ("it answered 503 on port 8002 after 350 ms, in /tmp/zw", Cause.MACHINE),
     ]
     episodes = [Episode.of(EpisodeSpec("a", seed)) for seed in range(len(failures))]
     for each, (message, cause) in zip(episodes, failures, strict=True):
@@ -321,6 +323,45 @@ def test_a_change_at_the_end_of_a_long_tree_is_shown(show):
     long, made = "\n".join(f"[{x}] link 'Some text'" for x in range(5000)), episode(0)
     made.steps[0].axtree_txt, made.final.axtree_txt = long, f"{long}\n[a] alert 'Saved'"
     expect(show([made]).locator(".changes div")).to_have_text(["+ [a] alert 'Saved'"])
+
+
+def test_gaps_in_a_recording_and_the_expected_answer_are_shown(show):
+    missed = {"unrecorded": [f"GET https://a.example/{MARKUP}"], "timings": {"act": 1}}
+    page = show([episode(0), episode(1, judging='{"answers": ["1987"]}', **missed)])
+    expect(page.locator("#misses")).to_contain_text(
+        "1 episode lacked an answer. Their success is 0%"
+    )
+    expect(page.locator("#misses td").first).to_contain_text("GET https://a.example/")
+    page.locator("#misses a").click()
+    expect(page.locator("#episode")).to_contain_text('Expected{"answers": ["1987"]}')
+
+
+def test_a_step_that_only_sorts_a_list_says_so(show):
+    made = episode(0)
+    made.steps[0].axtree_txt, made.final.axtree_txt = "[1] b\n[2] a", "[2] a\n[1] b"
+    expect(show([made]).locator("#episode")).to_contain_text("Only the order")
+
+
+def test_a_long_trainings_progress_keeps_its_best_versions_and_its_evaluations(show):
+    episodes = [episode(x, success=x > 1100) for x in range(1202)]
+    for version, each in enumerate(episodes):
+        each.policy_version = version
+    episodes[-1].tags = {"rollout.evaluation": "true"}
+    expect(show(episodes).locator("#progress title")).to_contain_text(
+        ["training, version 0: 0%", "training, version 1200: 100%", "evaluation, version 1201"]
+    )
+
+
+def test_trainings_are_compared_by_their_newest_evaluations_throughout(view, tmp_path):
+    for name, is_solved in ("before", False), ("after", True):
+        lucky, held_out = episode(0, success=True), episode(0, success=is_solved)
+        held_out.episode_id += "0"
+        held_out.policy_version, held_out.tags = 1, {"rollout.evaluation": "true"}
+        store(tmp_path / name, [lucky, held_out])
+    page = view(tmp_path / "before", tmp_path / "after")
+    page.get_by_role("link", name="Compare").click()
+    expect(page.locator("#by-task td")).to_have_text(["a", "0% of 1", "100% of 1", "+100%"])
+    expect(page.locator("#compare .halves h2")).to_contain_text(["0 problems", "1 problem"])
 
 
 def test_a_page_whose_viewer_has_stopped_says_so_wherever_it_is_scrolled(browser, tmp_path):
@@ -390,6 +431,19 @@ def test_only_its_own_page_gets_anything(browser, site, tmp_path):
         read = f"fetch('{url}api/summary?run={run}', {{mode: 'no-cors'}}).then(() => 'read', () => 'refused')"
         assert other.evaluate(read) == "refused" and not other.frames[1].locator("#run").count()
     assert "is not a run folder" in cli("view", tmp_path / "steps", "--port=0").stderr
+
+
+def test_keys_reach_a_site_that_is_recorded_by_hand(page, site, ray_cluster, tmp_path):
+    field = "<form action=/found><input name=q style='width: 100%; height: 100vh'></form>"
+    site.pages |= {"/": field, "/found": "Found"}
+    recording = f"browser.record_archive={tmp_path}/site.wacz"
+    with viewing.serving("play", site.url(), ray_cluster, recording) as url:
+        page.goto(url)
+        expect(page.locator("#about")).to_contain_text("site.wacz")
+        page.locator("#played img").click()
+        page.keyboard.type('a "b\n')
+        expect(page.locator("#played")).to_contain_text("/found?q=a+%22b")
+    assert open_archive(tmp_path / "site.wacz").at_place("GET", site.url("/found"))
 
 
 def test_a_task_is_played_by_hand_and_stored(page, site, ray_cluster, tmp_path):

@@ -200,6 +200,13 @@ def test_a_session_sends_a_windows_picture_once_and_stores_it_in_each(tmp_path, 
         assert [line["images"] for line in lines] == windows
 
 
+def test_a_batch_that_lacks_token_ids_is_not_empty_in_silence():
+    with ModelServer("noop(0)") as server:
+        (episode,) = rollout.run(SETTINGS, {"policy": server.policy, "seeds": 1, "max_steps": 1})
+    with pytest.warns(UserWarning, match="no token ids"):
+        assert episode.trajectories(1.0) == []
+
+
 def test_calls_merge_only_where_ids_and_pictures_extend():
     def call(ids, *pictures):
         messages = [{"role": "user", "content": list(map(image_part, pictures))}]
