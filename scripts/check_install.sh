@@ -18,5 +18,5 @@ for source in ./*.whl "git+file://$root"; do
   grep -Eq '^all +9 +100%' log
 done
 VIRTUAL_ENV=$scratch/venv ${INSTALLER:-venv/bin/pip} install --quiet \
-  --constraint "$root/constraints.txt" fastapi prometheus-client uvicorn websockets
+  --constraint "$root/constraints.txt" "$(echo ./*.whl)[serve]"
 ${SANDBOX:-} venv/bin/python "$root/scripts/check_servers.py" runs/*
