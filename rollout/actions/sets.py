@@ -114,8 +114,8 @@ class Actions:
         """A call of this step has failed, so those after it will not run."""
 
     def check_time_left(self, seconds: float) -> None:
-        # Running into the step's deadline would fail the episode, and so dodge its reward.
         """Raises ActionError unless the step has `seconds` left."""
+        # Running into the step's deadline would fail the episode, and so dodge its reward.
         if seconds > self.deadline - time.monotonic():
             raise ActionError("This would take longer than one step may. Spread it over several.")
 

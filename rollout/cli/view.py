@@ -38,14 +38,15 @@ def play_command(task: str, settings: Sequence[str], seed: int, port: int) -> in
         sources.append({"tasks": ["browse"]})
     elif not chosen:
         sources.append({"tasks": [task]})
-    output = merge(sources).tree["output"]
+    merged = merge(sources)
+    output = merged.tree["output"]
     output = output and output_address(str(output))
-    archive = merge(sources).resolve(RunConfig).browser.record_archive
+    archive = merged.resolve(RunConfig).browser.record_archive
     alone = {"output": output, "browser": {"actors": 1}, "android": {"actors": 1}}
     with listen(port) as listener, Pool(*sources, alone, lease_s=_PATIENCE_S) as pool:
         if len(pool.tasks) > _MOST_TASKS:
             print(f"The page offers the first {_MOST_TASKS:,} of {len(pool.tasks):,} tasks.")
-        player = Player(pool, output, archive and str(archive))
+        player = Player(pool, output, archive)
         player.reset(pool.tasks[0], seed)
         server = PageServer(listener, page_with({"tasks": pool.tasks[:_MOST_TASKS]}), player.routes)
         return _serve(server, listener, f"Play {pool.tasks[0]}")

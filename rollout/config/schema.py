@@ -98,6 +98,7 @@ class PolicyConfig(PromptConfig):
 
     @model_validator(mode="after")
     def _no_idle_keys(self) -> Self:
+        # 'command' comes last, so that a key which it shares is named as one of 'openai'.
         for kind, keys in sorted(_POLICY_KEYS.items(), key=lambda each: each[0] == "command"):
             for key in keys:
                 is_set = getattr(self, key) != type(self).model_fields[key].default

@@ -17,7 +17,7 @@ class EpisodeLog:
 
     def add(self, line: str) -> None:
         if len(self._lines) < _MOST_LINES:
-            self._lines.append(storable(hide_in_text(line[:_LONGEST_LINE])))
+            self.keep([line])
         else:
             self._left_out += 1
 

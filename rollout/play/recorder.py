@@ -38,7 +38,7 @@ class EpisodeRecorder:
         self.row = Step(0)
         #: As they were given. The steps hold them in a form that can be stored.
         self._actions: list[str] = []
-        self._first_url = ""
+        self.first_url = ""
         self.cut_short: tuple[StopReason, str] | None = None
         self._first_info: object = None
         self._pictures: dict[str, str] = {}
@@ -47,7 +47,7 @@ class EpisodeRecorder:
         self._known_messages = self._shown = 0
 
     def script(self, runs_out_of_time: bool = False) -> Script:
-        return Script(tuple(self._actions), self._first_url, 0.0, runs_out_of_time, self.cut_short)
+        return Script(tuple(self._actions), self.first_url, 0.0, runs_out_of_time, self.cut_short)
 
     def decision_of(self, answer: object) -> Decision:
         """Checks what a policy has returned, and holds each of its pictures once."""
@@ -63,7 +63,7 @@ class EpisodeRecorder:
     def note_first(self, first: Transition) -> None:
         self.episode.goal = storable(first.observation["goal"])
         self.episode.cold_start = first.info["cold_start"]
-        self._first_url, self._first_info = first.observation["url"], first.info["task_info"]
+        self.first_url, self._first_info = first.observation["url"], first.info["task_info"]
         self._note(first)
 
     def note_look(self, seen: Observation) -> None:

@@ -206,7 +206,7 @@ class Runner:
                 self.cut_short(*script.cut_short)
             if script.pause_s:
                 time.sleep(random.uniform(0, script.pause_s))
-            moved = with_port_of(self.recorder.script().first_url, script.first_url, action)
+            moved = with_port_of(self.recorder.first_url, script.first_url, action)
             self.advance(action if moved == action else moved)  # a `Cheat` has to stay one
 
     @property

@@ -12,7 +12,6 @@ from concurrent.futures import Future
 from functools import cache
 from typing import Any, TypeVar
 
-from rollout.actions.sets import ActionSet
 from rollout.core.errors import (
     ActionError,
     Cause,
@@ -62,7 +61,7 @@ class ProgramAgent(Agent):
         #: Why the program has had no reply, if neither it nor its model is to blame.
         self._not_its_fault: EpisodeFailure | None = None
         self._version = self.runner.recorder.episode.policy_version
-        self._action_set = self.runner.backend.episode_settings.action_set
+        self.action_set = self.runner.backend.episode_settings.action_set
         model, access = self.plan.config.policy.model or "", self.runner.backend.devtools_access()
         self._gateway = Gateway(self, model, access)
         with self._blaming_the_program():
@@ -72,10 +71,6 @@ class ProgramAgent(Agent):
                     self._linger()
             if not self._is_over:
                 self._end(program, has_exited)
-
-    @property
-    def action_set(self) -> ActionSet:
-        return self._action_set
 
     async def observe(self) -> Transition:
         return await self._hand_over(self._look)

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import IO
 
+from rollout.backends.commands import with_our_python, words_of
 from rollout.programs import keeper
 
 _KEPT_BYTES, _KEPT_LINES = 2**16, 40
@@ -43,14 +44,11 @@ class Program:
         on_exit: Callable[[], None],
     ) -> None:
         """`variables` is its whole environment. `on_exit` is called once nothing of it is left."""
-        words = ["/bin/sh", "-c", command] if isinstance(command, str) else command
         scratch = tempfile.mkdtemp(prefix="agent-")
-        # So that `python` is the one that has the user's packages, in an actor too.
-        path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
         self._process = process = subprocess.Popen(
-            [sys.executable, "-I", "-S", keeper.__file__, scratch, *words],
+            [sys.executable, "-I", "-S", keeper.__file__, scratch, *words_of(command)],
             cwd=folder if os.path.isdir(folder) else None,
-            env={**variables, "PATH": path, "TMPDIR": scratch, "PYTHONUNBUFFERED": "1"},
+            env=with_our_python(variables) | {"TMPDIR": scratch},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

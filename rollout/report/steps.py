@@ -17,7 +17,8 @@ OUTLINE = ("step", "action", "action_error", "reward")
 _SHOWN = (
     *OUTLINE,
     *"url axtree_txt reward_components reward_info prompt_shortened unrecorded task_info".split(),
-    *("policy_info", "judging"),
+    "policy_info",
+    "judging",
 )
 COLUMNS = (*_SHOWN, "screenshot", "targets", "model_calls")
 _LONGEST_TEXT, _LONGEST_LINE = 50_000, 200

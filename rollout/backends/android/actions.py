@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from rollout.actions.gestures import LONG_PRESS_MS, SCROLL_MS, scroll_end
 from rollout.actions.sets import Actions, Chat, Number, action
 from rollout.backends.android.device import Device
 from rollout.backends.android.keyboard import Keyboard, is_exactly, seems_to_hold
@@ -36,8 +37,6 @@ _KEYS = {
     "VolumeUp": "VOLUME_UP",
     "VolumeDown": "VOLUME_DOWN",
 }
-_LONG_PRESS_MS = 800
-_SCROLL_MS = 400
 
 
 class AndroidActions(Actions):
@@ -62,7 +61,7 @@ class AndroidActions(Actions):
     def long_press(self, bid: str) -> None:
         """Touch an element and hold."""
         center = self._view(bid).center
-        self._device.swipe(center, center, _LONG_PRESS_MS)
+        self._device.swipe(center, center, LONG_PRESS_MS)
 
     @action("bid", "fill('7', 'Paris')")
     def fill(self, bid: str, value: str) -> None:
@@ -101,10 +100,9 @@ class AndroidActions(Actions):
     @action("coord", "scroll_at(540, 1500, 0, 600)")
     def scroll_at(self, x: Number, y: Number, dx: Number, dy: Number) -> None:
         """Scroll at a point, at most as far as the screen's edge."""
-        width, height = self.size
         if dx or dy:  # a swipe of no length would be a tap
-            end = (min(max(x - dx, 0), width - 1), min(max(y - dy, 0), height - 1))
-            self._device.swipe(self._point(x, y), end, _SCROLL_MS)
+            end = scroll_end(x, y, dx, dy, self.size)
+            self._device.swipe(self._point(x, y), end, SCROLL_MS)
 
     @action("coord", "keyboard_type('Paris')")
     def keyboard_type(self, text: str) -> None:

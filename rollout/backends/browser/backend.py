@@ -341,7 +341,7 @@ class BrowserBackend(Backend):
             slot.close()
 
     def _pause(self, seconds: float) -> None:
-        self.context.devtools.wait_until(lambda: False, time.monotonic() + seconds)
+        self.context.devtools.pause(seconds)
 
     def _hold_dialogs(self, is_holding: bool) -> None:
         if self._slot:

@@ -18,6 +18,7 @@ from typing import IO
 
 import psutil
 
+from rollout.backends.commands import with_our_python, words_of
 from rollout.backends.watchdog import ProcessGuard
 from rollout.tasks.apps import fork_server
 from rollout.tasks.apps.ports import claim_port
@@ -47,18 +48,15 @@ class CopyProcess:
     def run(self, command: str | Sequence[str]) -> None:
         self._copy_state()
         values = {"{port}": str(self.port), "{state}": str(self.state)}
-        words = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
+        words = words_of(command)
         for name, value in values.items():
             text = shlex.quote(value) if isinstance(command, str) else value
             words = [word.replace(name, text) for word in words]
-        # So that `python` is the one that has the user's packages, in an actor too.
-        path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
-        variables = os.environ | self._variables | {"PATH": path, "PYTHONUNBUFFERED": "1"}
         with self._log.open("ab") as log:
             child = subprocess.Popen(
                 words,
                 cwd=self.state,
-                env=variables,
+                env=with_our_python(os.environ | self._variables),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -1,7 +1,6 @@
 """What a desktop's actions and a phone's have in common."""
 
 import contextlib
-import time
 from collections.abc import Collection
 from typing import Any
 
@@ -66,7 +65,7 @@ class PageActions(Actions):
     def wait(self, seconds: float) -> None:
         if self._clock is None:
             self.check_time_left(seconds)
-            self._context.devtools.wait_until(lambda: False, time.monotonic() + seconds)
+            self._context.devtools.pause(seconds)
         elif seconds > _LONGEST_VIRTUAL_WAIT_S:
             raise ActionError("A wait may last a year at most.")
         elif not self._clock.advance(round(1000 * seconds), self.deadline):

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from rollout.actions.gestures import LONG_PRESS_MS, SCROLL_MS, scroll_end
 from rollout.actions.sets import Number, action
 from rollout.backends.browser.acting.keys import combination
 from rollout.backends.browser.acting.page_actions import PageActions
@@ -12,8 +13,6 @@ from rollout.backends.browser.acting.pointer import Point
 from rollout.backends.browser.acting.touch import Finger
 from rollout.core.errors import ActionError
 
-_LONG_PRESS_MS = 800
-_SCROLL_MS = 400
 #: For the moves of a swipe, beyond its duration.
 _SWIPE_MARGIN_S = 1.0
 
@@ -36,7 +35,7 @@ class PhoneActions(PageActions):
     def long_press(self, bid: str) -> None:
         """Touch an element and hold."""
         point = self._on_screen(self._elements.point(bid))
-        self._swipe(point, point, _LONG_PRESS_MS)
+        self._swipe(point, point, LONG_PRESS_MS)
 
     @action("bid", "fill('7', 'Paris')")
     def fill(self, bid: str, value: str) -> None:
@@ -66,7 +65,7 @@ class PhoneActions(PageActions):
         """Move a finger from one point to another."""
         end, start = self._point(to_x, to_y), self._point(from_x, from_y)
         if not self.window.take_wheel(start, (from_y - to_y) / self.window.scale):
-            self._swipe(start, end, duration_ms or _SCROLL_MS)
+            self._swipe(start, end, duration_ms or SCROLL_MS)
 
     @action("bid coord", "scroll(0, 300)")
     def scroll(self, delta_x: Number, delta_y: Number) -> None:
@@ -77,8 +76,7 @@ class PhoneActions(PageActions):
     @action("coord", "scroll_at(200, 500, 0, 300)")
     def scroll_at(self, x: Number, y: Number, dx: Number, dy: Number) -> None:
         """Scroll at a point, at most as far as the screen's edge."""
-        width, height = self._screen
-        end = min(max(x - dx, 0), width - 1), min(max(y - dy, 0), height - 1)
+        end = scroll_end(x, y, dx, dy, self._screen)
         if end != (x, y):  # a swipe of no length would be a long press
             self.swipe(x, y, *end)
 

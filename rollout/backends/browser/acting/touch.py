@@ -35,7 +35,7 @@ class Finger:
         while not (tab.navigating or tab.closed or tab.documents != documents):
             if time.monotonic() > deadline or any(tab.ask_readers("isTapOver").values()):
                 return
-            tab.devtools.wait_until(lambda: False, time.monotonic() + _POLL_S / 4)
+            tab.devtools.pause(_POLL_S / 4)
 
     def press(self, at: Point, seconds: float) -> None:
         """Touches and holds. As a gesture, since single events would end in a click."""
@@ -61,7 +61,7 @@ class Finger:
                 tab.send_input(_TOUCH_EVENT, _event("touchMove", at))
                 self._pause(seconds / _MOVES)
             # In real time, by which Chromium tells gestures apart.
-            tab.devtools.wait_until(lambda: False, time.monotonic() + _STILL_S)
+            tab.devtools.pause(_STILL_S)
         finally:
             tab.send_input(_TOUCH_EVENT, _event("touchEnd"))
             held.discard(_HELD)

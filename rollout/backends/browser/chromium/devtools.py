@@ -162,6 +162,10 @@ class DevTools:
     def call(self, method: str, params: Json | None = None, session: str = "") -> Json:
         return self.result(self.post(method, params, session))
 
+    def pause(self, seconds: float) -> None:
+        """Waits as `wait_until` does, for nothing but the time."""
+        self.wait_until(lambda: False, time.monotonic() + seconds)
+
     def wait_until(self, condition: Callable[[], object], deadline: float = math.inf) -> bool:
         """Returns False if the monotonic `deadline` came first. Raises if there is a fault."""
         while True:

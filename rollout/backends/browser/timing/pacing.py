@@ -46,7 +46,7 @@ class Pacer:
         if bubbles := (traces := self._context.tab.traces) & _BUBBLE_S.keys():
             traces -= bubbles
             wait_s = min(cap_s, max(_BUBBLE_S[each] for each in bubbles))
-            self._context.devtools.wait_until(lambda: False, time.monotonic() + wait_s)
+            self._context.devtools.pause(wait_s)
         if "overflow" in traces:
             traces.discard("overflow")
             return _OVERFLOW
