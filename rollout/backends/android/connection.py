@@ -21,7 +21,6 @@ from rollout.core.errors import ConfigError, describe
 
 _STDOUT, _STDERR, _EXIT = 1, 2, 3
 _PACKET_HEADER = struct.Struct("<BI")
-_SYNC_HEADER_BYTES = 8
 _ADB_ERRORS: tuple[type[Exception], ...] = tuple(
     each
     for each in vars(exceptions).values()
@@ -126,9 +125,11 @@ class _Client(AdbDevice):  # type: ignore[misc]
         filesync_info.send_idx, command = 0, None
         while command != constants.OKAY:
             command, said = self._read_until([constants.OKAY, constants.WRTE], adb_info)
-            if said.startswith(constants.FAIL):
-                raise exceptions.PushFailedError(said[_SYNC_HEADER_BYTES:])
             filesync_info.recv_buffer += said
+            if filesync_info.recv_buffer.startswith(constants.FAIL):
+                # adbd writes the header and the reason apart, so more packets may follow.
+                _, _, reason = self._filesync_read([constants.FAIL], adb_info, filesync_info)
+                raise exceptions.PushFailedError(reason)
 
 
 class AdbConnection:

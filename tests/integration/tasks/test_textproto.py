@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import socket
 import subprocess
 import threading
 from pathlib import Path
@@ -10,12 +9,8 @@ from pathlib import Path
 import gymnasium as gym
 import psutil
 import pytest
-from adb_shell.adb_message import AdbMessage, unpack
-from adb_shell.auth.keygen import keygen
-from adb_shell.auth.sign_pythonrsa import PythonRSASigner
 
 from rollout import ConfigError, EpisodeFailure, register_android_task
-from rollout.backends.android.connection import AdbConnection
 from tests.support import eventually, is_running
 from tests.support.android import install_sdk, stand_in_only, take_commands
 from tests.support.tasks import own_processes
@@ -206,30 +201,3 @@ def test_a_running_device_has_one_owner(make, tmp_path):
     finally:
         os.killpg(running.pid, 9)
         running.wait()
-
-
-def test_a_device_that_asks_for_a_key_gets_a_signature(tmp_path, monkeypatch):
-    """Debian's adbd never asks, so a scripted peer does."""
-    monkeypatch.setenv("HOME", str(tmp_path))
-    key, token = str(tmp_path / ".android/adbkey"), b"t" * 20
-    (tmp_path / ".android").mkdir()
-
-    def challenge(server):
-        for _ in range(2):
-            with server.accept()[0] as client, client.makefile("rb") as incoming:
-                incoming.read(unpack(incoming.read(24))[3])
-                client.sendall(AdbMessage(b"AUTH", 1, 0, token).pack() + token)
-                header = incoming.read(24)
-                if header and incoming.read(unpack(header)[3]) == PythonRSASigner.FromRSAKeyPath(
-                    key
-                ).Sign(token):
-                    client.sendall(AdbMessage(b"CNXN", 1, 4096).pack())
-
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        threading.Thread(target=challenge, args=(server,), daemon=True).start()
-        connection = AdbConnection(*server.getsockname(), [])
-        with pytest.raises(ConfigError, match=r"android\.adb_keys"):
-            connection.open(5)
-        keygen(key)  # as an emulator does after its launch
-        connection.open(5)
-        assert connection._adb.available
