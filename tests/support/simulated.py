@@ -5,6 +5,7 @@ It is registered as any user's would be: list this module in `imports`.
 
 import functools
 import io
+import itertools
 import random
 import time
 
@@ -135,9 +136,13 @@ class Touchy(Waiting):
         return reward, done, "", {"clicks": len(screen.clicked)}
 
 
-def flip_a_coin(obs):
+_calls = itertools.count()
+
+
+def err_every_other_time(obs):
+    """A coin could err ten times at the start, which stops a run."""
     right = 1 + NAMES.index(obs["goal"][-4:-1])
-    return f"click('{random.choice([right, right % 3 + 1])}')"
+    return f"click('{right % 3 + 1 if next(_calls) % 2 else right}')"
 
 
 def click(obs, bid="1", log=None):

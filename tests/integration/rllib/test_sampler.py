@@ -95,7 +95,8 @@ def test_training_goes_on_while_resets_crash_and_hang_and_takes_no_masked_action
 def test_both_runners_end_an_episode_that_broke_its_environment_as_the_worst(built, paid):
     settings = {**SETTINGS, "tasks": ["test.touchy"], "limits": {"broken_reward": paid}}
     settings["reward_function"] = {"reward_components": [{"type": "task", "weight": -2}]}
-    config = simulated(envs=1).environment(env_config=settings)
+    # Seeded, since ten breaks in a row before any score rightly stop the sampler.
+    config = simulated(envs=1).environment(env_config=settings).debugging(seed=0)
     sampler = built(Sampler(config=config))
     sampled = sampler.sample(num_episodes=30, random_actions=True)
     returns = {(each.get_infos(-1)["stop_reason"], each.get_return()) for each in sampled}

@@ -17,7 +17,7 @@ from rollout.cli.stored.export import export_command
 from rollout.core.errors import Cause, FailureKind
 from rollout.store.files.location import Location
 from tests.support.model_server import ModelServer
-from tests.support.simulated import SETTINGS, Simulated, Touchy, actors, click, flip_a_coin
+from tests.support.simulated import SETTINGS, Simulated, Touchy, actors, click, err_every_other_time
 
 pytestmark = pytest.mark.usefixtures("cluster")
 TASK = "test.touchy"
@@ -44,11 +44,11 @@ def raise_at(monkeypatch, calls, error):
 
 def test_a_wrong_answer_that_raises_gets_no_second_draw(tmp_path, capsys):
     draws = []
-    settings = config(lambda obs: draws.append(obs) or flip_a_coin(obs))
+    settings = config(lambda obs: draws.append(obs) or err_every_other_time(obs))
     assert run_command([settings | {"seeds": 200, "output": tmp_path}]) == 1
     stored = pd.read_parquet(tmp_path / "episodes")
     assert len(draws) == 200 and set(stored.attempts) == {1}
-    assert 0.3 < stored.success.mean() < 0.7
+    assert stored.success.mean() == 0.5
     broke = stored[stored.total_reward.isna()]
     assert set(broke.stop_reason) == {"broke_environment"} and set(broke.status) == {"failed"}
     shown = capsys.readouterr().out

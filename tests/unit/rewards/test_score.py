@@ -11,7 +11,7 @@ from rollout.cli.stored.replay import replay_command
 from rollout.cli.stored.score import score_command
 from tests.support import ROOT
 from tests.support.scoring import assert_scores_alike, rewards
-from tests.support.simulated import SETTINGS, Touchy, Waiting, click, flip_a_coin
+from tests.support.simulated import SETTINGS, Touchy, Waiting, click, err_every_other_time
 
 pytestmark = pytest.mark.usefixtures("cluster")
 TASK, PENALTY = {"type": "task"}, {"type": "action-penalty", "weight": 0.1}
@@ -47,7 +47,7 @@ def score(source, output, *components):
 
 
 def test_new_rewards_are_stored_in_a_whole_run_folder(tmp_path):
-    played = run(tmp_path / "run", "test.touchy", target=flip_a_coin, seeds=12, length=1)
+    played = run(tmp_path / "run", "test.touchy", target=err_every_other_time, seeds=12, length=1)
     for _ in range(2):  # the second time finds them there
         scored = score(tmp_path / "run", tmp_path / "new", TASK, PENALTY)
     expected = {x.episode_id: x.total_reward and 0.9 for x in played}
