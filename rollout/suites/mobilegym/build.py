@@ -32,7 +32,8 @@ def build(checkout: Path) -> None:
         if not path.exists():  # the build and the other apps' tasks would stop at it
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text("[]")
-    _run(checkout, "npm", "ci", "--ignore-scripts")
+    # Its lock file names a mirror that many networks cannot reach. The hashes are still checked.
+    _run(checkout, "npm", "ci", "--ignore-scripts", "--replace-registry-host=always")
     _run(checkout, "npm", "run", "build")
     if (pictures := checkout / "mobilegym-data").is_dir():
         target = built_folder(checkout) / "cdn"

@@ -1,6 +1,8 @@
 """The suite `mobilegym`, on a small checkout with its interface."""
 
+import json
 import os
+import shutil
 import zlib
 
 import gymnasium as gym
@@ -9,8 +11,10 @@ import pytest
 import rollout
 from rollout.cli.prepare import prepare_command
 from rollout.config.choices import SuiteChoice
+from rollout.suites.mobilegym.build import build
 from rollout.suites.mobilegym.task import MobileGymTask
 from rollout.tasks.suite import load_suite
+from tests.support import need
 from tests.support.checkouts import write_checkout
 
 NAMES = ["home.Lamp", "home.Broken", "home.Free"]
@@ -97,3 +101,19 @@ def test_a_judge_that_raises_is_a_failure_and_so_is_a_task_that_passes_untouched
         env.step(DONE)
     with pytest.raises(rollout.EpisodeFailure, match="passes untouched"):
         env.reset(seed=2)
+
+
+def test_the_build_asks_the_users_registry_whichever_the_lock_file_names(
+    tmp_path, monkeypatch, site, other_site
+):
+    need(shutil.which("npm"), "npm is not installed")
+    package = {"name": "phone", "dependencies": {"part": "1.0.0"}}
+    part = {"version": "1.0.0", "resolved": other_site.url("/part/-/part-1.0.0.tgz")}
+    lock = {"lockfileVersion": 3, "packages": {"": package, "node_modules/part": part}}
+    (tmp_path / "package.json").write_text(json.dumps(package))
+    (tmp_path / "package-lock.json").write_text(json.dumps(lock))
+    monkeypatch.setenv("npm_config_registry", site.url())
+    monkeypatch.setenv("npm_config_cache", str(tmp_path / "cache"))
+    with pytest.raises(rollout.ConfigError, match="`npm ci"):  # neither registry has it
+        build(tmp_path)
+    assert "/part/-/part-1.0.0.tgz" in site.requests and not other_site.requests
